@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from blythdsl.errors import (
-    AssertionFailed,
-    BlythError,
-    Diagnostic,
-    NoAnswer,
-    ProgramError,
-    Unverified,
-)
-
 if TYPE_CHECKING:
     from blythdsl.api import Results, evaluate, run
+    from blythdsl.errors import (
+        AssertionFailed,
+        BlythError,
+        Diagnostic,
+        NoAnswer,
+        ProgramError,
+        Unverified,
+    )
 
 __all__ = [
     "AssertionFailed",
@@ -35,6 +34,10 @@ def __getattr__(name: str) -> Any:
         from blythdsl import api
 
         return getattr(api, name)
+    if name in __all__:
+        from blythdsl import errors
+
+        return getattr(errors, name)
     if name == "__version__":
         from importlib.metadata import version
 

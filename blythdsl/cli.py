@@ -1,111 +1,24 @@
-"""The command line's arguments. Each command is in `blythdsl.commands`."""
+"""The command line's entry. It imports little, so that Ctrl-C is watched from the start."""
 
 from __future__ import annotations
 
-import argparse
-import importlib
-import io
-import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NoReturn
+from contextlib import suppress
 
-import blythdsl
-from blythdsl.errors import BlythError, ProgramError
-
-INTERRUPTED = 130
-
-_EXITS = """exit codes:
-  0  every statement ran
-  1  an assertion failed
-  2  the program, its data or the command line is wrong
-  3  a question has no answer, or the answer could not be verified"""
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise ProgramError(message, hint=f"see `{self.prog} --help`")
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="blythdsl",
-        description=blythdsl.__doc__,
-        epilog=_EXITS,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("--version", action="store_true", help="print the version")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-
-    run = commands.add_parser("run", help="run a program")
-    run.add_argument("file", type=Path, metavar="FILE")
-    run.add_argument("--json", action="store_true", help="print one JSON document")
-    run.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="declare a name, or replace a top-level `let`",
-    )
-    run.add_argument("--report", type=Path, metavar="FILE.html", help="also write a report")
-    cluster = run.add_mutually_exclusive_group()
-    cluster.add_argument(
-        "--workers", type=int, metavar="N", help="run top-level comprehensions in N processes"
-    )
-    cluster.add_argument(
-        "--scheduler", metavar="ADDRESS", help="run them on an existing Dask cluster"
-    )
-
-    check = commands.add_parser("check", help="check syntax, names and arguments; read no data")
-    check.add_argument("files", type=Path, nargs="+", metavar="FILE")
-    check.add_argument("--json", action="store_true", help="print one JSON document")
-    check.add_argument(
-        "--set", action="append", default=[], metavar="NAME=VALUE", help="as for run"
-    )
-
-    commands.add_parser("repl", help="work interactively")
-    explain = commands.add_parser("help", help="document a function, a functional or a family")
-    explain.add_argument("name", nargs="?", metavar="NAME")
-    explain.add_argument("--markdown", action="store_true", help="print the whole reference page")
-    examples = commands.add_parser("examples", help="list the examples, or copy them")
-    examples.add_argument("names", nargs="*", metavar="NAME", help="copy these examples")
-    examples.add_argument(
-        "--to", type=Path, metavar="FOLDER", help="where to copy; with no NAME, copy all"
-    )
-    commands.add_parser("plugins", help="list what each plugin provides")
-    return parser
-
-
-def _dispatch(words: Sequence[str]) -> int:
-    parser = _parser()
-    arguments = parser.parse_args(words)
-    if arguments.version:
-        print(f"blythdsl {blythdsl.__version__}")
-        return 0
-    if arguments.command is None:
-        parser.print_help()
-        return ProgramError.exit_code
-    status: int = importlib.import_module(f"blythdsl.commands.{arguments.command}").main(arguments)
-    return status
+from blythdsl import interrupts
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if words is None else words
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
     try:
-        return _dispatch(words)
-    except BlythError as error:
-        from blythdsl.commands.listeners import print_failure
-
-        print_failure(error, as_json="--json" in words)
-        return error.exit_code
+        with interrupts.watched():
+            with interrupts.deferred():
+                from blythdsl.commands.arguments import carry_out
+            return carry_out(sys.argv[1:] if words is None else words)
     except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return INTERRUPTED
-    except BrokenPipeError:
-        # The reader has gone, as with `| head`; Python would complain again on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        with suppress(OSError):
+            print("interrupted", file=sys.stderr)
+        return interrupts.EXIT_CODE
+    finally:
+        if words is None:
+            interrupts.end_quietly()

@@ -3,9 +3,24 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def harmless(text: str) -> str:
+    """One line. Text from a user's file must not move the cursor or recolour the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)
+
+
+def without_controls(document: str) -> str:
+    """The same for a page or a picture, which keeps its lines and tabs."""
+    return _CONTROL.sub("\ufffd", document)
 
 
 @dataclass(frozen=True)
@@ -38,7 +53,7 @@ class Diagnostic:
         place = f"line {self.span.line}, column {self.span.column}: " if self.span else ""
         notes = "".join(f"\n  note: {note.message}" for note in self.notes)
         hint = f"\n  hint: {self.hint}" if self.hint else ""
-        return f"{place}{self.message}{notes}{hint}"
+        return without_controls(f"{place}{self.message}{notes}{hint}")
 
 
 class BlythError(Exception):

@@ -8,25 +8,34 @@ from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import PurePath
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from blythdsl.errors import ProgramError, Span
-from blythdsl.evaluator.lists import LONGEST_EXACT, check_length, map_of
+from blythdsl.evaluator.expressions import field_of
+from blythdsl.evaluator.lists import LONGEST_EXACT, map_of
 from blythdsl.evaluator.operators import is_number
+from blythdsl.evaluator.place import Place
 from blythdsl.formula.scalars import to_float
 from blythdsl.interpreter import guarded
+from blythdsl.objects.aggregates import as_estimate, packed
+from blythdsl.objects.approximations import central, is_wide
 from blythdsl.objects.context import Context
-from blythdsl.objects.numbers import Estimate, as_floats, plain
-from blythdsl.objects.tables import Table
+from blythdsl.objects.numbers import Estimate, plain
+from blythdsl.objects.sizes import check_length
 from blythdsl.objects.values import Value
 from blythdsl.output.terminal import Terminal
 from blythdsl.output.transcript import Result
+from blythdsl.parcels import portable
+from blythdsl.tables.columns import as_written, decoded
+from blythdsl.tables.io.arrays import R_MISSING, without_r_missing
+from blythdsl.tables.io.frames import cells_of, is_series, map_labels, table_from, to_frame
+from blythdsl.tables.table import Table
 
 
 def from_python(name: str, value: Any) -> Any:
-    value = plain(value)
+    value = plain(as_written(np.array(value)) if isinstance(value, np.floating) else value)
     if isinstance(value, Handle):
         return value._value
     if isinstance(value, float | Decimal):
@@ -38,6 +47,7 @@ def from_python(name: str, value: Any) -> Any:
         return value
     if isinstance(value, list | tuple | range):
         check_length(len(value))
+        value = [math.nan if type(item) is int and item == R_MISSING else item for item in value]
         if len(value) > LONGEST_EXACT and all(isinstance(item, int | float) for item in value):
             return np.array(value)
         return tuple(math.nan if item is None else from_python(name, item) for item in value)
@@ -47,28 +57,31 @@ def from_python(name: str, value: Any) -> Any:
 
 
 def _table_or_array(name: str, value: Any) -> Any:
-    from blythdsl.tables import table_from
-
     is_column = len(getattr(value, "shape", ())) == 1 or isinstance(value, np.ndarray)
     if not is_column and (table := table_from(value)) is not None:
         return table
+    if is_series(value):
+        value, labels = decoded(cells_of(name, value)), map_labels(value)
+        if labels is not None:
+            pairs = zip(labels, value.tolist(), strict=True)
+            return map_of((from_python(name, k), from_python(name, v)) for k, v in pairs)
     if not hasattr(value, "__array__"):
         raise ProgramError(
             f"the input `{name}` is a {type(value).__name__}, which a program cannot use",
             hint="pass a number, text, an array, a dict or a data frame",
         )
     if np.ma.isMaskedArray(value):
-        value = np.ma.filled(value.astype(float), np.nan)
+        value = np.where(np.ma.getmaskarray(value), np.nan, as_written(value.data))
     array = np.array(value)  # A copy: the caller's later changes must not reach a result.
     if array.dtype.kind in "OUT":
         return from_python(name, array.tolist())
     if array.dtype.kind not in "biuf":
         raise ProgramError(f"the input `{name}` holds {array.dtype}, not numbers or text")
-    return array
+    return without_r_missing(as_written(array))
 
 
 def to_python(context: Context, name: str, value: Any) -> Any:
-    value = plain(value.value if isinstance(value, Estimate) else value)
+    value = plain(central(as_estimate(value) if is_wide(value) else value))
     if isinstance(value, Value):
         return Handle(context, name, value)
     if isinstance(value, dict):
@@ -88,10 +101,8 @@ class _WholeFloat(float):
 
 
 def _list_to_python(context: Context, name: str, items: tuple[Any, ...]) -> Any:
-    if items and all(isinstance(item, bool) for item in items):
-        return np.array(items)
     if all(map(is_number, items)):
-        return as_floats(items, "a list")
+        return central(packed(items))
     converted = [to_python(context, name, item) for item in items]
     shapes = {item.shape if isinstance(item, np.ndarray) else None for item in converted}
     return np.array(converted) if len(shapes) == 1 and None not in shapes else converted
@@ -107,15 +118,16 @@ class Handle:
         if name.startswith("_"):
             raise AttributeError(name)
         if name == "to_pandas" and isinstance(self._value, Table):
-            from blythdsl.tables import to_frame
-
             table = self._value
             return lambda: to_frame(table)
         if name not in self._value.field_names():
             raise AttributeError(str(self._value.no_field(name)))
         with guarded():
-            field = self._value.field(self._context, name)
+            field = self._context.applied(field_of, self._value, name)
         return to_python(self._context, f"{self._name}.{name}", field)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return portable(Handle, cast(Place, self._context), self._name, self._value)
 
     def __dir__(self) -> list[str]:
         return [*self._value.field_names(), *["to_pandas"] * isinstance(self._value, Table)]

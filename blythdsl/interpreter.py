@@ -9,26 +9,36 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from blythdsl import interrupts
 from blythdsl.check.statements import check_program
+from blythdsl.decisions.declarations import Loss, Model
 from blythdsl.errors import AssertionFailed, BlythError, Diagnostic, ProgramError, Unverified
 from blythdsl.evaluator import vocabulary
 from blythdsl.evaluator.assertions import failure_of
 from blythdsl.evaluator.closures import outside_brackets, unknowns_in
 from blythdsl.evaluator.comprehensions import comprehension
 from blythdsl.evaluator.declarations import declare
-from blythdsl.evaluator.expressions import Evaluator
+from blythdsl.evaluator.expressions import Expressions
+from blythdsl.evaluator.place import Place
 from blythdsl.evaluator.scope import Scope
-from blythdsl.evaluator.session import Monitor, Place, Session
-from blythdsl.objects.decisions import Loss, Model
+from blythdsl.evaluator.session import Monitor, Session
+from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.numbers import as_text, wrong_kind
 from blythdsl.objects.pictures import Picture
-from blythdsl.objects.tables import Table
+from blythdsl.objects.values import evidence_passed_on
 from blythdsl.output.transcript import Result, Transcript
 from blythdsl.registry import Registry
 from blythdsl.syntax import nodes
 from blythdsl.syntax.parser import parse, plain_lines
+from blythdsl.tables.table import Table, name_sources
 
 _PICTURE_FORMATS = (".svg", ".png", ".pdf")
+
+
+def new_session(
+    folder: Path, plugins: Iterable[object] = (), monitor: Monitor | None = None
+) -> Session:
+    return Session(load_registry(plugins), folder, Expressions, monitor or Monitor())
 
 
 class Listener(Monitor):
@@ -67,14 +77,14 @@ class Interpreter:
         plugins: Iterable[object] = (),
     ) -> None:
         self.path, self.listener, self.interactive = path, listener or Listener(), interactive
-        self.session = Session(load_registry(plugins), path.absolute().parent, self.listener)
+        self.session = new_session(path.absolute().parent, plugins, self.listener)
         self.session.diagnostics += self.session.registry.failures
         self.session.files_read[path.absolute()] = None
         self.names: dict[str, Any] = {}
         self.transcript = Transcript(str(path), "")
         self._defaults: dict[str, Model | Loss] = {}
         self._borrowed: frozenset[str] = frozenset()
-        self._evaluator = Evaluator(self.session)
+        self._evaluator = Expressions(self.session)
         self._plots = count(1)
 
     @property
@@ -103,6 +113,8 @@ class Interpreter:
         inputs = inputs or {}
         statements = self.check(text, inputs)
         self.names.update(inputs)
+        for name, value in inputs.items():
+            name_sources(name, value, anew=True)
         with self.reporting():
             for statement in statements:
                 if not (isinstance(statement, nodes.Let) and statement.target.name in inputs):
@@ -123,6 +135,7 @@ class Interpreter:
         try:
             yield
         except BlythError as error:
+            interrupts.check()  # A library may have turned Ctrl-C into a failure of its own.
             self.session.diagnostics += error.diagnostics
             self._pass_on_diagnostics()
             self.transcript.exit_code = error.exit_code
@@ -139,6 +152,8 @@ class Interpreter:
 
     def _run(self, statement: nodes.Node) -> None:
         self.session.calls, self.session.loop_size = 0, 1
+        self.session.evidence = Evidence.PROVED
+        self.session.rest_on_names(statement.mentions)
         match statement:
             case nodes.Let():
                 self.bind(statement.target.name, self._value(statement.value))
@@ -159,7 +174,9 @@ class Interpreter:
     def bind(self, name: str, value: Any, *, borrowed: bool = False) -> None:
         self._borrowed = self._borrowed | {name} if borrowed else self._borrowed - {name}
         self._defaults.pop(name, None)
+        name_sources(name, value, anew=borrowed)
         self.names[name] = value
+        self.session.evidence_by_name[name] = Evidence.PROVED if borrowed else self.session.evidence
 
     def _value(self, node: nodes.Node) -> Any:
         if isinstance(node, nodes.Comprehension):
@@ -169,10 +186,12 @@ class Interpreter:
         if columns := unknowns_in(value):
             with self._evaluator.at(node):
                 raise outside_brackets(columns)
+        self.session.rest_on(evidence_passed_on(value))
         return value
 
     def _emit(self, name: str, statement: nodes.Node, **parts: Any) -> None:
-        result = Result(name, statement.span, replace(self.context, span=statement.span), **parts)
+        context = replace(self.context, span=statement.span)
+        result = Result(name, statement.span, context, rests_on=self.session.evidence, **parts)
         self.listener.result(result)
         self.transcript.results.append(result)
 
@@ -194,7 +213,7 @@ class Interpreter:
             return as_text(self._value(node), "the name of a file")
 
     def _save(self, statement: nodes.Save) -> None:
-        from blythdsl.tables import save_table
+        from blythdsl.tables.io.saving import save_table
 
         table = self._value(statement.value)
         if not isinstance(table, Table):
@@ -213,7 +232,8 @@ class Interpreter:
             raise ProgramError(
                 f'cannot write a picture to "{name}"', hint="end the name in .svg, .png or .pdf"
             )
-        pictures = pictures_of(self._evaluator, statement, self.scope)
+        with self.session.inputs.ignored():
+            pictures = pictures_of(self._evaluator, statement, self.scope)
         if file:
             _draw(pictures, file)
         sources = ", ".join(curve.source for curve in statement.curves)
@@ -222,16 +242,11 @@ class Interpreter:
 
 def _draw(pictures: Sequence[Picture], file: Path) -> None:
     from blythdsl.output.plots import render
+    from blythdsl.tables.io.paths import replacing
 
     picture_format: Any = file.suffix.lower()[1:]
-    write_file(file, render(pictures, picture_format))
-
-
-def write_file(file: Path, content: bytes) -> None:
-    try:
-        file.write_bytes(content)
-    except OSError as error:
-        raise ProgramError(f"cannot write {file}: {error.strerror}") from None
+    with replacing(file, file.name) as draft:
+        draft.write_bytes(render(pictures, picture_format))
 
 
 @contextmanager
@@ -239,7 +254,7 @@ def guarded() -> Iterator[None]:
     """Turn whatever else goes wrong into a diagnostic."""
     try:
         yield
-    except (BlythError, BrokenPipeError):
+    except BlythError:
         raise
     except RecursionError:
         raise ProgramError("the calls or expressions here nest too deeply") from None

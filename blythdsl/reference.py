@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import dataclass
+from functools import partial
 
 from blythdsl.errors import ProgramError, spelling_hint
 from blythdsl.objects.families import Family
 from blythdsl.objects.functions import Function, Functional
-from blythdsl.objects.sets import Unknown
+from blythdsl.objects.measures import METHODS, Measure
+from blythdsl.objects.signatures import Signature
 from blythdsl.registry import LANGUAGE, Registry
 
 STATEMENTS = {
@@ -50,9 +53,12 @@ def _callable_entry(callable_: Function | Family) -> Entry:
 
 
 def _functional_entry(name: str, versions: list[Functional]) -> Entry:
-    # The version for a set's `self` repeats the general one.
-    texts = [each.help for each in versions if each.receiver is not Unknown]
-    return Entry(name, f"d.{name}[...]", "\n\n".join(dict.fromkeys(texts or [versions[0].help])))
+    return Entry(name, f"d.{name}[...]", "\n\n".join(dict.fromkeys(each.help for each in versions)))
+
+
+def _method_entry(name: str) -> Entry:
+    signature = Signature.of_python(name, partial(METHODS[name], Measure()))
+    return Entry(name, f"d.{signature}", inspect.getdoc(METHODS[name]) or "")
 
 
 def sections(registry: Registry) -> dict[str, list[Entry]]:
@@ -65,6 +71,7 @@ def sections(registry: Registry) -> dict[str, list[Entry]]:
             _functional_entry(name, list(versions.values()))
             for name, versions in registry.functionals.items()
         ],
+        "Methods": [_method_entry(name) for name in METHODS],
     }
     for plugin in registry.plugins:
         entries = [*map(_callable_entry, plugin.families), *map(_callable_entry, plugin.functions)]
@@ -75,7 +82,7 @@ def sections(registry: Registry) -> dict[str, list[Entry]]:
 def help_on(registry: Registry, name: str) -> str:
     entries = [entry for group in sections(registry).values() for entry in group]
     entries += [Entry(word, *description) for word, description in STATEMENTS.items()]
-    if matches := [str(entry) for entry in entries if entry.name == name]:
+    if matches := [str(entry) for entry in entries if entry.name == name.lstrip(".")]:
         return "\n\n".join(matches)
     hint = spelling_hint(name, (entry.name for entry in entries))
     raise ProgramError(f"there is no help on `{name}`", hint=hint or "`help` alone lists the names")

@@ -12,6 +12,7 @@ import pluggy
 
 from blythdsl import hookspecs
 from blythdsl.errors import Diagnostic, ProgramError
+from blythdsl.measures.backends import BACKENDS as MEASURE_BACKENDS
 from blythdsl.objects.context import Area, Backend
 from blythdsl.objects.families import Family
 from blythdsl.objects.functions import Distribution, Function, Functional
@@ -81,13 +82,14 @@ class Registry:
     """A plugin that fails to load is left out, with a warning in `failures`."""
 
     def __init__(self, own_names: Mapping[str, Any], extra: Iterable[object] = ()) -> None:
-        self.names = dict(own_names)
+        self.names, self.given = dict(own_names), tuple(extra)
         self.functionals: dict[str, dict[type, Functional]] = {}
         self.backends: dict[Area, list[Backend]] = {area: [] for area in _BACKEND_HOOKS}
+        self.backends["measures"] += MEASURE_BACKENDS
         self.plugins: list[Plugin] = []
         self.failures: list[Diagnostic] = []
         self._providers: dict[object, str] = dict.fromkeys(own_names, LANGUAGE)
-        for plugin in (*_installed(), *map(_given, extra)):
+        for plugin in (*_installed(), *map(_given, self.given)):
             if isinstance(plugin, Diagnostic):
                 self.failures.append(plugin)
             else:

@@ -6,16 +6,27 @@ import math
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 from typing import Any
 
 import numpy as np
 from numpy.testing import assert_allclose
 
-from blythdsl.formula import ONE, Formula, add, compare, evaluate_formula, lift, substitute, var
+from blythdsl.formula import (
+    ONE,
+    Formula,
+    add,
+    compare,
+    evaluate_formula,
+    lift,
+    substitute,
+    var,
+)
 from blythdsl.integration import Integral
+from blythdsl.measures.closed_forms import density
 from blythdsl.objects.domains import Integers, Stretch, coordinates
-from blythdsl.objects.families import Family, Law, Reduction
+from blythdsl.objects.families import Family, Law, Reduction, VectorLaw
+from blythdsl.objects.measures import Measure
 from blythdsl.objects.numbers import Floats
 
 TOLERANCE = 1e-9
@@ -23,30 +34,38 @@ TOLERANCE = 1e-9
 _X, _T = var("x"), var("the point")
 _LEVELS = np.array([1e-5, 0.03, 0.21, 0.43, 0.67, 0.94, 0.999])
 _SAMPLE_SIZE = 3
+# The mean of 1 / (1 + z^2) when the bulk lies ten scales from the location.
+_NEAR = 0.01
 
 
 def check_family(
     family: Family,
     parameters: Mapping[str, Any],
     *,
-    mean: float | None = None,
-    variance: float | None = None,
+    mean: Any = None,
+    variance: Any = None,
 ) -> None:
-    """Check one member of a family of numbers, and raise `AssertionError` with the first fault.
+    """Check one member of a family, and raise `AssertionError` with the first fault.
 
     The density must total 1 and have the given moments, which may be `inf`, or `nan` for undefined.
+    For a family of vectors they are lists, with a number for each coordinate.
     Each fast form that the family has must agree with the integrals of its density.
     """
     law = family.member(parameters)
     _require(bool(family.help), f"{family.name} has no help")
     _check_pickling(law)
     _close(_integrals(law, ONE), 1, f"the total mass of {law}")
+    if isinstance(law, VectorLaw):
+        _check_vector(law, mean, variance)
+        return
     points = _quantiles(law)
     if law.has_tails:
         _check_tails(law, points)
     _check_moments(law, float(np.ptp(points[2:5])), mean, variance)
     _check_place(law, points)
     _check_stable_form(law, points)
+    if family.sum_law:
+        _check_sum(law, family.sum_law(2, **law.parameters), points[2:5])
     if family.sufficient:
         _check_reductions(law, points)
 
@@ -62,12 +81,12 @@ def _close(found: Any, expected: Any, what: str, floor: float = 0.0) -> None:
     )
 
 
-def _integrals(law: Law, factor: Formula, values: Mapping[str, Any] | None = None) -> Any:
+def _integrals(law: Measure, factor: Formula, values: Mapping[str, Any] | None = None) -> Any:
     """Integrals of the density, which use none of the family's tails."""
     return Integral(law.components, [factor]).run(values or {}).estimate().value
 
 
-def _check_pickling(law: Law) -> None:
+def _check_pickling(law: Measure) -> None:
     try:
         pickle.dumps((law, law.components))
     except (pickle.PicklingError, AttributeError) as error:
@@ -94,6 +113,32 @@ def _check_moments(law: Law, width: float, mean: float | None, variance: float |
     if variance is not None:
         spread = _integrals(law, (_X - centre) ** 2) if math.isfinite(centre) else math.nan
         _close(spread, variance, f"the variance of {law}", floor=0 if variance else 1e-15)
+
+
+def _check_vector(law: VectorLaw, mean: Any, variance: Any) -> None:
+    at = law.coordinates
+    means = [_integrals(law, x)[0] for x in at]
+    variances = [
+        _integrals(law, (x - m) ** 2)[0] if math.isfinite(m) else math.nan
+        for x, m in zip(at, means, strict=True)
+    ]
+    width = math.sqrt(max(filter(math.isfinite, variances), default=1))
+    if mean is not None:
+        _close(means, mean, f"the mean of {law}", floor=width)
+    if variance is not None:
+        _close(variances, variance, f"the variance of {law}", floor=1e-6 * width**2)
+    for mark in law.components[0].landmarks:
+        # A bounded function, so that heavy tails do no harm.
+        near = _integrals(law, 1 / (1 + ((mark.coordinate - mark.location) / mark.scale) ** 2))
+        _require(
+            near > _NEAR, f"the location and scale of {law} miss the bulk of {mark.coordinate}"
+        )
+    if law.family.representation:
+        for x, y in combinations_with_replacement(at, 2):
+            bump = 1 / (1 + ((x + 2 * y) / width) ** 2)
+            draws, (rewritten,) = law.represented(bump)
+            found = _integrals(draws, rewritten)
+            _close(found, _integrals(law, bump), f"the representation of {law}")
 
 
 def _check_place(law: Law, points: Floats) -> None:
@@ -129,9 +174,15 @@ def _check_tails(law: Law, points: Floats) -> None:
     family, numbers, support = law.family, _numbers(law), law.support
     assert isinstance(support, Stretch)
     inside = points[points < support.bounds()[1]]
-    for name, op in (("cdf", "le"), ("survival", "gt")):
-        if (tail := getattr(family, name)) and len(inside):
-            general = _integrals(law, compare(op, _X, _T), {_T.value: inside})
+    formulas = family.tails(_T, **law.parameters) if family.tails else (None, None)
+    for name, op, formula in zip(("cdf", "survival"), ("le", "gt"), formulas, strict=True):
+        if not len(inside):
+            break
+        general = _integrals(law, compare(op, _X, _T), {_T.value: inside})
+        if formula:
+            found = evaluate_formula(formula, {_T.value: inside})
+            _close(found, general, f"the {name} in the tails of {law}")
+        if tail := getattr(family, name):
             with np.errstate(all="ignore"):
                 _close(tail(inside, **numbers), general, f"the {name} of {law}")
     if family.inverse_cdf and not isinstance(support, Integers):
@@ -139,6 +190,13 @@ def _check_tails(law: Law, points: Floats) -> None:
         found = family.inverse_cdf(_LEVELS[1:-1], **numbers)
         levels = _integrals(law, compare("le", _X, _T), {_T.value: found})
         _close(levels, _LEVELS[1:-1], f"the inverse_cdf of {law}")
+
+
+def _check_sum(law: Law, total: Law, points: Floats) -> None:
+    """The density of a sum of two draws is the convolution of theirs."""
+    at = {_T.value: 2 * points}
+    found = _integrals(law, density(law, _T - _X), at)
+    _close(evaluate_formula(density(total, _T), at), found, f"the law of a sum from {law}")
 
 
 def _check_reductions(law: Law, points: Floats) -> None:

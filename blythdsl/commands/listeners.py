@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
+from blythdsl import interrupts
 from blythdsl.errors import BlythError, Diagnostic
 from blythdsl.interpreter import Listener
 from blythdsl.output.document import document, result_entry
@@ -24,6 +25,7 @@ class CommandListener(Listener):
         self._bar = ProgressBar(sys.stderr)
 
     def working(self, description: str) -> AbstractContextManager[None]:
+        interrupts.check()
         return self._bar.working(description)
 
     def progress(self, items: Sequence[T], description: str) -> Iterator[T]:

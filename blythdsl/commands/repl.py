@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import blythdsl
+from blythdsl import interrupts
 from blythdsl.commands.help import print_help
 from blythdsl.commands.listeners import TextListener, print_failure
 from blythdsl.errors import BlythError
@@ -33,6 +34,7 @@ def main(arguments: Namespace) -> int:
                 return 0
             _respond(interpreter, entry)
         except KeyboardInterrupt:
+            interrupts.answered()
             print("interrupted", file=sys.stderr)
         except EOFError:
             return 0

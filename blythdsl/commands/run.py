@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from blythdsl.cli import INTERRUPTED
+from blythdsl import interrupts
 from blythdsl.commands.listeners import JsonListener, TextListener
 from blythdsl.commands.settings import parse_settings, value_of_setting
 from blythdsl.errors import BlythError, Diagnostic, ProgramError
-from blythdsl.interpreter import Interpreter, guarded, write_file
+from blythdsl.interpreter import Interpreter, guarded
 from blythdsl.syntax.parser import read_source
 
 
@@ -24,19 +25,13 @@ def main(arguments: Namespace) -> int:
     inputs = {name: value_of_setting(name, text) for name, text in settings.items()}
     listener = (JsonListener if arguments.json else TextListener)(for_report=report is not None)
     interpreter = Interpreter(arguments.file, listener)
-    with _cluster(arguments, interpreter):
-        try:
-            with suppress(BlythError):
-                interpreter.execute(source, inputs)
-        except KeyboardInterrupt:
-            stop = Diagnostic("interrupted")
-            interpreter.transcript.diagnostics.append(stop)
-            interpreter.transcript.exit_code = INTERRUPTED
-            listener.diagnostic(stop, interpreter.transcript)
+    with _stoppable(interpreter), _cluster(arguments, interpreter), suppress(BlythError):
+        interpreter.execute(source, inputs)
     transcript = interpreter.transcript
     transcript.settings = settings
-    if report:
-        with suppress(BlythError), interpreter.reporting(), guarded():
+    # A run that was stopped before it began has nothing to put in place of an earlier report.
+    if report and (transcript.source or not transcript.exit_code):
+        with _stoppable(interpreter), suppress(BlythError), interpreter.reporting(), guarded():
             _write_report(interpreter, report)
     listener.finish(transcript)
     if not (arguments.json or transcript.results or transcript.exit_code):
@@ -44,6 +39,20 @@ def main(arguments: Namespace) -> int:
         done = f"{held} assertion{'s' * (held != 1)} held" if held else "nothing to show"
         print(f"{arguments.file}: {done}", file=sys.stderr)
     return transcript.exit_code
+
+
+@contextmanager
+def _stoppable(interpreter: Interpreter) -> Iterator[None]:
+    """Ctrl-C ends this part, and the results so far are still given."""
+    try:
+        yield
+        interrupts.check()
+    except KeyboardInterrupt:
+        interrupts.answered()
+        stop = Diagnostic("interrupted")
+        interpreter.transcript.diagnostics.append(stop)
+        interpreter.transcript.exit_code = interrupts.EXIT_CODE
+        interpreter.listener.diagnostic(stop, interpreter.transcript)
 
 
 def _check_report(report: Path) -> None:
@@ -55,9 +64,11 @@ def _check_report(report: Path) -> None:
 
 def _write_report(interpreter: Interpreter, report: Path) -> None:
     from blythdsl.output.report import report_html
+    from blythdsl.tables.io.paths import replacing
 
     file = interpreter.context.output_path(str(report.absolute()))
-    write_file(file, report_html(interpreter.transcript).encode())
+    with replacing(file, str(report)) as draft:
+        draft.write_bytes(report_html(interpreter.transcript).encode())
     interpreter.context.note(f"the report is in {report}")
 
 

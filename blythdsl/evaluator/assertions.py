@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from blythdsl.evaluator.comparisons import domain_of, related, tolerance_of
-from blythdsl.evaluator.expressions import Evaluator
-from blythdsl.evaluator.lists import flattened, label_text
 from blythdsl.evaluator.operators import is_number, length_of, operate, truth
+from blythdsl.evaluator.place import Evaluator
 from blythdsl.evaluator.scope import Scope
-from blythdsl.evaluator.uncertainty import central
 from blythdsl.formula import const
 from blythdsl.formula.scalars import to_float
+from blythdsl.objects.aggregates import as_estimate
+from blythdsl.objects.approximations import central, is_wide
 from blythdsl.objects.context import Context
-from blythdsl.objects.numbers import as_items, is_list, plain
+from blythdsl.objects.digits import label_text
+from blythdsl.objects.functions import flattened
+from blythdsl.objects.numbers import Estimate, as_items, is_list, plain
 from blythdsl.syntax import nodes
 
 _SHOWN = 8
@@ -40,7 +42,7 @@ def _holds(outcome: Any) -> bool:
     if isinstance(outcome, np.ndarray) and outcome.dtype == bool:
         return bool(outcome.all())
     if isinstance(outcome, dict) or is_list(outcome):
-        parts = outcome.values() if isinstance(outcome, dict) else flattened([outcome])
+        parts = outcome.values() if isinstance(outcome, dict) else flattened(outcome)
         return all(map(_holds, parts))
     return truth(outcome, "an assertion")
 
@@ -78,7 +80,10 @@ def _difference(context: Context, op: str, left: Any, right: Any, tolerance: Any
         return f"at item {index + 1}, {_difference(context, op, *parts)}"
     if tolerance is None or not (is_number(left) and is_number(right)):
         return sides
-    distance = abs(to_float(central(operate(context, "-", left, right))))
+    difference = operate(context, "abs", operate(context, "-", left, right))
+    if is_wide(difference):
+        return f"{sides}; they differ by {as_estimate(difference).decimal():.3g}"
+    distance = to_float(central(difference))
     if not math.isfinite(distance):
         return sides
     return f"{sides}; they differ by {const(float(f'{distance:.3g}'))}"
@@ -103,12 +108,14 @@ def _close(context: Context, left: Any, right: Any, tolerance: Any) -> Any:
 
 
 def _text(value: Any) -> str:
-    value = plain(central(value))
+    if isinstance(value, Estimate) and value.extended and not is_list(value):
+        return f"{value.decimal():.15g}"
+    value = plain(value if is_wide(value) else central(value))
     if isinstance(value, bool):
         return str(value).lower()
     if is_list(value):
-        shown = [_text(item) for item in value[:_SHOWN]]
-        return f"[{', '.join(shown + ['...'] * (len(value) > _SHOWN))}]"
+        shown = [_text(item) for item in as_items(value[:_SHOWN], "a list")]
+        return f"[{', '.join(shown + ['...'] * (length_of(value) > _SHOWN))}]"
     if isinstance(value, float):
         return "undefined" if value != value else repr(value).removesuffix(".0")
     return str(const(value) if is_number(value) or isinstance(value, str) else value)

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from blythdsl.errors import ProgramError, spelling_hint
 from blythdsl.evaluator.closures import only_where, traced, unknowns_in
-from blythdsl.evaluator.scope import Scope
+from blythdsl.evaluator.place import Evaluator, Place, evaluator_of
+from blythdsl.evaluator.pointwise_labels import with_columns_respelled
+from blythdsl.evaluator.recipes import received
+from blythdsl.evaluator.scope import Quotation, Scope
+from blythdsl.formula import Formula, apply, substitute, var
+from blythdsl.measures.closed_forms import tails
+from blythdsl.measures.totals import check_over_own_domain
+from blythdsl.objects.context import Context
+from blythdsl.objects.domains import Integers, Stretch
+from blythdsl.objects.families import Law
 from blythdsl.objects.functions import Bracket, Distribution
-from blythdsl.objects.numbers import as_formula, is_list
+from blythdsl.objects.numbers import as_formula, is_list, plain
 from blythdsl.objects.values import NeedsNumbers
 from blythdsl.syntax import nodes
-
-if TYPE_CHECKING:
-    from blythdsl.evaluator.expressions import Evaluator
+from blythdsl.tables.spelling import column_meant, with_labels_meant
 
 
 def unknown_variable(name: str, scope: Scope, *others: str) -> ProgramError:
@@ -27,9 +34,24 @@ def unknown_variable(name: str, scope: Scope, *others: str) -> ProgramError:
     return ProgramError(f"this {kind} has no {noun} `{name}`", hint=hint)
 
 
+def column_in_other_case(context: Context, name: str, scope: Scope, otherwise: Any = None) -> Any:
+    """The one column that a name matches but for its letter case."""
+    meant = column_meant(context, name, scope.variables) if scope.table else name
+    if meant in scope.variables:
+        return scope.variables[meant]
+    if otherwise is None:
+        raise unknown_variable(name, scope, *scope.names)
+    return otherwise
+
+
 def apply_functional(
-    evaluator: Evaluator, name: str, receiver: Distribution, node: nodes.Subscript, scope: Scope
+    context: Place, name: str, receiver: Distribution, node: nodes.Subscript, scope: Scope
 ) -> Any:
+    return context.applied(_functional, name, receiver, Quotation(node, scope))
+
+
+def _functional(context: Place, name: str, receiver: Distribution, written: Quotation) -> Any:
+    evaluator, node, scope = evaluator_of(context.session), written.node, written.scope
     functional = evaluator.session.registry.functional(name, receiver)
     if node.given and not functional.takes_given:
         raise ProgramError(f"`{name}` takes no condition after `|`", span=node.given.span)
@@ -45,6 +67,8 @@ def apply_functional(
     mentioned = frozenset().union(*(p.mentions for p in (*parts, node.given) if p))
     # An unknown of an enclosing declaration must not be mistaken for one of these variables.
     if unknowns_in((receiver, *(scope.names[n] for n in mentioned if n in scope.names))):
+        if name == "P" and (chance := _tail(context, receiver, node, inner)) is not None:
+            return chance
         raise NeedsNumbers
     arguments = _arguments(evaluator, node, inner)
     given = None
@@ -58,8 +82,35 @@ def apply_functional(
         tuple(argument.name for argument in node.arguments),
         tuple(argument.source for argument in node.arguments),
         given,
+        name,
     )
-    return functional.run(evaluator.place(node, scope), receiver, bracket)
+    context.ask((receiver, bracket))
+    return plain(functional.run(context, receiver, bracket))
+
+
+def _tail(context: Place, law: Distribution, node: nodes.Subscript, scope: Scope) -> Formula | None:
+    """`P[x > t]` and its like as a formula in the unknowns, as `.cdf(t)` is."""
+    if not (isinstance(law, Law) and law.family.tails and isinstance(law.support, Stretch)):
+        return None
+    if node.given or len(node.arguments) != 1 or len(scope.variables) != 1:
+        return None
+    x = var("the outcome")
+    own = replace(scope, variables=dict.fromkeys(scope.variables, x))
+    event = evaluator_of(context.session).value(node.arguments[0].expression, own)
+    if not isinstance(event, Formula) or event.op not in ("lt", "le") or x not in event.args:
+        return None
+    upper = event.args[1] is x
+    t = event.args[not upper]
+    if x.value in t.variables or t.has_terms:
+        return None
+    if isinstance(law.support, Integers):
+        # A count may tie with a rounded threshold, which only the sum over its atoms settles.
+        if not (t.op == "var" or t.is_constant):
+            return None
+        if upper == (event.op == "le"):
+            t = apply("ceil", t) - 1
+    check_over_own_domain(context, law)
+    return tails(law, t)[upper]
 
 
 def _arguments(evaluator: Evaluator, node: nodes.Subscript, scope: Scope) -> tuple[Any, ...]:
@@ -77,7 +128,22 @@ def _traced_inside(
     evaluator: Evaluator, node: nodes.Node, scope: Scope, own: Mapping[str, Any]
 ) -> Any:
     with evaluator.at(node):
-        value = traced(evaluator, node, scope)
-        if strangers := unknowns_in(value) - unknowns_in(tuple(own.values())):
-            raise unknown_variable(min(strangers), scope)
-        return value
+        context = evaluator.place(node, scope)
+        value = received(context, traced(evaluator, node, scope))
+        strangers = sorted(unknowns_in(value) - unknowns_in(tuple(own.values())))
+        if (table := scope.table) is None:
+            if strangers:
+                raise unknown_variable(strangers[0], scope)
+            return value
+        columns = {var(name): column_in_other_case(context, name, scope) for name in strangers}
+
+        def as_meant(item: Any) -> Any:
+            if type(item) is tuple:
+                return tuple(map(as_meant, item))
+            if not isinstance(item, Formula):
+                return item
+            formula = substitute(item, columns) if columns else item
+            formula = with_labels_meant(context, formula, table.spellings)
+            return with_columns_respelled(context, formula, table)
+
+        return as_meant(value)

@@ -2,45 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from blythdsl import limits
+from blythdsl.decisions.declarations import Written
 from blythdsl.errors import ProgramError
+from blythdsl.evaluator.inner_queries import Watch
+from blythdsl.evaluator.place import Evaluator, Place, evaluator_of, place_of, session_of
+from blythdsl.evaluator.recipes import declared_input, received
 from blythdsl.evaluator.scope import Scope
-from blythdsl.evaluator.session import Place, Session
+from blythdsl.evaluator.session import Session
 from blythdsl.formula import Formula, evaluate_formula, opaque, substitute, var, walk, where
+from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.objects.context import Context
+from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.families import Law
+from blythdsl.objects.functions import is_symbolic
 from blythdsl.objects.measures import Independent, Measure
-from blythdsl.objects.numbers import as_float, plain
+from blythdsl.objects.numbers import Estimate, Floats, as_float, plain
 from blythdsl.objects.signatures import Signature
 from blythdsl.objects.summaries import Block, Sentence
-from blythdsl.objects.values import NeedsNumbers, Value
+from blythdsl.objects.values import NeedsNumbers, Value, evidence_of
 from blythdsl.syntax import nodes
 
-if TYPE_CHECKING:
-    from blythdsl.evaluator.expressions import Evaluator
-
-
-def evaluator_of(session: Session) -> Evaluator:
-    return _evaluator_class()(session)
-
-
-@cache
-def _evaluator_class() -> type[Evaluator]:
-    # Late, because the evaluator and the closures that it makes need each other.
-    from blythdsl.evaluator.expressions import Evaluator
-
-    return Evaluator
-
-
-def session_of(context: Context) -> Session:
-    return cast(Place, context).session
+_MOST_KEPT = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +57,10 @@ class Closure(Value):
                 hint="name repeated parts with `let`",
             )
         arguments = {name: plain(v) for name, v in self.signature.bind(args, named).items()}
-        return self.result(evaluator_of(session), self.scope.binding(arguments))
+        result = self.result(evaluator_of(session), self.scope.binding(arguments))
+        if isinstance(result, Estimate | tuple) and is_symbolic(tuple(arguments.values())):
+            return received(place_of(context), result)
+        return result
 
     def result(self, evaluator: Evaluator, scope: Scope) -> Any:
         return traced(evaluator, self.body, scope)
@@ -109,14 +102,35 @@ def traced(evaluator: Evaluator, node: nodes.Node, scope: Scope) -> Any:
         if not (isinstance(error, NeedsNumbers) or session.untraced > before):
             raise
         scope = scope.keeping(node.mentions)
-        used = {name: v for name, v in scope.variables.items() if name in node.mentions}
+        unmet = {n.casefold() for n in node.mentions - scope.names.keys() - scope.variables.keys()}
+        used = {
+            name: value
+            for name, value in scope.variables.items()
+            if name in node.mentions or (scope.table and name.casefold() in unmet)
+        }
         leaves = _formulas_in((*scope.names.values(), *used.values()))
         if leaves is None:
             raise
         names = sorted(frozenset().union(*(leaf.variables for leaf in leaves)))
         session.untraced += 1
+        scope = _with_inputs_noted(evaluator.place(node, scope), scope)
         function = Pointwise(session, node, replace(scope, variables=used), tuple(names))
         return opaque(function, *map(var, names))
+
+
+def _with_inputs_noted(context: Place, scope: Scope) -> Scope:
+    """Solvers keep what they compute point by point, so its inputs must be known beforehand."""
+    seen, stack = set(), [scope]
+    while stack:
+        inner = stack.pop()
+        for name in inner.names.keys() - inner.local:
+            value = declared_input(context, inner.names[name])
+            body = value.body if isinstance(value, Written) else value
+            if isinstance(body, Closure) and body not in seen:
+                seen.add(body)
+                stack.append(body.scope)
+    local = {name: scope.names[name] for name in scope.local & scope.names.keys()}
+    return scope.binding(received(context, local, keeps_range=True))
 
 
 def only_where(condition: Formula, value: Any) -> Any:
@@ -149,27 +163,77 @@ def _formulas_in(values: tuple[Any, ...]) -> list[Formula] | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Pointwise:
+class Pointwise(Opaque):
     """An expression as a function of arrays, evaluated once for each distinct point.
 
     It is undefined wherever an argument is. Arguments after its variables serve only for that.
+    Along one variable, the queries in it show where it changes: see `objects.signals`.
     """
 
     session: Session
     node: nodes.Node
     scope: Scope
     variables: tuple[str, ...]
+    watch: Watch = field(default_factory=Watch)
 
     def __call__(self, *arrays: Any) -> Any:
+        # A solver comes back to the same few points; a table's rows are too many to keep.
+        few = np.broadcast(*arrays).size <= _MOST_KEPT
+        return self._on(arrays, self._watched if few else self._at)[0]
+
+    def with_error(self, *arrays: Any) -> tuple[Floats, Floats]:
+        return self._on(arrays, self._watched)
+
+    @property
+    def edges(self) -> Floats:
+        return np.array(self.watch.edges)
+
+    def look_closer(self) -> bool:
+        """Add to `edges` what the values so far have stepped over, and say if there was any."""
+        self.session.rest_on(Evidence.SEARCHED)
+        return self.watch.look_closer(lambda place: self._watched((place,)))
+
+    def parts(self) -> list[Formula]:
+        """The largest parts of the expression that do have a formula in its variables."""
+        found, waiting = [], list(self.node.children())
+        unknown = {name for name, value in self.scope.names.items() if unknowns_in(value)}
+        while waiting:
+            node = waiting.pop()
+            if unknown.isdisjoint(node.mentions):
+                continue
+            try:
+                is_value = not isinstance(node, nodes.Argument)
+                part = evaluator_of(self.session).value(node, self.scope) if is_value else None
+            except ProgramError:
+                part = None
+            if isinstance(part, Formula):
+                found.append(part)
+            else:
+                waiting += node.children()
+        return found
+
+    def _on(
+        self, arrays: Sequence[Any], at: Callable[[tuple[Any, ...]], tuple[float, float]]
+    ) -> tuple[Floats, Floats]:
         columns = np.broadcast_arrays(*arrays)
         points = list(zip(*(column.ravel().tolist() for column in columns), strict=True))
-        values = {point: self._at(point) for point in dict.fromkeys(points)}
-        return np.array([values[point] for point in points]).reshape(columns[0].shape)
+        found = {
+            point: at(point[: len(self.variables)])
+            for point in dict.fromkeys(points)
+            if all(number is not None and number == number for number in point)
+        }
+        pairs = np.array([found.get(point, (np.nan, 0.0)) for point in points])
+        pairs = pairs.reshape(*columns[0].shape, 2)
+        return pairs[..., 0], pairs[..., 1]
 
-    def _at(self, point: tuple[Any, ...]) -> float:
-        numbers = dict(zip(self.variables, point, strict=False))
-        if any(number is None or number != number for number in point):
-            return np.nan
+    def _watched(self, point: tuple[Any, ...]) -> tuple[float, float]:
+        compute = partial(self._at, point)
+        if len(point) == 1 and isinstance(point[0], float):
+            compute = partial(self.watch.during, self.session, point[0], compute)
+        return Place(self.session).cached((self, point), compute)
+
+    def _at(self, point: tuple[Any, ...]) -> tuple[float, float]:
+        numbers = dict(zip(self.variables, point, strict=True))
 
         def known(value: Any) -> Any:
             if isinstance(value, tuple):
@@ -184,4 +248,7 @@ class Pointwise:
         evaluator = evaluator_of(self.session)
         self.session.calls = 0
         with evaluator.at(self.node):
-            return as_float(evaluator.value(self.node, scope), "this expression")
+            value = evaluator.value(self.node, scope)
+            number = as_float(value, "this expression")
+        self.session.rest_on(evidence_of(value))
+        return number, float(value.error) if isinstance(value, Estimate) else 0.0

@@ -5,17 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from blythdsl.errors import ProgramError
-from blythdsl.evaluator.lists import WholeRange, flattened
+from blythdsl.evaluator.lists import WholeRange
 from blythdsl.evaluator.operators import aligned, is_number, operate
+from blythdsl.evaluator.place import Evaluator, place_of
+from blythdsl.evaluator.recipes import received
 from blythdsl.evaluator.scope import Scope
-from blythdsl.evaluator.uncertainty import central
 from blythdsl.formula import ONE, Formula, apply, compare, evaluate_formula, var
 from blythdsl.formula.labels import label_of
+from blythdsl.objects.approximations import central, is_wide, stand_in
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import (
     Domain,
@@ -27,14 +29,10 @@ from blythdsl.objects.domains import (
     integers,
     interval,
 )
+from blythdsl.objects.functions import flattened
 from blythdsl.objects.numbers import as_formula, as_items, as_whole, is_list, plain, wrong_kind
-from blythdsl.objects.sets import Unknown
-from blythdsl.objects.tables import Table
 from blythdsl.objects.values import Value
 from blythdsl.syntax import nodes
-
-if TYPE_CHECKING:
-    from blythdsl.evaluator.expressions import Evaluator
 
 _USE_BRACES = "write the members in braces: {a, b, c}, or {name} for a list with a name"
 
@@ -46,7 +44,7 @@ def domain_of(evaluator: Evaluator, node: nodes.Node, scope: Scope) -> Domain:
             return whole_numbers(*(evaluator.value(end, scope) for end in (node.low, node.high)))
         if isinstance(node, nodes.List) and len(node.items) == 2:
             low, high = (evaluator.value(end, scope) for end in node.items)
-            return interval_of(low, high, "[]")
+            return evaluator.place(node, scope).applied(interval_of, low, high, "[]")
         if isinstance(node, nodes.Arithmetic) and node.ops == ("^",):
             axis = domain_of(evaluator, node.operands[0], scope)
             dimension = evaluator.value(node.operands[1], scope)
@@ -62,7 +60,7 @@ def domain_of(evaluator: Evaluator, node: nodes.Node, scope: Scope) -> Domain:
         return value
 
 
-def interval_of(low: Any, high: Any, ends: str) -> Interval:
+def interval_of(context: Context, low: Any, high: Any, ends: str) -> Interval:
     if isinstance(low, str) or isinstance(high, str):
         raise ProgramError("the ends of an interval must be numbers", hint=_USE_BRACES)
     low, high = (as_formula(end, "an end of an interval") for end in (low, high))
@@ -73,7 +71,7 @@ def interval_of(low: Any, high: Any, ends: str) -> Interval:
 
 def whole_numbers(low: Any, high: Any) -> Integers:
     def end(value: Any) -> Any:
-        if isinstance(value, Formula) or (is_number(value) and abs(central(value)) == math.inf):
+        if isinstance(value, Formula) or (is_number(value) and abs(stand_in(value)) == math.inf):
             return central(value)
         return as_whole(value, "an end of a range")
 
@@ -83,7 +81,7 @@ def whole_numbers(low: Any, high: Any) -> Integers:
     return integers(low, high)
 
 
-def finite_domain(items: Sequence[Any]) -> Finite:
+def finite_domain(context: Context, items: tuple[Any, ...]) -> Finite:
     points = [as_formula(item, "a member of a set") for item in flattened(items)]
     return Finite(tuple({label_of(p.value) if p.is_constant else p: p for p in points}.values()))
 
@@ -94,7 +92,8 @@ def _member(context: Context, point: Any, domain: Domain) -> Any:
             return False
         inside = (_member(context, p, domain.axis) for p in as_items(point, "a point"))
         return reduce(lambda left, right: operate(context, "and", left, right), inside)
-    if isinstance(point, Value):
+    wide = is_wide(point) and not is_list(point) and isinstance(domain, Interval)
+    if isinstance(point, Value) or wide:
         if not isinstance(domain, Interval):
             raise wrong_kind("what comes before `in`", "a number or a label", point)
         ops = ["<=" if closed else "<" for closed in (domain.low_closed, domain.high_closed)]
@@ -104,9 +103,9 @@ def _member(context: Context, point: Any, domain: Domain) -> Any:
     if is_list(point):
         condition = _inside(domain, var("point"))
         if not isinstance(point, tuple) and condition.variables == {"point"}:
-            return evaluate_formula(condition, {"point": central(point)})
+            return evaluate_formula(condition, {"point": stand_in(point)})
         return tuple(_member(context, item, domain) for item in as_items(point, "a list"))
-    point = as_formula(point, "what comes before `in`")
+    point = as_formula(stand_in(point), "what comes before `in`")
     result = plain(_inside(domain, point) if point.is_constant else domain.contains(point))
     return result if isinstance(result, Formula) else bool(result)
 
@@ -122,14 +121,13 @@ def _inside(domain: Domain, point: Formula) -> Formula:
 
 
 def _refuse_ambiguous_pair(point: Any, node: nodes.Node, domain: Domain, scope: Scope) -> None:
-    table = scope.bracket.base if isinstance(scope.bracket, Unknown) else scope.bracket
     if not (isinstance(node, nodes.List) and isinstance(domain, Interval)):
         return
     low, high = plain(domain.low), plain(domain.high)
     whole_ends = all(is_number(end) and abs(end) < 2**53 and end == int(end) for end in (low, high))
     if not (whole_ends and high > low + 1 and isinstance(point, Formula)):
         return
-    if isinstance(table, Table) and not point.has_terms:
+    if (table := scope.table) is not None and not point.has_terms:
         # A missing or undefined cell is for the functional to report, if it uses that row.
         cells = table.values(point, needed=np.zeros(table.rows, bool))
         if not np.any(cells > np.floor(cells)):
@@ -157,6 +155,8 @@ def chained(context: Context, operands: Sequence[Any], ops: Sequence[str]) -> An
 
 
 def related(context: Context, op: str, left: Any, right: Any) -> Any:
+    if op.endswith("in"):
+        right = received(place_of(context), right)
     if op == "in":
         return _member(context, left, right)
     if op == "not in":
@@ -182,14 +182,14 @@ def within(evaluator: Evaluator, node: nodes.Within, scope: Scope) -> Any:
 
 
 def _is_unknown(value: Any) -> bool:
-    items = flattened([value]) if isinstance(value, tuple) else [value]
+    items = flattened(value) if isinstance(value, tuple) else [value]
     return any(isinstance(item, Formula | Value) for item in items)
 
 
 def tolerance_of(evaluator: Evaluator, node: nodes.Within, scope: Scope) -> Any:
     tolerance = evaluator.value(node.tolerance, scope)
-    sizes = list(tolerance.values()) if isinstance(tolerance, dict) else flattened([tolerance])
-    if not all(isinstance(s, Formula) or (is_number(s) and central(s) >= 0) for s in sizes):
+    sizes = list(tolerance.values()) if isinstance(tolerance, dict) else flattened(tolerance)
+    if not all(isinstance(s, Formula) or (is_number(s) and stand_in(s) >= 0) for s in sizes):
         raise ProgramError("a tolerance must be a number, 0 or more", span=node.tolerance.span)
     return tolerance
 
@@ -199,7 +199,7 @@ def chosen(context: Context, condition: Any, then: Any, otherwise: Any) -> Any:
     if any(map(is_list, (condition, then, otherwise))) and not isinstance(condition, bool):
         return tuple(chosen(context, *items) for items in aligned((condition, then, otherwise)))
     if not isinstance(condition, Formula):
-        return then if central(condition) else otherwise
+        return then if stand_in(condition) else otherwise
     if isinstance(then, Value) and isinstance(otherwise, Value):
         negation = operate(context, "not", condition)
         parts = operate(context, "*", condition, then), operate(context, "*", negation, otherwise)

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from blythdsl import limits
 from blythdsl.errors import BlythError, ProgramError
-from blythdsl.evaluator.closures import evaluator_of
 from blythdsl.evaluator.lists import checked, map_of
 from blythdsl.evaluator.operators import is_number, length_of, truth
+from blythdsl.evaluator.place import Evaluator, evaluator_of
 from blythdsl.evaluator.scope import Scope
 from blythdsl.evaluator.session import Session
 from blythdsl.formula import Formula
 from blythdsl.objects.domains import Finite
 from blythdsl.objects.numbers import as_formula, as_items, is_list, plain, wrong_kind
+from blythdsl.objects.sizes import within_memory
 from blythdsl.objects.values import NeedsNumbers
 from blythdsl.syntax import nodes
-
-if TYPE_CHECKING:
-    from blythdsl.evaluator.expressions import Evaluator
 
 
 def comprehension(
@@ -43,7 +41,7 @@ def _loop(
     else:
         followed = session.monitor.progress(items, f"for {clause.variable.name}")
         parts = (step(session, item) for item in followed)
-    return [value for part in parts for value in part]
+    return [value for part in within_memory(parts, len(items)) for value in part]
 
 
 def _items(value: Any, enclosing: int) -> Sequence[Any]:

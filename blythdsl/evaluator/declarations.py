@@ -6,17 +6,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from blythdsl.decisions.declarations import Loss, Weights, WrittenRule
 from blythdsl.errors import ProgramError
 from blythdsl.evaluator.closures import Closure, traced, unknowns_in
 from blythdsl.evaluator.comparisons import domain_of, related
-from blythdsl.evaluator.expressions import Evaluator
-from blythdsl.evaluator.lists import flattened
+from blythdsl.evaluator.place import Evaluator, Place, evaluator_of
+from blythdsl.evaluator.recipes import received
 from blythdsl.evaluator.rounding import marked
-from blythdsl.evaluator.scope import Scope
+from blythdsl.evaluator.scope import Quotation, Scope
 from blythdsl.evaluator.sets import SetTemplate, set_of
 from blythdsl.formula import Formula
-from blythdsl.objects.decisions import Loss, Weights, WrittenRule
 from blythdsl.objects.domains import Domain, Variable
+from blythdsl.objects.functions import flattened
 from blythdsl.objects.numbers import as_formula
 from blythdsl.objects.values import Value
 from blythdsl.syntax import nodes
@@ -26,26 +27,27 @@ _WRITTEN = {"loss": Loss, "rule": WrittenRule, "weights": Weights}
 
 def declare(evaluator: Evaluator, node: nodes.Declaration, scope: Scope) -> Any:
     before = evaluator.session.roundings
-    value = _declared(evaluator, node, scope.keeping(node.mentions))
+    value = evaluator.place(node, scope).applied(_declared, Quotation(node, scope).kept())
     return marked(value) if evaluator.session.roundings > before else value
 
 
-def _declared(evaluator: Evaluator, node: nodes.Declaration, scope: Scope) -> Any:
-    name, context = node.target.name, evaluator.place(node, scope)
-    domains = _domains(evaluator, node.parameters, scope)
+def _declared(context: Place, written: Quotation) -> Any:
+    evaluator, node, scope = evaluator_of(context.session), written.node, written.scope
+    name, domains = node.target.name, _domains(evaluator, node.parameters, scope)
     if isinstance(node, nodes.Definition | nodes.Set):
         return _function(node, domains, scope)
     # Late: these declarations are checked by integration, which a reweighting never loads.
-    from blythdsl.objects import declared
+    from blythdsl.decisions import building as declared
 
     if isinstance(node, nodes.Prior) and not node.by_density:
         stated = {each.name: domains.get(each.name) for each in node.parameters}
-        return declared.prior_like(context, name, stated, evaluator.value(node.body, scope))
+        measure = received(context, evaluator.value(node.body, scope))
+        return declared.prior_like(context, name, stated, measure)
     parameters = tuple(Variable.over(each, domain) for each, domain in domains.items())
     inner = _with_symbols(scope, parameters)
     if isinstance(node, nodes.Model):
         laws = {each.variable.name: evaluator.value(each.law, inner) for each in node.observations}
-        return declared.declared_model(context, name, parameters, laws)
+        return declared.declared_model(context, name, parameters, received(context, laws))
     if isinstance(node, nodes.Prior):
         density = _density(evaluator, node.body, inner)
         return declared.prior_by_density(context, name, parameters, density)
@@ -60,7 +62,8 @@ def _declared(evaluator: Evaluator, node: nodes.Declaration, scope: Scope) -> An
 def _domains(
     evaluator: Evaluator, binders: Sequence[nodes.Binder], scope: Scope
 ) -> dict[str, Domain]:
-    return {each.name: domain_of(evaluator, each.domain, scope) for each in binders if each.domain}
+    found = {each.name: domain_of(evaluator, each.domain, scope) for each in binders if each.domain}
+    return dict(received(Place(evaluator.session), found))
 
 
 def _with_symbols(scope: Scope, variables: Iterable[Variable]) -> Scope:
@@ -69,7 +72,7 @@ def _with_symbols(scope: Scope, variables: Iterable[Variable]) -> Scope:
 
 def _density(evaluator: Evaluator, body: nodes.Node, scope: Scope) -> Formula:
     with evaluator.at(body):
-        value = traced(evaluator, body, scope)
+        value = received(evaluator.place(body, scope), traced(evaluator, body, scope))
         if isinstance(value, Value):
             raise ProgramError(
                 f"a density must be a number, not a {value.kind}",
@@ -109,8 +112,6 @@ class _Guarded(Closure):
         context = evaluator.place(self.body, scope)
         for name, domain in self.domains.items():
             value = scope.names[name]
-            if not unknowns_in(value) and not all(
-                flattened([related(context, "in", value, domain)])
-            ):
+            if not unknowns_in(value) and not all(flattened(related(context, "in", value, domain))):
                 raise ProgramError(f"`{name}` of `{self.name}` must lie in {domain}")
         return self.inner.result(evaluator, scope)

@@ -3,36 +3,38 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from blythdsl.decisions.declarations import Written
 from blythdsl.errors import BlythError, Note, ProgramError
 from blythdsl.evaluator import comparisons, lists
-from blythdsl.evaluator.brackets import apply_functional, unknown_variable
+from blythdsl.evaluator.brackets import apply_functional, column_in_other_case
 from blythdsl.evaluator.closures import Closure, only_where, unknowns_in
 from blythdsl.evaluator.comprehensions import comprehension
 from blythdsl.evaluator.operators import is_number, operate, truth
+from blythdsl.evaluator.place import Evaluator, Place
+from blythdsl.evaluator.recipes import declared_input
 from blythdsl.evaluator.rounding import PARTS_OF_A_PROBLEM, marked, passes_for_exact
 from blythdsl.evaluator.scope import Scope
-from blythdsl.evaluator.session import Place, Session
+from blythdsl.evaluator.sensitivity import applied
 from blythdsl.evaluator.sets import waiting
-from blythdsl.evaluator.uncertainty import central
 from blythdsl.evaluator.vocabulary import OVER_A_LIST
 from blythdsl.formula import Formula
 from blythdsl.formula.nodes import CONDITIONS
-from blythdsl.objects.decisions import Written
+from blythdsl.objects.approximations import stand_in
+from blythdsl.objects.families import Family
 from blythdsl.objects.functions import Distribution, Function
 from blythdsl.objects.numbers import Estimate, as_whole, describe, is_list, plain
-from blythdsl.objects.values import NeedsNumbers, Value
+from blythdsl.objects.values import NeedsNumbers, Value, evidence_passed_on
 from blythdsl.syntax import nodes
+from blythdsl.tables.spelling import ByLabel
 
 
-class Evaluator:
-    def __init__(self, session: Session) -> None:
-        self.session = session
+class Expressions(Evaluator):
+    """A method for each kind of node."""
 
     def value(self, node: nodes.Node, scope: Scope) -> Any:
         session, before = self.session, self.session.roundings
@@ -42,21 +44,10 @@ class Evaluator:
             error.locate(node.span)
             raise
         # A list is looked into only where it is used, since a loop may name a long one often.
-        if isinstance(result, Estimate | Value) and not is_list(result):
-            session.roundings += passes_for_exact(result)
+        if isinstance(result, Estimate | Value):
+            session.rest_on(evidence_passed_on(result))
+            session.roundings += not is_list(result) and passes_for_exact(result)
         return marked(result) if session.roundings > before else result
-
-    @contextmanager
-    def at(self, node: nodes.Node) -> Iterator[None]:
-        """Give errors this node's place."""
-        try:
-            yield
-        except BlythError as error:
-            error.locate(node.span)
-            raise
-
-    def place(self, node: nodes.Node, scope: Scope) -> Place:
-        return Place(self.session, node.span, scope.defaults)
 
     def _name(self, node: nodes.Name, scope: Scope) -> Any:
         name = node.name
@@ -68,16 +59,21 @@ class Evaluator:
                 )
             return scope.variables[name]
         if node.quoted and scope.bracket:
-            raise unknown_variable(name, scope)
+            return column_in_other_case(self.place(node, scope), name, scope)
         if name in scope.names:
-            return scope.names[name]
+            value = scope.names[name]
+            if self.session.inputs.queries and name not in scope.local:
+                return declared_input(self.place(node, scope), value)
+            return value
         if scope.unknown and name in ("self", "base"):
             return scope.unknown if name == "self" else scope.unknown.base
         if scope.unknown and name in nodes.ROW_QUANTITIES and not scope.bracket:
             return scope.unknown.row_quantity(name)
-        if name in self.session.registry.names:
-            return self.session.registry.names[name]
-        raise unknown_variable(name, scope, *scope.names)
+        known = self.session.registry.names.get(name)
+        # On a row, `length` can only mean a column `Length`.
+        if known is None or (scope.bracket and isinstance(known, Function | Family)):
+            return column_in_other_case(self.place(node, scope), name, scope, known)
+        return known
 
     def _unary(self, node: nodes.Unary, scope: Scope) -> Any:
         operand, context = self.value(node.operand, scope), self.place(node, scope)
@@ -133,19 +129,20 @@ class Evaluator:
 
     def _range(self, node: nodes.Range, scope: Scope) -> Any:
         ends = self.value(node.low, scope), self.value(node.high, scope)
-        if any(is_number(end) and abs(central(end)) == math.inf for end in ends):
+        if any(is_number(end) and abs(stand_in(end)) == math.inf for end in ends):
             return comparisons.whole_numbers(*ends)
         return lists.whole_range(*(as_whole(end, "an end of a range") for end in ends))
 
     def _interval(self, node: nodes.Interval, scope: Scope) -> Any:
         low, high = self.value(node.low, scope), self.value(node.high, scope)
-        return comparisons.interval_of(low, high, node.ends)
+        return applied(self.place(node, scope), comparisons.interval_of, low, high, node.ends)
 
     def _list(self, node: nodes.List, scope: Scope) -> Any:
         return lists.checked(tuple([self.value(item, scope) for item in node.items]))
 
     def _finite_set(self, node: nodes.FiniteSet, scope: Scope) -> Any:
-        return comparisons.finite_domain([self.value(item, scope) for item in node.items])
+        items = tuple(self.value(item, scope) for item in node.items)
+        return applied(self.place(node, scope), comparisons.finite_domain, items)
 
     def _entry(self, node: nodes.Entry, scope: Scope) -> Any:
         return self.value(node.key, scope), self.value(node.value, scope)
@@ -159,7 +156,11 @@ class Evaluator:
         if isinstance(function, Function):
             _check_function_arguments(function, node, (*args, *named.values()), scope)
         try:
-            result = plain(function.call(self.place(node, scope), args, named))
+            context = self.place(node, scope)
+            if _carries_errors(function):
+                result = plain(function.call(context, args, named))
+            else:
+                result = applied(context, called, function, tuple(args), named)
         except BlythError as error:
             inner = error.diagnostic.span
             elsewhere = inner and not node.span.line <= inner.line <= node.span.end_line
@@ -173,7 +174,7 @@ class Evaluator:
 
     def _callee(self, node: nodes.Node, scope: Scope) -> Value:
         # A column cannot be called, so `length(v)` works beside a column named `length`.
-        if isinstance(node, nodes.Name) and node.name in scope.variables:
+        if isinstance(node, nodes.Name) and scope.variables and not node.quoted:
             known = scope.names.get(node.name, self.session.registry.names.get(node.name))
             if isinstance(known, Value):
                 return known
@@ -218,7 +219,7 @@ class Evaluator:
                 message = f"{describe(owner)} has no field `{name}`"
                 raise ProgramError(message, hint=hints.get(type(owner)))
             if name in owner.field_names():
-                return plain(owner.field(self.place(node, scope), name))
+                return applied(self.place(node, scope), field_of, owner, name)
             if isinstance(owner, Distribution) and name in self.session.registry.functionals:
                 raise ProgramError(f"`{name}` needs square brackets", hint=f"write .{name}[...]")
             raise owner.no_field(name)
@@ -229,12 +230,13 @@ class Evaluator:
             owner = self.value(target.target, scope)
             name = target.field.name
             if isinstance(owner, Distribution) and name in functionals:
-                return plain(apply_functional(self, name, owner, node, scope))
+                return apply_functional(self.place(node, scope), name, owner, node, scope)
             return self._indexed(self._field_of(owner, target, scope), node, scope)
         if scope.unknown and isinstance(target, nodes.Name) and target.name in functionals:
             own = scope.names.get(target.name)
             if not (is_list(own) or isinstance(own, dict)):
-                return plain(apply_functional(self, target.name, scope.unknown, node, scope))
+                context = self.place(node, scope)
+                return apply_functional(context, target.name, scope.unknown, node, scope)
         return self._indexed(self.value(target, scope), node, scope)
 
     def _indexed(self, container: Any, node: nodes.Subscript, scope: Scope) -> Any:
@@ -246,16 +248,40 @@ class Evaluator:
                 hint="write `.column[name]` for a column, or `.where[condition]` for some rows",
             )
         keys = [self.value(argument.expression, scope) for argument in node.arguments]
+        if isinstance(container, ByLabel) and not any(isinstance(key, Formula) for key in keys):
+            label = lists.label(keys[0] if len(keys) == 1 else tuple(keys))
+            container = container.spelled_like(self.place(node, scope), [label])
         if isinstance(container, dict):
             return lists.entry_of(container, keys)
         if isinstance(container, Value):
             key = keys[0] if len(keys) == 1 else tuple(keys)
-            return container.index(self.place(node, scope), key)
+            return applied(self.place(node, scope), _item_of, container, key)
         for key in keys:
             if not is_list(container):
                 raise ProgramError(f"{describe(container)} cannot be indexed")
             container = lists.item_of(container, key)
         return container
+
+
+def called(context: Place, function: Value, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    return plain(function.call(context, args, named))
+
+
+def field_of(context: Place, owner: Value, name: str) -> Any:
+    if name in (by_field := owner.evidence_by_field or {}):
+        context.session.rest_on(by_field[name])
+    return plain(owner.field(context, name))
+
+
+def _item_of(context: Place, container: Value, key: Any) -> Any:
+    return container.index(context, key)
+
+
+def _carries_errors(function: Value) -> bool:
+    """A function of the program does, since each step of its body does."""
+    if isinstance(function, Function):
+        return function.carries_errors
+    return isinstance(function, Closure | Written)
 
 
 def _guarded_factors(factors: list[Any], ops: tuple[str, ...]) -> list[Any]:
@@ -288,23 +314,23 @@ def _check_function_arguments(
         )
 
 
-_BY_NODE: dict[type, Callable[[Evaluator, Any, Scope], Any]] = {
+_BY_NODE: dict[type, Callable[[Expressions, Any, Scope], Any]] = {
     nodes.Literal: lambda evaluator, node, scope: node.value,
-    nodes.Name: Evaluator._name,
-    nodes.Unary: Evaluator._unary,
-    nodes.Arithmetic: Evaluator._arithmetic,
-    nodes.Logic: Evaluator._logic,
+    nodes.Name: Expressions._name,
+    nodes.Unary: Expressions._unary,
+    nodes.Arithmetic: Expressions._arithmetic,
+    nodes.Logic: Expressions._logic,
     nodes.Comparison: comparisons.comparison,
     nodes.Within: comparisons.within,
-    nodes.Conditional: Evaluator._conditional,
-    nodes.Range: Evaluator._range,
-    nodes.Interval: Evaluator._interval,
-    nodes.List: Evaluator._list,
-    nodes.FiniteSet: Evaluator._finite_set,
-    nodes.Entry: Evaluator._entry,
-    nodes.Map: Evaluator._map,
+    nodes.Conditional: Expressions._conditional,
+    nodes.Range: Expressions._range,
+    nodes.Interval: Expressions._interval,
+    nodes.List: Expressions._list,
+    nodes.FiniteSet: Expressions._finite_set,
+    nodes.Entry: Expressions._entry,
+    nodes.Map: Expressions._map,
     nodes.Comprehension: comprehension,
-    nodes.Call: Evaluator._call,
-    nodes.Field: Evaluator._field,
-    nodes.Subscript: Evaluator._subscript,
+    nodes.Call: Expressions._call,
+    nodes.Field: Expressions._field,
+    nodes.Subscript: Expressions._subscript,
 }

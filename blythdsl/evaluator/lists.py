@@ -10,10 +10,12 @@ import numpy as np
 
 from blythdsl import limits
 from blythdsl.errors import ProgramError, spelling_hint
-from blythdsl.evaluator.uncertainty import central
 from blythdsl.formula import Formula, compare, const, where
 from blythdsl.formula.labels import Label, label_of
+from blythdsl.objects.approximations import central
+from blythdsl.objects.digits import label_text
 from blythdsl.objects.numbers import as_formula, as_items, as_scalar, as_whole, is_list, plain
+from blythdsl.objects.sizes import check_length
 from blythdsl.objects.values import NeedsNumbers
 
 # Longer lists of numbers are arrays: quick, but rounded to floats by arithmetic.
@@ -24,11 +26,6 @@ class WholeRange(tuple[int, ...]):
     """The list `a..b`, which may still serve as a domain."""
 
     __slots__ = ()
-
-
-def check_length(count: int) -> None:
-    if count > limits.LIST_LENGTH:
-        raise ProgramError(f"a list may hold at most {limits.LIST_LENGTH:,} values")
 
 
 def whole_range(low: int, high: int) -> Any:
@@ -61,22 +58,10 @@ def checked(items: Any) -> Any:
     return items
 
 
-def flattened(items: Iterable[Any]) -> list[Any]:
-    flat = []
-    for item in items:
-        flat.extend(flattened(as_items(item, "a list")) if is_list(item) else [item])
-    check_length(len(flat))
-    return flat
-
-
 def label(value: Any) -> Label:
     if is_list(value):
         return tuple(label(part) for part in as_items(value, "a label"))
     return label_of(value if isinstance(value, str) else as_scalar(value, "a label"))
-
-
-def label_text(key: Label) -> str:
-    return ", ".join(map(label_text, key)) if isinstance(key, tuple) else str(const(key))
 
 
 def map_of(entries: Iterable[tuple[Any, Any]]) -> dict[Label, Any]:

@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from blythdsl.errors import ProgramError
-from blythdsl.evaluator.closures import session_of
+from blythdsl.evaluator.place import place_of, session_of
+from blythdsl.evaluator.recipes import received
 from blythdsl.evaluator.rounding import folds_to_round, passes_for_exact
-from blythdsl.evaluator.uncertainty import central, formula_of, joint_method, on_arrays, on_scalars
-from blythdsl.formula import Formula
+from blythdsl.formula import ZERO, Formula, walk
+from blythdsl.formula.scaling import Scaling, log_of
+from blythdsl.formula.signs import is_nonnegative
+from blythdsl.objects.aggregates import packed
+from blythdsl.objects.approximations import central, is_wide, stand_in
+from blythdsl.objects.arithmetic import formula_of
 from blythdsl.objects.context import Context
+from blythdsl.objects.estimates import calculate
+from blythdsl.objects.measures import Measure
 from blythdsl.objects.numbers import (
     Estimate,
-    as_floats,
+    as_factor,
     as_formula,
     as_items,
     describe,
@@ -25,6 +33,7 @@ from blythdsl.objects.numbers import (
     plain,
 )
 from blythdsl.objects.values import Value
+from blythdsl.tables.spelling import ByLabel
 
 _NUMBERS = (bool, int, Fraction, float)
 _ON_SMALL_INTEGERS = {
@@ -56,9 +65,11 @@ def operate(context: Context, op: str, *operands: Any) -> Any:
     if Formula in (kinds := set(map(type, operands))) and kinds <= {Formula, int, Fraction}:
         return _on_formulas(context, op, operands)
     if all(map(is_number, operands)):
-        return on_scalars(op, operands)
+        return calculate(op, operands)
     if any(isinstance(operand, Value) for operand in operands):
-        return _on_objects(context, op, operands)
+        if op in ("*", "/") and any(isinstance(operand, Measure) for operand in operands):
+            operands = tuple(_Multiple(o) if is_number(o) and is_wide(o) else o for o in operands)
+        return context.applied(_on_objects, op, operands)
     if any(isinstance(operand, dict) for operand in operands):
         return _on_maps(context, op, operands)
     if any(map(is_list, operands)):
@@ -67,17 +78,73 @@ def operate(context: Context, op: str, *operands: Any) -> Any:
 
 
 def _on_formulas(context: Context, op: str, operands: tuple[Any, ...]) -> Any:
-    formulas = [as_formula(operand, f"an operand of `{op}`") for operand in operands]
+    session, is_order = session_of(context), op in ("<", "<=", ">", ">=")
+    scales = op in ("*", "/", "if")
+    if wide := any(map(is_wide, operands)):
+        scales |= op == "^" and is_wide(operands[0])
+        scales |= op not in ("==", "!=") and any(map(_is_scaled, operands))
+        session.has_wide_factors |= scales
+    if wide or any(isinstance(operand, Estimate) for operand in operands):
+        operands = received(place_of(context), operands, keeps_range=scales)
+    read = as_factor if scales else as_formula
+    formulas = [read(operand, f"an operand of `{op}`") for operand in operands]
+    if is_order:
+        formulas = _without_underflow(*formulas, search=session.has_wide_factors)
     result = plain(formula_of(op, formulas))
-    session_of(context).roundings += passes_for_exact(operands) or folds_to_round(op, formulas)
+    session.roundings += passes_for_exact(operands) or folds_to_round(op, formulas)
     return bool(result) if op in _CONDITIONS and not isinstance(result, Formula) else result
+
+
+def _without_underflow(left: Formula, right: Formula, *, search: bool) -> list[Formula]:
+    """Two formulas in the same order as these, for when both may underflow, as likelihoods do."""
+    if left.args and right.args and _is_exponential(left) and _is_exponential(right):
+        return [log_of(left), log_of(right)]
+    if search and any(map(_is_wide_factor, walk(left, right))):
+        return [Scaling().split(left - right)[0], ZERO]
+    return [left, right]
+
+
+def _is_exponential(formula: Formula) -> bool:
+    """Whether it is never negative, and has a logarithm that is safer than itself."""
+    if formula.has_terms or not any(map(_has_log, walk(formula))):
+        return False
+    mantissa, scale = Scaling().split(formula)
+    return scale is not ZERO and is_nonnegative(mantissa)
+
+
+def _has_log(node: Formula) -> bool:
+    if node.op == "pow":
+        return node.args[0].is_constant
+    return node.op == "exp" or (node.op == "opaque" and node.value.log is not None)
+
+
+def _is_scaled(operand: Any) -> bool:
+    return isinstance(operand, Formula) and Scaling().split(operand)[1] is not ZERO
+
+
+def _is_wide_factor(node: Formula) -> bool:
+    """As `as_factor` writes one."""
+    return node.op == "exp" and node.args[0].is_constant
 
 
 def _mismatch(op: str, operands: Sequence[Any]) -> ProgramError:
     return ProgramError(f"`{op}` does not apply to {' and '.join(map(describe, operands))}")
 
 
+@dataclass(frozen=True)
+class _Multiple:
+    """A measure's multiple of any size, such as a marginal likelihood, which keeps its range."""
+
+    number: Any
+
+    def formula(self, context: Context) -> Formula:
+        if stand_in(self.number) < 0:
+            raise ProgramError("the multiple of a measure must be at least 0")
+        return as_factor(received(place_of(context), self.number, keeps_range=True), "a multiple")
+
+
 def _on_objects(context: Context, op: str, operands: Sequence[Any]) -> Any:
+    operands = [o.formula(context) if isinstance(o, _Multiple) else o for o in operands]
     if len(operands) == 2:
         left, right = operands
         for one, other, reflected in ((left, right, False), (right, left, True)):
@@ -93,6 +160,10 @@ def _on_objects(context: Context, op: str, operands: Sequence[Any]) -> Any:
 def _on_maps(context: Context, op: str, operands: Sequence[Any]) -> dict[Any, Any]:
     if any(map(is_list, operands)):
         raise _mismatch(op, operands)
+    if written := next((each for each in operands if type(each) is dict), None):
+        operands = [
+            o.spelled_like(context, written) if isinstance(o, ByLabel) else o for o in operands
+        ]
     maps = [operand for operand in operands if isinstance(operand, dict)]
     for other in maps[1:]:
         if lone := sorted(map(str, maps[0].keys() ^ other.keys())):
@@ -125,7 +196,7 @@ def _on_lists(context: Context, op: str, operands: Sequence[Any]) -> Any:
     _common_length(operands)
     arrays = [o for o in operands if is_list(o) and not isinstance(o, tuple)]
     if arrays and all(map(_is_flat_data, operands)):
-        return on_arrays(op, [packed(o) if isinstance(o, tuple) else o for o in operands])
+        return calculate(op, [packed(o) if isinstance(o, tuple) else o for o in operands])
     return tuple(operate(context, op, *items) for items in aligned(operands))
 
 
@@ -137,22 +208,9 @@ def _is_flat_data(value: Any) -> bool:
     )
 
 
-def packed(numbers: tuple[Any, ...]) -> Any:
-    """A list of numbers as one array, or as one `Estimate` if any of them is."""
-    if numbers and all(isinstance(number, bool) for number in numbers):
-        return np.array(numbers)
-    values = as_floats(numbers, "a list")
-    estimates = [number for number in numbers if isinstance(number, Estimate)]
-    if not estimates:
-        return values
-    errors = np.array([n.error if isinstance(n, Estimate) else 0.0 for n in numbers])
-    reason = "; ".join(dict.fromkeys(each.reason for each in estimates if each.reason))
-    return Estimate(values, errors, joint_method(estimates), reason)
-
-
 def truth(value: Any, what: str) -> bool:
     """A plain value as a condition."""
-    number = central(plain(value))
+    number = stand_in(plain(value))
     if not is_number(number) or number not in (0, 1):
         found = describe(value) if not is_number(number) else as_formula(number, what)
         raise ProgramError(f"{what} must be true or false, not {found}")

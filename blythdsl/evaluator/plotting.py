@@ -14,10 +14,10 @@ import numpy as np
 from blythdsl.errors import BlythError, ProgramError
 from blythdsl.evaluator.comparisons import domain_of
 from blythdsl.evaluator.comprehensions import name_loop_value
-from blythdsl.evaluator.expressions import Evaluator
-from blythdsl.evaluator.lists import label_text
+from blythdsl.evaluator.place import Evaluator
 from blythdsl.evaluator.scope import Scope
-from blythdsl.objects.distribution_pictures import overlaid
+from blythdsl.measures.pictures import overlaid
+from blythdsl.objects.digits import label_text
 from blythdsl.objects.domains import Domain, Finite, Interval, Stretch
 from blythdsl.objects.measures import Measure
 from blythdsl.objects.numbers import Floats, as_float, as_floats, describe, is_list, plain

@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from blythdsl.decisions.declarations import Model, Written
 from blythdsl.formula import ONE, Formula
-from blythdsl.formula.build import split_coefficient
+from blythdsl.formula.nodes import split_coefficient
 from blythdsl.formula.scalars import Scalar, plus, raised, times
-from blythdsl.objects.decisions import Model, Written
 from blythdsl.objects.domains import Domain
 from blythdsl.objects.families import Family
 from blythdsl.objects.measures import Measure

@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from blythdsl.errors import ProgramError
-from blythdsl.evaluator.closures import (
-    Closure,
-    evaluator_of,
-    outside_brackets,
-    session_of,
-    unknowns_in,
-)
-from blythdsl.evaluator.lists import flattened
+from blythdsl.evaluator.closures import Closure, outside_brackets, unknowns_in
+from blythdsl.evaluator.place import Evaluator, evaluator_of, place_of, session_of
+from blythdsl.evaluator.recipes import received
 from blythdsl.evaluator.scope import Scope
 from blythdsl.objects.context import Context
-from blythdsl.objects.functions import Distribution
-from blythdsl.objects.sets import Line, Set, Unknown
+from blythdsl.objects.functions import Distribution, flattened
 from blythdsl.objects.values import NeedsNumbers
+from blythdsl.sets.written import Line, Set, Unknown
 from blythdsl.syntax import nodes
 from blythdsl.syntax.nodes import ROW_QUANTITIES, SET_NAMES
-
-if TYPE_CHECKING:
-    from blythdsl.evaluator.expressions import Evaluator
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +41,14 @@ class Waiting:
             if columns := unknowns_in(value):
                 raise outside_brackets(columns)
             self._refuse_hidden_names(value, unknown)
-            return value
+            return received(place_of(context), value)
 
     def _refuse_hidden_names(self, value: Any, unknown: Unknown) -> None:
         """A declared `ratio` hides the set's own, and would silently remove a cap."""
         for name in sorted(self.scope.names.keys() & SET_NAMES):
             own = self.scope.names[name]
             if name in ROW_QUANTITIES:
-                unclear = all(isinstance(part, bool) for part in flattened([value]))
+                unclear = all(isinstance(part, bool) for part in flattened(value))
             else:
                 unclear = isinstance(own, Distribution) and own is not unknown.base
             if unclear:

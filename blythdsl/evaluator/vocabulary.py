@@ -13,18 +13,20 @@ import numpy as np
 
 from blythdsl import limits
 from blythdsl.errors import ProgramError
-from blythdsl.evaluator.closures import session_of
 from blythdsl.evaluator.comparisons import chosen
-from blythdsl.evaluator.lists import LONGEST_EXACT, check_length, flattened, label
-from blythdsl.evaluator.operators import is_number, length_of, operate, packed, truth
+from blythdsl.evaluator.lists import LONGEST_EXACT, label
+from blythdsl.evaluator.operators import is_number, length_of, operate, truth
+from blythdsl.evaluator.place import place_of, session_of
+from blythdsl.evaluator.recipes import received
 from blythdsl.evaluator.rounding import folds_to_round, passes_for_exact
-from blythdsl.evaluator.uncertainty import ROUNDING, central
 from blythdsl.formula import Formula, add, const, var
-from blythdsl.formula.arrays import as_numbers
 from blythdsl.formula.scalars import plus
+from blythdsl.objects.aggregates import extreme, packed, summed
+from blythdsl.objects.approximations import central, is_wide, stand_in
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import REAL
-from blythdsl.objects.functions import Function
+from blythdsl.objects.estimates import ROUNDING
+from blythdsl.objects.functions import Function, flattened
 from blythdsl.objects.numbers import (
     EPSILON,
     Estimate,
@@ -38,6 +40,7 @@ from blythdsl.objects.numbers import (
     plain,
     wrong_kind,
 )
+from blythdsl.objects.sizes import check_length
 
 CONSTANTS: dict[str, Any] = {
     "inf": math.inf,
@@ -101,30 +104,13 @@ def sum_(context: Context, /, values: Any) -> Any:
             return plain(reduce(plus, [as_scalar(value, "a term") for value in values]))
         values = packed(values)
     if _is_array(values):
-        return _array_sum(values)
+        return summed(values)
     items = as_items(values, "a list")
     if all(isinstance(item, Formula) or is_number(item) for item in items):
-        parts = [as_formula(item, "a term") for item in items]
+        parts = [as_formula(item, "a term") for item in received(place_of(context), items)]
         session_of(context).roundings += passes_for_exact(items) or folds_to_round("+", parts)
         return add(*parts)
     return reduce(lambda left, right: operate(context, "+", left, right), items)
-
-
-def _array_sum(values: Any) -> Any:
-    if central(values).dtype == bool:
-        return int(np.count_nonzero(values))
-    numbers = as_numbers(central(values))
-    with np.errstate(all="ignore"):
-        total = float(numbers.sum())
-        error = EPSILON * math.log2(len(numbers) + 1) * float(np.abs(numbers).sum())
-    if not isinstance(values, Estimate):
-        if error < 0.5 and np.array_equal(numbers, np.floor(numbers)):
-            return int(total)
-        values = Estimate(numbers, 0.0, ROUNDING)
-    if not math.isfinite(total):
-        return Estimate(total, 0.0, values.method, values.reason)
-    error += float(np.broadcast_to(values.error, numbers.shape).sum())
-    return Estimate(total, error, values.method)
 
 
 def _count(values: Any, name: str, least: int) -> int:
@@ -165,13 +151,15 @@ def length(context: Context, /, values: Any) -> int:
 
 def unique(context: Context, /, values: Any) -> Any:
     """The distinct items of a list, in the order in which they first appear."""
-    values = central(_values(values, "unique"))
-    if _is_array(values) and values.dtype != object:
-        return values[np.sort(np.unique(values, return_index=True)[1])]
+    values = _values(values, "unique")
+    numbers = central(values)
+    if _is_array(values) and numbers.dtype != object and not is_wide(values):
+        return values[np.sort(np.unique(numbers, return_index=True)[1])]
     first: dict[Any, Any] = {}
-    items = dict.fromkeys(values.tolist()) if _is_array(values) else as_items(values, "a list")
-    for item in items:
-        first.setdefault(label(item), item)
+    is_column = isinstance(values, np.ndarray) and values.ndim == 1
+    for item in dict.fromkeys(values.tolist()) if is_column else as_items(values, "a list"):
+        wide = isinstance(item, Estimate) and item.extended and not is_list(item)
+        first.setdefault(item.decimal() if wide else label(item), item)
     return tuple(first.values())
 
 
@@ -181,7 +169,7 @@ def _connected(context: Context, op: str, name: str, values: Any) -> Any:
         return bool(values.all() if op == "and" else values.any())
     items = [
         truth(item, f"each item of `{name}`") if is_number(item) else item
-        for item in flattened([values])
+        for item in flattened(values)
     ]
     return reduce(lambda left, right: operate(context, op, left, right), items or [op == "and"])
 
@@ -201,9 +189,10 @@ def _extreme(context: Context, op: str, values: tuple[Any, ...]) -> Any:
         _count(values[0], op, 1)
         only = _values(values[0], op)
         if _is_array(only):
-            numbers = as_numbers(central(only))
-            return plain(only[int(numbers.argmin() if op == "min" else numbers.argmax())])
+            return extreme(op, only)
         values = as_items(only, "a list")
+    if len(values) > 2 and all(isinstance(value, Formula) for value in values):
+        return operate(context, op, *values)
     return reduce(lambda left, right: operate(context, op, left, right), values)
 
 
@@ -233,9 +222,9 @@ def normalize(context: Context, /, values: Any) -> Any:
     """A list or a map of non-negative numbers, scaled to sum to 1."""
     total = sum_(context, _values(values, "normalize"))
     if is_number(total):
-        if not 0 < central(total) < math.inf:
+        if not 0 < stand_in(total) < math.inf:
             raise ProgramError(f"cannot normalize values whose sum is {const(central(total))}")
-        if central(min_(context, values)) < 0:
+        if stand_in(min_(context, values)) < 0:
             raise ProgramError("cannot normalize values of which some are negative")
     return operate(context, "/", values, total)
 
@@ -257,6 +246,9 @@ def cut(context: Context, /, x: Any, edges: Any, *, labels: Any = None) -> Any:
             f"these edges make {len(edges) + 1} bands, but there are {len(labels)} labels",
             hint="the bands below the first edge and from the last edge need labels too",
         )
+    if isinstance(x, np.ndarray) and x.ndim == 1 and not np.isnan(x).any():
+        places = np.searchsorted(np.array(edges, float), x, side="right")
+        return tuple(labels[place] for place in places.tolist())
     band = labels[-1]
     for edge, below in zip(edges[::-1], labels[-2::-1], strict=True):
         band = chosen(context, operate(context, "<", x, edge), below, band)
@@ -291,16 +283,20 @@ def col(context: Context, /, name: Any) -> Any:
     return var(as_text(name, "a column's name"))
 
 
-def _functions(*runs: Callable[..., Any], symbolic: bool) -> list[Function]:
-    return [Function(run.__name__.rstrip("_"), run, symbolic=symbolic) for run in runs]
+def _functions(*runs: Callable[..., Any], **options: Any) -> list[Function]:
+    return [Function(run.__name__.rstrip("_"), run, **options) for run in runs]
 
 
-_REDUCTIONS = _functions(sum_, mean, stdev, norm, length, all_, any_, min_, max_, symbolic=True)
+_BY_ARITHMETIC: dict[str, Any] = {"symbolic": True, "carries_errors": True}
+_REDUCTIONS = _functions(sum_, mean, stdev, norm, length, all_, any_, min_, max_, **_BY_ARITHMETIC)
 OVER_A_LIST = frozenset(function.name for function in _REDUCTIONS) | {"normalize"}
 
 FUNCTIONS = (
-    *(Function(n, _ElementWise(n, text), symbolic=True) for n, text in _ELEMENT_WISE.items()),
+    *(Function(n, _ElementWise(n, text), **_BY_ARITHMETIC) for n, text in _ELEMENT_WISE.items()),
     *_REDUCTIONS,
-    *_functions(normalize, cut, terms, col, symbolic=True),
-    *_functions(unique, linspace, symbolic=False),
+    *_functions(normalize, **_BY_ARITHMETIC),
+    *_functions(cut, symbolic=True),
+    *_functions(terms, col, **_BY_ARITHMETIC),
+    *_functions(unique, carries_errors=True),
+    *_functions(linspace),
 )

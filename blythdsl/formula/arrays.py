@@ -14,18 +14,14 @@ from numpy.typing import NDArray
 
 from blythdsl.errors import ProgramError
 from blythdsl.formula import scalars
+from blythdsl.formula.elementary import UNARY
 from blythdsl.formula.labels import label_of
 from blythdsl.formula.nodes import Formula, walk
+from blythdsl.numerics.log_tails import LOG_TAILS
 
-_FOLDS: dict[str, Callable[[Any, Any], Any]] = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "lt": np.less,
-    "le": np.less_equal,
-    "pow": np.power,
-}
-_WHOLE_IN_A_FLOAT = 2**53
+TAKE_LABELS = ("eq", "ne", "if", "missing")
+CHAINED = ("add", "min", "max", "and", "or")
+WHOLE_IN_A_FLOAT = 2**53
 
 
 def evaluate_formula(
@@ -59,7 +55,8 @@ def evaluate_formula(
     return np.asarray(done[formula])
 
 
-def _is_reciprocal(node: Formula) -> bool:
+def is_reciprocal(node: Formula) -> bool:
+    """Whether the node is a power -1, which in a product is a divisor."""
     return node.op == "pow" and node.args[1].is_constant and node.args[1].value == -1
 
 
@@ -67,32 +64,21 @@ def node_inputs(node: Formula) -> Sequence[Formula]:
     """A node's arguments, but a product takes each divisor itself: 49 / 49 must be 1."""
     if node.op != "mul":
         return node.args
-    return [arg.args[0] if _is_reciprocal(arg) else arg for arg in node.args]
+    return [arg.args[0] if is_reciprocal(arg) else arg for arg in node.args]
 
 
 def evaluate_node(node: Formula, args: list[Any]) -> Any:
+    """One operation on arrays. A product takes each divisor's value, not its reciprocal."""
     op = node.op
     if op == "const":
         return node.value if isinstance(node.value, str) else scalars.to_float(node.value)
     if op == "opaque":
         return node.value(*args)
-    if op in ("eq", "ne"):
-        same = equal_labels(*args)
-        return same if op == "eq" else ~same
-    if op == "missing":
-        cells = np.asarray(args[0])
-        return (cells != cells) | np.equal(cells, None) if cells.dtype == object else cells != cells  # type: ignore[call-overload]
-    if op == "if":
-        branches = [np.asarray(arg, object) if _is_text(arg) else arg for arg in args[1:]]
-        return np.where(_truth(args[0]), *branches)
-    if op in ("and", "or"):
-        return reduce(np.logical_and if op == "and" else np.logical_or, map(_truth, args))
-    if op == "not":
-        return ~_truth(args[0])
     if op == "mul":
         return _product(node, args)
-    numbers = [as_numbers(arg) for arg in args]
-    return reduce(_FOLDS[op], numbers) if op in _FOLDS else scalars.UNARY[op](numbers[0])
+    if op not in TAKE_LABELS:
+        args = list(map(_truth if op in ("and", "or", "not") else as_numbers, args))
+    return reduce(OPERATIONS[op], args) if op in CHAINED else OPERATIONS[op](*args)
 
 
 def _is_text(values: Any) -> bool:
@@ -100,6 +86,7 @@ def _is_text(values: Any) -> bool:
 
 
 def as_numbers(values: Any) -> NDArray[np.float64]:
+    """An array as floats. A label in it is the program's error."""
     array = np.asarray(values)
     if _is_text(array):
         text = next((cell for cell in array.flat if isinstance(cell, str)), None)
@@ -113,20 +100,62 @@ def _truth(values: Any) -> Any:
     return array if array.dtype == bool else as_numbers(array) != 0
 
 
-def equal_labels(left: Any, right: Any) -> Any:
+def _equal(left: Any, right: Any) -> Any:
     if not (_is_text(left) or _is_text(right)):
         return np.equal(left, right)
     canonical = np.frompyfunc(lambda cell: cell if cell is None else label_of(cell), 1, 1)
     return np.asarray(np.equal(canonical(left), canonical(right), dtype=object), bool)
 
 
+def _differ(left: Any, right: Any) -> Any:
+    return ~_equal(left, right)
+
+
+def _missing(cells: Any) -> Any:
+    cells = np.asarray(cells)
+    return (cells != cells) | np.equal(cells, None) if cells.dtype == object else cells != cells  # type: ignore[call-overload]
+
+
+def _choose(condition: Any, *branches: Any) -> Any:
+    sides = (np.asarray(side, object) if _is_text(side) else side for side in branches)
+    return np.where(_truth(condition), *sides)
+
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    **UNARY,
+    **LOG_TAILS,
+    "add": np.add,
+    "pow": np.power,
+    "min": np.minimum,
+    "max": np.maximum,
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": _equal,
+    "ne": _differ,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
+    "missing": _missing,
+    "if": _choose,
+}
+"""What each operation does to arrays, here and in a compiled `Program`."""
+
+
+def short_ratio(product: Formula) -> tuple[int, int] | None:
+    """A product's coefficient as two whole numbers that floats hold.
+
+    x / 1000 is then rounded once, and cannot reach a whole number that it falls short of.
+    """
+    if not isinstance(coefficient := product.args[0].value, Fraction):
+        return None
+    top, bottom = coefficient.as_integer_ratio()
+    return (top, bottom) if max(abs(top), bottom) < WHOLE_IN_A_FLOAT else None
+
+
 def _product(node: Formula, args: list[Any]) -> Any:
-    factors = [(as_numbers(a), _is_reciprocal(f)) for f, a in zip(node.args, args, strict=True)]
-    coefficient = node.args[0].value
-    if isinstance(coefficient, Fraction) and coefficient.denominator > 1:
-        top, bottom = coefficient.as_integer_ratio()
-        if max(abs(top), bottom) < _WHOLE_IN_A_FLOAT:
-            factors[:1] = [(np.asarray(float(top)), False), (np.asarray(float(bottom)), True)]
+    factors = [(as_numbers(a), is_reciprocal(f)) for f, a in zip(node.args, args, strict=True)]
+    if (ratio := short_ratio(node)) and ratio[1] > 1:
+        factors[:1] = [(as_numbers(ratio[0]), False), (as_numbers(ratio[1]), True)]
     above = [factor for factor, divides in factors if not divides]
     below = [factor for factor, divides in factors if divides]
     product = reduce(np.divide, below, reduce(np.multiply, above or [np.asarray(1.0)]))
@@ -136,7 +165,7 @@ def _product(node: Formula, args: list[Any]) -> Any:
     false = _any(
         ~np.asarray(arg)
         for factor, arg in zip(node.args, args, strict=True)
-        if np.asarray(arg).dtype == bool and not _is_reciprocal(factor)
+        if np.asarray(arg).dtype == bool and not is_reciprocal(factor)
     )
     zero = _any(factor == 0 for factor in above)
     undefined = _any(np.isnan(f) for f, _ in factors) | _any(f == 0 for f in below)

@@ -1,17 +1,35 @@
-"""The formula node. Equal formulas are one object, so a formula is a graph without repeats."""
+"""The formula node and its arithmetic, which folds constants and changes no value at any point.
+
+Equal formulas are one object, so a formula is a graph without repeats.
+"""
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Iterator
 from fractions import Fraction
 from operator import attrgetter
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from blythdsl import limits
+from blythdsl.errors import ProgramError
+from blythdsl.formula import scalars
+from blythdsl.formula.elementary import STAIRCASES
+from blythdsl.formula.printing import formula_text
+from blythdsl.formula.scalars import Scalar
+
 Operand: TypeAlias = "Formula | Fraction | float | str"
+"""A formula, or a number or label that stands for a constant."""
 
 COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
+"""The operations that compare. `a > b` is stored as `b < a`."""
 CONDITIONS = COMPARISONS | {"and", "or", "not", "missing"}
+"""The operations whose value is 1 or 0."""
+STEPS = CONDITIONS | STAIRCASES | {"sign"}
+"""The operations that are constant between their jumps."""
 
 
 class Formula:
@@ -23,7 +41,8 @@ class Formula:
     | var                         |                       | the name                             |
     | add, mul, min, max, and, or | two or more           |                                      |
     | pow, lt, le, eq, ne         | two                   |                                      |
-    | not, and `UNARY` functions  | one                   |                                      |
+    | not, and the `ELEMENTARY`   | one                   |                                      |
+    | those of `LOG_TAILS`        | a point, and shapes   |                                      |
     | if                          | condition, then, else |                                      |
     | opaque                      | its arguments         | a hashable function of arrays        |
     | term                        |                       | a hashable quantity of a set's `self`|
@@ -61,43 +80,47 @@ class Formula:
         return self.op == "const"
 
     def __repr__(self) -> str:
-        return printing.formula_text(self)
+        return formula_text(list(walk(self)))
 
     def __add__(self, other: Operand) -> Formula:
-        return build.add(self, other)
+        return add(self, other)
 
     def __radd__(self, other: Operand) -> Formula:
-        return build.add(other, self)
+        return add(other, self)
 
     def __neg__(self) -> Formula:
-        return build.multiply(-1, self)
+        return multiply(-1, self)
 
     def __sub__(self, other: Operand) -> Formula:
-        return build.add(self, build.multiply(-1, other))
+        return add(self, multiply(-1, other))
 
     def __rsub__(self, other: Operand) -> Formula:
-        return build.add(other, -self)
+        return add(other, -self)
 
     def __mul__(self, other: Operand) -> Formula:
-        return build.multiply(self, other)
+        return multiply(self, other)
 
     def __rmul__(self, other: Operand) -> Formula:
-        return build.multiply(other, self)
+        return multiply(other, self)
 
     def __truediv__(self, other: Operand) -> Formula:
-        return build.multiply(self, build.power(other, -1))
+        return multiply(self, power(other, -1))
 
     def __rtruediv__(self, other: Operand) -> Formula:
-        return build.multiply(other, build.power(self, -1))
+        return multiply(other, power(self, -1))
 
     def __pow__(self, other: Operand) -> Formula:
-        return build.power(self, other)
+        return power(self, other)
 
     def __rpow__(self, other: Operand) -> Formula:
-        return build.power(other, self)
+        return power(other, self)
 
     def __abs__(self) -> Formula:
-        return build.apply("abs", self)
+        return (
+            const(scalars.unary("abs", number_of(self)))
+            if self.is_constant
+            else Formula("abs", (self,))
+        )
 
 
 _LIVE: weakref.WeakValueDictionary[tuple[Any, ...], Formula] = weakref.WeakValueDictionary()
@@ -128,5 +151,111 @@ def walk(*roots: Formula) -> Iterator[Formula]:
                 yield node
 
 
-# The operators above need these modules, and these modules need the class.
-from blythdsl.formula import build, printing  # noqa: E402
+_SMALL_INTEGERS = {n: Formula("const", (), Fraction(n)) for n in range(-2, 5)}
+_NONE, _UNIT = Fraction(0), Fraction(1)
+
+
+def const(value: Fraction | float | str) -> Formula:
+    """A number or a label. Whole numbers and fractions stay exact."""
+    # Making and hashing a fraction is slow, and each coordinate of a vector needs these few.
+    whole = value.numerator if type(value) is Fraction and value.denominator == 1 else value
+    if type(whole) is int and whole in _SMALL_INTEGERS:
+        return _SMALL_INTEGERS[whole]
+    if isinstance(value, int | np.integer | np.bool_):
+        value = Fraction(int(value))
+    elif isinstance(value, float | np.floating):
+        value = math.nan if math.isnan(value) else float(value) + 0.0
+    return Formula("const", (), str(value) if isinstance(value, str) else value)
+
+
+ZERO = const(0)
+"""The exact 0. Test for it with `is`."""
+ONE = const(1)
+"""The exact 1. Test for it with `is`."""
+
+
+def lift(value: Operand) -> Formula:
+    """A formula as it is, and anything else as a constant."""
+    return value if isinstance(value, Formula) else const(value)
+
+
+def number_of(node: Formula) -> Scalar:
+    if isinstance(node.value, str):
+        raise ProgramError(f'the text "{node.value}" is not a number')
+    number: Scalar = node.value
+    return number
+
+
+def flattened(op: str, operands: tuple[Operand, ...]) -> list[Formula]:
+    nodes = map(lift, operands)
+    parts = [part for node in nodes for part in (node.args if node.op == op else (node,))]
+    if len(parts) > limits.FORMULA_WIDTH:
+        raise ProgramError(f"this expression has more than {limits.FORMULA_WIDTH:,} terms")
+    return parts
+
+
+def joined(op: str, parts: list[Formula], empty: Formula) -> Formula:
+    if len(parts) > 1:
+        return Formula(op, tuple(parts))
+    return parts[0] if parts else empty
+
+
+def split_coefficient(node: Formula) -> tuple[Scalar, Formula]:
+    """Write a formula as a number times the rest."""
+    if node.op == "mul" and node.args[0].is_constant:
+        return node.args[0].value, joined("mul", list(node.args[1:]), ONE)
+    return _UNIT, node
+
+
+def add(*operands: Operand) -> Formula:
+    """A sum with like terms collected, so that (p + x) - p is x."""
+    offset: Scalar = _NONE
+    coefficients: dict[Formula, Scalar] = {}
+    for part in flattened("add", operands):
+        if part.is_constant:
+            offset = number_of(part) if offset is _NONE else scalars.plus(offset, number_of(part))
+            continue
+        coefficient, rest = split_coefficient(part)
+        if rest in coefficients:
+            coefficient = scalars.plus(coefficients[rest], coefficient)
+        coefficients[rest] = coefficient
+    parts = [
+        rest if c is _UNIT or c == 1 else multiply(c, rest)
+        for rest, c in coefficients.items()
+        if c is _UNIT or c != 0
+    ]
+    if any(part.op == "add" for part in parts):
+        return add(*parts, offset)
+    return joined("add", parts if offset == 0 else [*parts, const(offset)], ZERO)
+
+
+def multiply(*operands: Operand) -> Formula:
+    """A product with its constants joined. A factor 0 makes it 0, even beside an infinity."""
+    coefficient: Scalar = _UNIT
+    parts = []
+    for part in flattened("mul", operands):
+        if part is ZERO:
+            return ZERO
+        if part.is_constant:
+            number = number_of(part)
+            coefficient = number if coefficient is _UNIT else scalars.times(coefficient, number)
+        else:
+            parts.append(part)
+    if coefficient is _UNIT:
+        return joined("mul", parts, ONE)
+    if coefficient == -1 and len(parts) == 1 and parts[0].op == "add":
+        return add(*(-part for part in parts[0].args))
+    if coefficient == 0:
+        return ZERO
+    return joined("mul", parts if coefficient == 1 else [const(coefficient), *parts], ONE)
+
+
+def power(base: Operand, exponent: Operand) -> Formula:
+    """`base ** exponent`, where either may be a plain number."""
+    base, exponent = lift(base), lift(exponent)
+    numbers = [number_of(side) for side in (base, exponent) if side.is_constant]
+    if len(numbers) == 2:
+        return const(scalars.raised(*numbers))
+    if exponent.is_constant and exponent.value in (0, 1):
+        return base if exponent.value == 1 else ONE
+    return Formula("pow", (base, exponent))

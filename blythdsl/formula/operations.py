@@ -8,23 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.formula.arrays import equal_labels
-from blythdsl.formula.scalars import UNARY
+from blythdsl.formula.arrays import OPERATIONS
+from blythdsl.formula.elementary import ELEMENTARY
+from blythdsl.formula.nodes import CONDITIONS
+from blythdsl.numerics.log_tails import LOG_TAILS
 
 ROUNDING = 2.0**-53
 
 
 def _test(test: Callable[..., Any], *args: Any) -> Any:
     return np.asarray(test(*args), float)
-
-
-def _differ(left: Any, right: Any) -> Any:
-    return ~equal_labels(left, right)
-
-
-def _choose(condition: Any, then: Any, otherwise: Any) -> Any:
-    sides = [np.asarray(s, object) if isinstance(s, str) else s for s in (then, otherwise)]
-    return np.where(condition != 0, *sides)
 
 
 def _gate(value: Any, condition: Any) -> Any:
@@ -39,31 +32,14 @@ def _log1p_of_sum(total: Any, start: Any, step: Any) -> Any:
     return np.where(start < -0.5, np.log((1 + start) + step), np.log1p(total))
 
 
-def _missing(cells: Any) -> Any:
-    return np.not_equal(cells, cells)
-
-
 VALUES: dict[str, Callable[..., Any]] = {
-    **UNARY,
-    "add": np.add,
+    **OPERATIONS,
+    **{op: partial(_test, OPERATIONS[op]) for op in CONDITIONS},
     "add_logs": np.add,
     "sub": np.subtract,
-    "neg": np.negative,
     "mul": np.multiply,
     "div": np.divide,
     "square": np.square,
-    "pow": np.power,
-    "min": np.minimum,
-    "max": np.maximum,
-    "lt": partial(_test, np.less),
-    "le": partial(_test, np.less_equal),
-    "eq": partial(_test, equal_labels),
-    "ne": partial(_test, _differ),
-    "and": partial(_test, np.logical_and),
-    "or": partial(_test, np.logical_or),
-    "not": partial(_test, np.logical_not),
-    "missing": partial(_test, _missing),
-    "if": _choose,
     "gate": _gate,
     "exact": np.positive,
     "line": _line,
@@ -99,7 +75,9 @@ def _power_error(value: Any, args: list[Any], errors: list[Any]) -> Any:
     relative = abs(args[1]) * errors[0] / base + 2 * ROUNDING
     if not _is_exact(errors[1]):
         relative = relative + abs(np.log(base)) * errors[1]
-    return np.where(base > 0, relative * abs(value), errors[0] ** abs(args[1]))
+    # An exact 0 has exact powers, and 0^0 is the exact 1.
+    at_zero = np.where((errors[0] > 0) & (args[1] != 0), errors[0] ** abs(args[1]), 0.0)
+    return np.where(base > 0, relative * abs(value), at_zero)
 
 
 def _extreme_error(value: Any, args: list[Any], errors: list[Any]) -> Any:
@@ -115,6 +93,7 @@ def _smooth(slope: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
 # A step that is not listed is exact.
 ERRORS: dict[str, Callable[[Any, list[Any], list[Any]], Any]] = {
+    **{name: tail.error for name, tail in LOG_TAILS.items()},
     "add": _sum_error,
     "add_logs": _sum_error,
     "sub": _sum_error,
@@ -123,20 +102,11 @@ ERRORS: dict[str, Callable[[Any, list[Any], list[Any]], Any]] = {
     "pow": _power_error,
     "min": _extreme_error,
     "max": _extreme_error,
-    "neg": lambda value, args, errors: errors[0],
     "abs": lambda value, args, errors: errors[0],
     "square": lambda value, args, e: e[0] * (2 * abs(args[0]) + e[0]) + ROUNDING * value,
     "if": lambda value, args, errors: np.where(args[0] != 0, errors[1], errors[2]),
     "gate": lambda value, args, errors: np.where(args[1] != 0, errors[0], 0.0),
     "line": lambda value, args, errors: abs(args[1]) * errors[2] + ROUNDING * abs(value),
     "log1p_of_sum": lambda value, args, errors: 4 * ROUNDING * abs(value),
-    "exp": _smooth(lambda x, y: y),
-    "expm1": _smooth(lambda x, y: y + 1),
-    "log": _smooth(lambda x, y: 1 / x),
-    "log1p": _smooth(lambda x, y: 1 / (1 + x)),
-    "sin": _smooth(lambda x, y: 1.0),
-    "cos": _smooth(lambda x, y: np.sin(x)),
-    "tanh": _smooth(lambda x, y: 1 - y * y),
-    "erf": _smooth(lambda x, y: 1.2 * np.exp(-x * x)),
-    "lgamma": _smooth(lambda x, y: np.log1p(abs(x)) + 1 / abs(x)),
+    **{name: _smooth(each.sensitivity) for name, each in ELEMENTARY.items() if each.sensitivity},
 }

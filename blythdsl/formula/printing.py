@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from blythdsl.formula.nodes import Formula
+from typing import Any, Protocol
 
 _LONGEST = 200
 _ATOM = 9
@@ -25,6 +23,7 @@ _INFIX = {
 
 
 def constant_text(value: Fraction | float | str) -> str:
+    """A number or label as a program would write it, with a short fraction kept as one."""
     if isinstance(value, str):
         return f'"{value}"'
     if isinstance(value, Fraction):
@@ -42,17 +41,22 @@ def _beyond_floats(value: Fraction) -> str:
     return f"{float(value / Fraction(10) ** exponent):.15g}e{exponent:+d}"
 
 
-def formula_text(formula: Formula) -> str:
-    from blythdsl.formula.nodes import walk
+class _Node(Protocol):
+    op: str
+    args: Any
+    value: Any
 
-    written: dict[Formula, tuple[str, int]] = {}
-    for node in walk(formula):
+
+def formula_text(nodes: Sequence[_Node]) -> str:
+    """The text of the last node, given each of its parts before it."""
+    written: dict[_Node, tuple[str, int]] = {}
+    for node in nodes:
         text, tightness = _node_text(node, [written[arg] for arg in node.args])
         written[node] = (text if len(text) <= _LONGEST else text[:_LONGEST] + "...", tightness)
-    return written[formula][0]
+    return written[nodes[-1]][0]
 
 
-def _node_text(node: Formula, args: list[tuple[str, int]]) -> tuple[str, int]:
+def _node_text(node: _Node, args: list[tuple[str, int]]) -> tuple[str, int]:
     if node.op == "const":
         text = constant_text(node.value)
         return text, 6 if text.startswith("-") or "/" in text else _ATOM
@@ -61,7 +65,7 @@ def _node_text(node: Formula, args: list[tuple[str, int]]) -> tuple[str, int]:
     if node.op == "if":
         return "if {} then {} else {}".format(*(text for text, _ in args)), 0
     if node.op not in _INFIX:
-        name = getattr(node.value, "name", "f") if node.op == "opaque" else node.op
+        name = node.value.name if node.op == "opaque" else node.op
         return f"{name}({', '.join(text for text, _ in args)})", _ATOM
     joint, tightness = _INFIX[node.op]
     least = tightness if node.op in ("add", "mul") else tightness + 1

@@ -1,22 +1,25 @@
-"""Formulas compiled to a list of array operations, with a running bound on their error."""
+"""Formulas compiled to a list of array operations, with a running bound on their error.
+
+A step with the value v = f(a, b) errs by at most |df/da| e_a + |df/db| e_b + u |v|, to first order,
+where u is the rounding of one operation. This is Wilkinson's running error analysis. It shows what
+cancellation has cost on the actual numbers, and only a caller who asks for it pays.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from blythdsl.formula.arrays import as_numbers
+from blythdsl.formula.arrays import CHAINED, TAKE_LABELS, as_numbers, is_reciprocal, short_ratio
 from blythdsl.formula.nodes import CONDITIONS, Formula
 from blythdsl.formula.operations import ABSORBING, ERRORS, ROUNDING, VALUES
 from blythdsl.formula.scalars import to_float
-from blythdsl.formula.ties import THRESHOLD, Ties
-
-_CHAINED = ("min", "max", "and", "or", "add_logs")
-_TAKE_LABELS = ("eq", "ne", "if", "missing")
+from blythdsl.formula.ties import THRESHOLD, Ties, blurs_at
 
 
 @dataclass
@@ -43,6 +46,7 @@ class Program:
 
     Variables are inputs, and so is any other node for which `is_input` holds. With `ties`, a
     comparison takes sides that differ only by rounding to be equal, as it must at an atom.
+    With `doubts`, the error of an opaque function that `is_indicator` passes through conditions.
     """
 
     def __init__(
@@ -50,12 +54,14 @@ class Program:
         outputs: Sequence[Formula],
         is_input: Callable[[Formula], bool] | None = None,
         ties: bool = False,
+        doubts: bool = True,
     ) -> None:
         self.inputs: dict[Formula, int] = {}
         self._start: list[Any] = []
         self._start_errors: list[Any] = []
         self._steps: list[tuple[int, str, Any, tuple[int, ...]]] = []
         self._has_labels = False
+        self._keeps_wholes, self._doubts = ties, doubts
         slots: dict[Formula, int] = {}
 
         def slot(node: Formula) -> int:
@@ -99,37 +105,34 @@ class Program:
         if op == "add":
             return self._sum(args, slot)
         if op == "mul":
-            return self._product(args, slot)
+            return self._product(node, slot)
         if op == "pow" and args[1].is_constant and args[1].value == 2:
             return self._step("square", slot(args[0]))
-        if op in _CHAINED:
-            result = slot(args[0])
-            for arg in args[1:]:
-                result = self._step(op, result, slot(arg))
-            return result
+        if op in CHAINED or op == "add_logs":
+            return reduce(partial(self._step, op), map(slot, args))
         return self._step(op, *map(slot, args), function=node.value)
 
     def _sum(self, terms: Sequence[Formula], slot: Callable[[Formula], int]) -> int:
         first, *others = sorted(terms, key=lambda term: len(term.variables))
         result = slot(first)
         for term in others:
-            if term.op == "mul" and len(term.args) == 2 and _is_minus_one(term.args[0]):
+            if term.op == "mul" and len(term.args) == 2 and term.args[0].value == -1:
                 result = self._step("sub", result, slot(term.args[1]))
             else:
                 result = self._step("add", result, slot(term))
         return result
 
-    def _product(self, factors: Sequence[Formula], slot: Callable[[Formula], int]) -> int:
-        gates = [f for f in factors if f.op in CONDITIONS]
-        below = [f for f in factors if f.op == "pow" and _is_minus_one(f.args[1])]
-        above = [f for f in factors if f not in gates and f not in below]
-        result = slot(above[0]) if above else self._constant(1.0)
-        for factor in above[1:]:
-            result = self._step("mul", result, slot(factor))
-        for factor in below:
-            result = self._step("div", result, slot(factor.args[0]))
-        for factor in gates:
-            result = self._step("gate", result, slot(factor))
+    def _product(self, node: Formula, slot: Callable[[Formula], int]) -> int:
+        gates = [f for f in node.args if f.op in CONDITIONS]
+        below = [f for f in node.args if is_reciprocal(f)]
+        above = [f for f in node.args if f not in gates and f not in below]
+        tops, bottoms = [*map(slot, above)], [slot(factor.args[0]) for factor in below]
+        if self._keeps_wholes and (ratio := short_ratio(node)) and ratio[1] > 1:
+            tops[:1] = [self._constant(ratio[0])] * (ratio[0] != 1)
+            bottoms.append(self._constant(ratio[1]))
+        result = tops[0] if tops else self._constant(1.0)
+        for op, operands in (("mul", tops[1:]), ("div", bottoms), ("gate", map(slot, gates))):
+            result = reduce(partial(self._step, op), operands, result)
         return result
 
     def run(self, values: Mapping[Formula, Any]) -> Trace:
@@ -150,7 +153,7 @@ class Program:
                 trace.invalid = False
                 if self._ties and target in self._ties.feeders:
                     given = self._ties.snapped(target, op, args, steps, blurs)
-                if labelled and op not in _TAKE_LABELS:
+                if labelled and op not in TAKE_LABELS:
                     given = [as_numbers(arg) for arg in given]
                 value = function(*given)
                 if trace.invalid and op in ABSORBING:
@@ -161,6 +164,11 @@ class Program:
 
     def values(self, trace: Trace) -> list[Any]:
         return [trace.steps[output] for output in self.outputs]
+
+    def blurs(self, trace: Trace, of_input: float) -> list[Any]:
+        """The outputs' rounding bounds as ties judge them, given an input's relative one."""
+        with np.errstate(all="ignore"):
+            return blurs_at(self.outputs, self._steps, trace.steps, {}, of_input)
 
     def errors(
         self, trace: Trace, given: Mapping[Formula, Any], rows: slice | None = None
@@ -179,18 +187,22 @@ class Program:
         for node, error in given.items():
             if node in self.inputs:
                 errors[self.inputs[node]] = error
+        doubts: dict[int, Any] = {}
         with np.errstate(all="ignore"):
             for target, op, function, args in self._steps:
-                if op in ERRORS:
-                    inputs, inherited = [steps[a] for a in args], [errors[a] for a in args]
-                    errors[target] = ERRORS[op](steps[target], inputs, inherited)
-                elif target in trace.supplied:
+                if target in trace.supplied:
                     stated = trace.supplied[target]
                     errors[target] = stated[rows] if rows and stated.ndim == 2 else stated
-                elif hasattr(function, "rounding"):
-                    errors[target] = function.rounding(steps[target])
-                elif op == "opaque" and steps[target].dtype == float:
-                    errors[target] = 4 * ROUNDING * abs(steps[target])
+                elif rule := function.error if op == "opaque" else ERRORS.get(op):
+                    inputs, inherited = [steps[a] for a in args], [errors[a] for a in args]
+                    errors[target] = rule(steps[target], inputs, inherited)
+                indicates = self._doubts and op == "opaque" and function.is_indicator
+                if indicates and np.any(errors[target] >= 1):
+                    doubts[target] = errors[target] >= 1
+                elif doubts and (reached := [doubts[a] for a in args if a in doubts]):
+                    doubts[target] = reduce(np.logical_or, reached)
+                    swing = _swing(op, [steps[a] for a in args], [doubts.get(a) for a in args])
+                    errors[target] = errors[target] + np.where(doubts[target], swing, 0.0)
         return errors
 
     def cancelled(self, trace: Trace, given: Mapping[Formula, Any]) -> Any:
@@ -203,14 +215,29 @@ class Program:
         return found
 
 
-def _is_minus_one(node: Formula) -> bool:
-    return node.is_constant and node.value == -1
+def evaluate_with_ties(formula: Formula, values: Mapping[str, Any]) -> Any:
+    """As `evaluate_formula`, but sides that differ only by rounding are equal: 0.3 - 0.2 == 0.1."""
+    program = Program([formula], ties=True)
+    inputs = {node: as_array(values[node.value]) for node in program.inputs}
+    return as_array(program.values(program.run(inputs))[0])
+
+
+def _swing(op: str, args: list[Any], doubts: list[Any]) -> Any:
+    """How far a step would move if a condition in doubt went the other way."""
+    if op == "if" and doubts[0] is not None:
+        sides = [np.asarray(side) for side in args[1:]]
+        swing = abs(sides[0] - sides[1]) if all(s.dtype == float for s in sides) else 0.0
+    elif op == "gate" and doubts[1] is not None:
+        swing = abs(args[0])
+    else:
+        swing = float(op in CONDITIONS)
+    return np.where(np.isfinite(swing), swing, 0.0)
 
 
 def _call(function: Any, args: list[Any], trace: Trace, target: int) -> Any:
     args = list(np.broadcast_arrays(*args))
     with np.errstate(all="ignore"):
-        if hasattr(function, "with_error"):
+        if function.states_errors:
             value, error = function.with_error(*args)
             trace.supplied[target] = np.broadcast_to(error, np.shape(value))
         else:

@@ -6,60 +6,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from blythdsl import limits
 from blythdsl.errors import ProgramError
+from blythdsl.formula.elementary import ELEMENTARY
 
 Scalar: TypeAlias = Fraction | float
-
-
-def _special(name: str) -> Callable[[Any], Any]:
-    def function(values: Any) -> Any:
-        import scipy.special
-
-        return getattr(scipy.special, name)(values)
-
-    return function
-
-
-UNARY: dict[str, Callable[[Any], Any]] = {
-    "abs": np.abs,
-    "exp": np.exp,
-    "log": np.log,
-    "log1p": np.log1p,
-    "expm1": np.expm1,
-    "sign": np.sign,
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "sin": np.sin,
-    "cos": np.cos,
-    "tanh": np.tanh,
-    "erf": _special("erf"),
-    "lgamma": _special("gammaln"),
-}
-
-_EXACT_UNARY: dict[str, Callable[[Fraction], Fraction | int]] = {
-    "abs": abs,
-    "sign": lambda number: (number > 0) - (number < 0),
-    "floor": math.floor,
-    "ceil": math.ceil,
-}
-_EXACT_POINTS = {
-    **{(name, 0): 0 for name in ("log1p", "expm1", "sin", "tanh", "erf")},
-    ("exp", 0): 1,
-    ("cos", 0): 1,
-    ("log", 1): 0,
-    ("lgamma", 1): 0,
-    ("lgamma", 2): 0,
-}
+"""A number: exact if it is a fraction."""
 
 
 def to_float(number: Scalar) -> float:
+    """The nearest float. A number past the largest is the program's error."""
     try:
         return float(number)
     except OverflowError:
@@ -82,8 +43,12 @@ def _bounded(number: Fraction) -> Scalar:
     raise too_large()
 
 
+class TooManyDigits(ProgramError):
+    """An exact result is too long to keep, and a double cannot hold it."""
+
+
 def too_large() -> ProgramError:
-    return ProgramError(
+    return TooManyDigits(
         f"this exact number would have more than {limits.EXACT_BITS:,} binary digits",
         hint="work with its logarithm",
     )
@@ -134,18 +99,21 @@ def _exact_log(number: Fraction) -> float:
 
 
 def unary(name: str, number: Scalar) -> Scalar:
+    function = ELEMENTARY[name]
     if isinstance(number, Fraction):
-        if name in _EXACT_UNARY:
-            return Fraction(_EXACT_UNARY[name](number))
-        if number.denominator == 1 and (name, number.numerator) in _EXACT_POINTS:
-            return Fraction(_EXACT_POINTS[name, number.numerator])
+        if function.rational:
+            return Fraction(function.rational(number))
+        if number.denominator == 1 and number.numerator in function.exact:
+            return Fraction(function.exact[number.numerator])
+        if name == "log1p" and -1 < number < Fraction(-1, 2):
+            return unary("log", 1 + number)
         if name == "log" and number > 0:
             if Fraction(1, 2) < number < 2:
                 return math.log1p(number - 1)
             if not 1e-300 < number < 1e300:
                 return _exact_log(number)
     with np.errstate(all="ignore"):
-        return float(UNARY[name](to_float(number)))
+        return float(function.values(to_float(number)))
 
 
 def _nearest_float(number: Scalar) -> Scalar:

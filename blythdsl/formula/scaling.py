@@ -1,36 +1,37 @@
-"""Rewriting a formula as a mantissa times an exponential, so that neither overflows."""
+"""Rewriting a formula as a mantissa times an exponential, so that neither overflows.
+
+Products add their scales. A sum is put on its highest scale s, as in log-sum-exp: m1 e^s1 + m2 e^s2
+= (m1 e^(s1 - s) + m2 e^(s2 - s)) e^s, where no exponent is above 0.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from fractions import Fraction
 
-import numpy as np
-
-from blythdsl.formula.build import (
+from blythdsl.formula.build import apply, exp, log, opaque, rebuilt, where
+from blythdsl.formula.chances import without_cancellation
+from blythdsl.formula.nodes import (
+    CONDITIONS,
     ONE,
     ZERO,
+    Formula,
     add,
-    apply,
-    exp,
-    log,
     multiply,
-    opaque,
     power,
-    rebuilt,
     split_coefficient,
-    where,
+    walk,
 )
-from blythdsl.formula.nodes import CONDITIONS, Formula
+from blythdsl.formula.scalars import to_float
+from blythdsl.formula.signs import is_nonnegative
+from blythdsl.numerics.arrays import LEAST_LOG
 
+# A power up to this is applied to the mantissa; a higher one goes into the scale.
 _MODEST_POWER = 8
-_LEAST_SCALE = -1e300
-
-
-def log_one_plus_erf(z: Any) -> Any:
-    from scipy.special import log_ndtr
-
-    return log_ndtr(np.sqrt(2) * z) + math.log(2)
+# A power of a mantissa stays inside the floats if its logarithm is within this.
+_SAFE_LOG = 600.0
+# Below e to the minus this, a smooth function through 0 is a straight line to all digits.
+_LINEAR = 200
 
 
 class Scaling:
@@ -65,11 +66,24 @@ class Scaling:
         return ONE, self.plain(node.args[0])
 
     def _split_expm1(self, node: Formula) -> tuple[Formula, Formula]:
-        z = self.plain(node.args[0])
-        return -apply("sign", z) * apply("expm1", -abs(z)), apply("max", z, 0)
+        z, rest = self._raised(node.args[0])
+        return -apply("sign", z) * apply("expm1", -abs(z)), apply("max", z, 0) + rest
+
+    def _split_tanh(self, node: Formula) -> tuple[Formula, Formula]:
+        z, rest = self._raised(node.args[0])
+        return (self.plain(node) if rest is ZERO else apply(node.op, z)), rest
+
+    _split_erf = _split_sin = _split_tanh
+
+    def _raised(self, node: Formula) -> tuple[Formula, Formula]:
+        """z and r for which f(node) is f(z) exp(r), if f is a multiple of its argument near 0."""
+        mantissa, scale = self.split(node)
+        if all(each.op != "exp" for each in walk(node)) or mantissa.op == "add":
+            return self.plain(node), ZERO
+        return mantissa * exp(apply("max", scale, -_LINEAR)), apply("min", scale + _LINEAR, 0)
 
     def _split_opaque(self, node: Formula) -> tuple[Formula, Formula]:
-        if hasattr(node.value, "log"):
+        if node.value.log:
             return ONE, opaque(node.value.log, *map(self.plain, node.args))
         return self.plain(node), ZERO
 
@@ -83,30 +97,37 @@ class Scaling:
         return where(condition, m1, m2), where(condition, s1, s2)
 
     def _split_mul(self, node: Formula) -> tuple[Formula, Formula]:
-        mantissas, scales = zip(*map(self.split, node.args), strict=True)
+        parts = [self.split(arg) for arg in node.args]
+        if abs(sum(_log_size(mantissa) for mantissa, _ in parts)) > _SAFE_LOG:
+            parts = [_balanced(*part, 0) for part in parts]
+        mantissas, scales = zip(*parts, strict=True)
         scale = add(*scales)
         gates = [part for part in mantissas if part.op in CONDITIONS]
         if gates and scale is not ZERO:
-            scale = where(apply("and", *gates), scale, _LEAST_SCALE)
+            scale = where(apply("and", *gates), scale, LEAST_LOG)
         return multiply(*mantissas), scale
 
     def _split_pow(self, node: Formula) -> tuple[Formula, Formula]:
         mantissa, scale = self.split(node.args[0])
         exponent = self.plain(node.args[1])
         if exponent.is_constant and abs(exponent.value) <= _MODEST_POWER:
+            mantissa, scale = _balanced(mantissa, scale, _SAFE_LOG / max(abs(exponent.value), 1))
             return power(mantissa, exponent), exponent * scale
         sign = apply("sign", mantissa)
         return ONE if sign is ONE else sign**exponent, exponent * (log(abs(mantissa)) + scale)
 
     def _split_add(self, node: Formula) -> tuple[Formula, Formula]:
+        if (better := without_cancellation(node)) is not node:
+            return self.split(better)
         if len(node.args) == 2 and node.args[1].is_constant:
             offset = node.args[1].value
             coefficient, rest = split_coefficient(node.args[0])
-            if rest.op == "exp" and coefficient == -offset:
-                return self.split(coefficient * apply("expm1", rest.args[0]))
+            mantissa, scale = self.split(rest)
+            if mantissa is ONE and coefficient == -offset:
+                return self.split(coefficient * apply("expm1", scale))
             if rest.op == "erf" and abs(coefficient) == abs(offset):
                 z = self.plain(rest.args[0]) * (coefficient / offset)
-                return node.args[1], opaque(log_one_plus_erf, z)
+                return 2 * node.args[1], apply("log_ndtr", math.sqrt(2) * z)
         return self._on_one_scale(node)
 
     def _on_one_scale(self, node: Formula) -> tuple[Formula, Formula]:
@@ -114,10 +135,30 @@ class Scaling:
         scales = list(dict.fromkeys(s for m, s in parts if m is not ZERO))
         if len(scales) == 1:
             return apply(node.op, *(m for m, _ in parts)), scales[0]
-        top = apply("max", _LEAST_SCALE, *scales)
+        parts = [_balanced(*part, _SAFE_LOG / _MODEST_POWER) for part in parts]
+        top = apply("max", LEAST_LOG, *(s for m, s in parts if m is not ZERO))
         return apply(node.op, *(m * exp(_less(s, top)) for m, s in parts)), top
 
     _split_max = _split_min = _on_one_scale
+
+
+def _log_size(mantissa: Formula) -> float:
+    """The logarithm of its coefficient, or of the largest of its terms' coefficients."""
+    if mantissa.op == "add":
+        return max(map(_log_size, mantissa.args))
+    number = mantissa.value if mantissa.is_constant else split_coefficient(mantissa)[0]
+    size = 0.0 if isinstance(number, str) else abs(to_float(number))
+    return math.log(size) if 0 < size < math.inf else 0.0
+
+
+def _balanced(mantissa: Formula, scale: Formula, most: float) -> tuple[Formula, Formula]:
+    """With the mantissa's size moved to the scale, if its logarithm is past `most`."""
+    size = _log_size(mantissa)
+    if abs(size) <= most:
+        return mantissa, scale
+    bits = round(size / math.log(2))
+    terms = mantissa.args if mantissa.op == "add" else (mantissa,)
+    return add(*(term / Fraction(2) ** bits for term in terms)), scale + bits * math.log(2)
 
 
 def _less(scale: Formula, top: Formula) -> Formula:
@@ -148,31 +189,3 @@ def log_of(node: Formula) -> Formula:
     """log|node|, with products turned into sums."""
     terms, gates = log_terms(node)
     return where(apply("and", ONE, *gates), add(*terms), -math.inf)
-
-
-def is_nonnegative(node: Formula) -> bool:
-    """Whether the form alone shows that no value is below zero."""
-    op, args = node.op, node.args
-    if op == "const":
-        return not isinstance(node.value, str) and bool(node.value >= 0)
-    if op == "pow":
-        exponent = args[1]
-        return (exponent.is_constant and exponent.value % 2 != 1) or is_nonnegative(args[0])
-    if op in ("add", "mul", "min", "if"):
-        return all(map(is_nonnegative, args[1:] if op == "if" else args))
-    if op == "max":
-        return any(map(is_nonnegative, args))
-    return op in CONDITIONS or op in ("abs", "exp")
-
-
-def is_positive(node: Formula) -> bool:
-    """Whether the form alone shows that no value is zero or below."""
-    if node.op == "const":
-        return is_nonnegative(node) and bool(node.value > 0)
-    if node.op == "add":
-        return is_nonnegative(node) and any(map(is_positive, node.args))
-    if node.op in ("mul", "min"):
-        return all(map(is_positive, node.args))
-    if node.op == "max":
-        return any(map(is_positive, node.args))
-    return node.op == "exp" or (node.op in ("pow", "abs") and is_positive(node.args[0]))

@@ -8,7 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from blythdsl.formula.arrays import WHOLE_IN_A_FLOAT
 from blythdsl.formula.build import var
+from blythdsl.formula.elementary import STAIRCASES
 from blythdsl.formula.nodes import COMPARISONS
 from blythdsl.formula.operations import ERRORS, ROUNDING
 
@@ -17,9 +19,10 @@ Step: TypeAlias = tuple[int, str, Any, tuple[int, ...]]
 # A bound that is being searched for is compared as it stands, or the search would stop short.
 THRESHOLD = var("the threshold")
 
-_JUMPS = COMPARISONS | {"floor", "ceil", "sign"}
+JUMPS = COMPARISONS | STAIRCASES | {"sign"}
 # An input may itself be the result of a few operations.
 _INPUT_BLUR = 16 * ROUNDING
+_EXACT_ON_WHOLES = ("add", "sub", "mul", "square")
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Ties:
         feeders = {}
         for target, op, _, args in steps:
             found: dict[int, Step] = {}
-            waiting = list(args) if op in _JUMPS and target not in strict else []
+            waiting = list(args) if op in JUMPS and target not in strict else []
             while waiting:
                 slot = waiting.pop()
                 if slot in rounding and slot not in found:
@@ -49,23 +52,47 @@ class Ties:
     ) -> list[Any]:
         """The arguments, moved onto the jump where they are within rounding of it."""
         given = [values[arg] for arg in args]
-
-        def blur(slot: int) -> Any:
-            if slot not in blurs:
-                value = values[slot]
-                blurs[slot] = (value != np.rint(value)) * _INPUT_BLUR * abs(value)
-            return blurs[slot]
-
         feeders = self.feeders[target]
         slots = {*args, *(slot for step in feeders for slot in step[3])}
         if any(np.asarray(values[slot]).dtype.kind in "OUT" for slot in slots):
             return given
         with np.errstate(all="ignore"):
-            for slot, name, _, inputs in feeders:
-                if slot not in blurs:
-                    inherited = [blur(each) for each in inputs]
-                    blurs[slot] = ERRORS[name](values[slot], [values[i] for i in inputs], inherited)
-            value, slack = given[0], sum(map(blur, args))
-            jump = given[1] if op in COMPARISONS else 0.0 if op == "sign" else np.rint(value)
-            tied = (abs(value - jump) <= slack) & (slack < np.inf)
-        return [np.where(tied, jump, value), *given[1:]]
+            jump = nearest_jump(op, given)
+            tied = is_tied(given[0], jump, sum(blurs_at(args, feeders, values, blurs)))
+        return [np.where(tied, jump, given[0]), *given[1:]]
+
+
+def blurs_at(
+    slots: Sequence[int],
+    steps: Sequence[Step],
+    values: Sequence[Any],
+    blurs: dict[int, Any],
+    of_input: float = _INPUT_BLUR,
+) -> list[Any]:
+    """Rounding bounds for some slots, which the steps lead to. Whole numbers are exact."""
+
+    def blur(slot: int) -> Any:
+        if slot not in blurs:
+            value = values[slot]
+            blurs[slot] = (value != np.rint(value)) * of_input * abs(value)
+        return blurs[slot]
+
+    for slot, op, _, inputs in steps:
+        if slot not in blurs and op in ERRORS:
+            inherited = [blur(each) for each in inputs]
+            blurs[slot] = ERRORS[op](values[slot], [values[i] for i in inputs], inherited)
+            if op in _EXACT_ON_WHOLES:
+                rounds = (inherited[0] + inherited[-1] != 0) | (
+                    abs(values[slot]) > WHOLE_IN_A_FLOAT
+                )
+                blurs[slot] = blurs[slot] * rounds
+    return [blur(slot) for slot in slots]
+
+
+def nearest_jump(op: str, args: Sequence[Any]) -> Any:
+    """Where a step's value changes, as its first argument moves."""
+    return args[1] if op in COMPARISONS else 0.0 if op == "sign" else np.rint(args[0])
+
+
+def is_tied(value: Any, other: Any, slack: Any) -> Any:
+    return (abs(value - other) <= slack) & (slack < np.inf)

@@ -1,8 +1,7 @@
 """Integrals and sums of formulas against measures, in batches, with a verdict on each."""
 
-from blythdsl.integration.behaviour import leading_term
 from blythdsl.integration.integral import Integral
-from blythdsl.integration.plans import TooManyCoordinates
-from blythdsl.objects.integrals import Integrals, Status
+from blythdsl.integration.planning import TooManyCoordinates
+from blythdsl.integration.splitting import connected, independent_parts, summands
 
-__all__ = ["Integral", "Integrals", "Status", "TooManyCoordinates", "leading_term"]
+__all__ = ["Integral", "TooManyCoordinates", "connected", "independent_parts", "summands"]

@@ -14,7 +14,7 @@ from blythdsl.formula.program import Program, as_array
 from blythdsl.formula.scaling import Scaling
 from blythdsl.integration.integrand import Batch, logarithm
 from blythdsl.integration.plan import Nodes, Plan
-from blythdsl.numerics.sampling import LEAST_LOG
+from blythdsl.numerics.arrays import LEAST_LOG
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.numbers import EPSILON
 

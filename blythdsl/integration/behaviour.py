@@ -1,4 +1,10 @@
-"""How an integrand behaves toward one end or pole, derived from its formula."""
+"""How an integrand behaves toward one end or pole, derived from its formula.
+
+With x = side * t at an infinite end, or x = point + side / t and dx = dt / t^2 at a pole, the
+question is whether an integral over t converges at infinity. By comparison with Bertrand's
+integrals, t^a log(t)^b log(log(t))^c does so exactly if (a, b, c) comes before (-1, -1, -1) in
+dictionary order. A series' leading term has one sign, so it decides.
+"""
 
 from __future__ import annotations
 
@@ -11,22 +17,26 @@ from functools import cached_property
 
 import numpy as np
 
+from blythdsl.analysis.expansion import Expansion, Vanishes
+from blythdsl.analysis.features import may_vanish
+from blythdsl.analysis.limits import DEPTHS
+from blythdsl.analysis.series import LOG, Monomial, Series, Term, power_of_t, single
+from blythdsl.analysis.series_terms import NOT_FINITE, Coefficient, Signs, Undecided, plus, signs
+from blythdsl.analysis.solving import depends
+from blythdsl.analysis.steepness import is_rough
 from blythdsl.formula import ONE, Formula, add, const, lift, multiply, walk
-from blythdsl.formula.coefficients import NOT_FINITE, Coefficient, Signs, Undecided, plus, signs
-from blythdsl.formula.expansion import Expansion, Vanishes
-from blythdsl.formula.features import is_rough, may_vanish
+from blythdsl.formula.elementary import BOUNDED
 from blythdsl.formula.nodes import CONDITIONS
 from blythdsl.formula.program import Program
-from blythdsl.formula.scaling import is_nonnegative, log_of
-from blythdsl.formula.series import LOG, Monomial, Series, Term, power_of_t, single
-from blythdsl.formula.solving import depends
+from blythdsl.formula.scaling import log_of
+from blythdsl.formula.signs import is_nonnegative
 from blythdsl.integration.integrand import Batch
-from blythdsl.numerics.panels import Floats, Indices
+from blythdsl.numerics.arrays import Floats, Indices
 
-_DEPTHS = (2, 4, 9)
+# A limit on effort: items whose parameters need yet another series are measured instead.
 _MOST_CASES = 200
 _BORDER = Monomial((), (-1, -1, -1))
-_BOUNDED_OPS = CONDITIONS | {"sign", "sin", "cos", "tanh", "erf"}
+_BOUNDED_OPS = CONDITIONS | BOUNDED
 _STEEP_OPS = {"exp", "expm1", "lgamma", "opaque"}
 _TAME_OPS = {"add", "mul", "abs", "min", "max", "floor", "ceil", "var"}
 
@@ -131,8 +141,8 @@ class Place:
     def _derive(self, one: Batch, deep: bool) -> _Case:
         asked = Signs({name: np.reshape(value, ()) for name, value in one.values.items()})
         found: dict[int, Behaviour] = {}
-        for depth in _DEPTHS[-1:] if deep else _DEPTHS:
-            expansion = Expansion(self.x, self.point, self.side, asked, depth)
+        for depth in DEPTHS[-1:] if deep else DEPTHS:
+            expansion = Expansion(self.x, self.point, self.side, depth, asked)
             for j, factor in enumerate(self.factors):
                 if j not in found or found[j].reason:
                     found[j] = self._attempt(expansion, factor)
@@ -236,7 +246,9 @@ def approach(x: Formula, point: float, side: int) -> str:
 
 def _rounded(number: float) -> Formula:
     simple = Fraction(number).limit_denominator(100)
-    return const(simple if abs(simple - number) <= 1e-6 * abs(number) else float(f"{number:.7g}"))
+    # A long fraction comes that near to any number by chance.
+    fits = abs(simple - number) <= 1e-6 * abs(number) and abs(simple.numerator) < 1000
+    return const(simple if fits else float(f"{number:.7g}"))
 
 
 def manner(x: Formula, point: float, side: int, powers: Sequence[float] | None) -> str:
@@ -265,22 +277,3 @@ def manner(x: Formula, point: float, side: int, powers: Sequence[float] | None) 
     under = f"/({' '.join(below)})" if len(below) > 1 else "".join(f"/{part}" for part in below)
     shape = f"{' '.join(above) or 1}{under}" if above or below else "a constant"
     return f"like {shape} {approach(x, point, side)}"
-
-
-def leading_term(
-    formula: Formula, x: Formula, point: float | Fraction, side: int = 1
-) -> tuple[Coefficient, Monomial] | None:
-    """The leading term in t of a formula in x alone, or None if it is zero or cannot be derived.
-
-    At an infinite point t is |x|; else x = point + side / t.
-    """
-    infinite = math.isinf(point)
-    side = int(math.copysign(1, point)) if infinite else side
-    for depth in _DEPTHS:
-        try:
-            expansion = Expansion(x, None if infinite else const(point), side, Signs({}), depth)
-            monomial, coefficient = expansion.of(formula).lead
-        except Undecided:
-            continue
-        return coefficient, monomial
-    return None

@@ -1,4 +1,4 @@
-"""Where the first panels of a batch of integrals begin and end."""
+"""The first panels of a batch of integrals, from tables of cuts with a column for each item."""
 
 from __future__ import annotations
 
@@ -8,16 +8,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from blythdsl.analysis.features import EDGE, Features
 from blythdsl.formula import ONE, ZERO, Formula, add
-from blythdsl.formula.features import EDGE, Features
 from blythdsl.formula.program import Program
 from blythdsl.integration.integrand import Batch
-from blythdsl.numerics.panels import Floats, Indices
+from blythdsl.numerics.arrays import Floats, Indices
+from blythdsl.numerics.panels import Panels
 
+# In standard deviations. Each piece takes one panel, and 9 leaves 1e-19 outside.
 _AROUND_A_BELL = np.array([-9, -5.6, -2.7, 0, 2.7, 5.6, 9])[:, None, None]
-_MOST_CENTRES = 60
+MOST_CENTRES = 60
+# For its size: a place that two formulas give differs by their rounding, and a feature that is two
+# floats wide has no room for a node.
 _SAME_PLACE = 2e-15
 _FINEST = 4e-16
+# A panel's nodes are offsets from its lower edge, so they cannot resolve a smaller share of it.
+_WIDEST = 1e12
+_DECADES = np.outer([-1, 1], 10.0 ** np.arange(-290, 291, 10)).reshape(-1, 1)
 
 
 class Slivers(NamedTuple):
@@ -35,7 +42,9 @@ class Cuts:
     def __init__(
         self, features: Features, more: Sequence[Formula], ends: Sequence[Formula]
     ) -> None:
-        centres = features.centres[:: 1 + len(features.centres) // _MOST_CENTRES]
+        # Among many factors one centre is no feature, and bounds find any peak that they make.
+        centres = features.centres[:: 1 + len(features.centres) // MOST_CENTRES]
+        centres = list(dict.fromkeys([*centres, *features.bumps]))
         self._breaks = Program([*features.breaks, *more])
         self._centres = Program(centres)
         self._bells = Program([part for bell in dict.fromkeys(features.bells) for part in bell])
@@ -100,3 +109,69 @@ def snapped(places: Floats, onto: Floats) -> Floats:
     for row in onto:
         places = np.where(abs(places - row) <= _SAME_PLACE * abs(row), row, places)
     return places
+
+
+def by_scale(starts: Floats, stops: Floats, low: Floats, high: Floats) -> Panels:
+    """Panels between the edges; on a half-line from 0, those that span scales go by logarithms."""
+    items, side = np.arange(len(low)), (low == 0) * 1.0 - (high == 0)
+    if not side.any():
+        return Panels.of(items, starts, stops)
+    near, far = np.sort(abs(np.array([starts, stops])), axis=0)
+    # A logarithm would blur an edge that something narrow depends on.
+    narrow = np.pad((far > near) & (far < 1.01 * near), ((1, 1), (0, 0)))
+    wide = (side != 0) & (near > 0) & (far > 6 * near) & ~narrow[:-2] & ~narrow[2:]
+    ends = np.where(wide, np.log([near, far]), [starts, stops])
+    return Panels.of(items, ends[0], ends[1], 0.0, side * wide)
+
+
+def distinct(poles: Floats) -> Floats:
+    poles = np.where(np.isfinite(poles), poles, np.nan)
+    for later in range(1, len(poles)):
+        same = snapped(poles[later], poles[:later]) == poles[:later]
+        poles[later, same.any(axis=0)] = np.nan
+    return poles
+
+
+def in_order(places: Floats, inside: Any) -> Floats:
+    """The places that are `inside`, each once; a column is padded with NaN."""
+    places = np.sort(np.where(inside & np.isfinite(places), places, np.nan), axis=0)
+    places[1:][places[1:] == places[:-1]] = np.nan
+    return np.sort(places, axis=0)
+
+
+def sorted_within(places: Floats, low: Floats, high: Floats) -> Floats:
+    """The finite places between the ends, in order; a column is padded with repeats."""
+    places = in_order(places, (places >= low) & (places <= high) & (abs(places) < 1e300))
+    places = places[: max(np.isfinite(places).sum(axis=0).max(), 1)]
+    return np.where(np.isnan(places), np.nan_to_num(np.fmax.reduce(places, axis=0)), places)
+
+
+def with_room(edges: Floats, poles: Floats, low: Floats, high: Floats) -> Floats:
+    """With one more edge between an outermost pole and an infinite end."""
+    first, last = edges[0], edges[-1]
+    before = first - np.maximum(abs(first), 1) * ((poles == first).any(axis=0) & (low == -np.inf))
+    after = last + np.maximum(abs(last), 1) * ((poles == last).any(axis=0) & (high == np.inf))
+    return np.vstack([before, edges, after])
+
+
+def graded(edges: Floats) -> Floats:
+    """With an edge at every tenth power of ten, where a panel would span too many of them."""
+    near, far = np.sort(abs(np.array([edges[:-1], edges[1:]])), axis=0)
+    near = np.where((near > 0) & (np.sign(edges[:-1]) == np.sign(edges[1:])), near, 1.0)
+    wide = far > _WIDEST * near
+    added = []
+    for row in np.flatnonzero(wide.any(axis=1)):
+        between = (edges[row] < _DECADES) & (edges[row + 1] > _DECADES)
+        added.append(np.where(wide[row] & between & (abs(_DECADES) > near[row]), _DECADES, np.nan))
+    return sorted_within(np.vstack([edges, *added]), edges[0], edges[-1]) if added else edges
+
+
+def by_item(item: Indices, places: Floats, count: int, most: float = np.inf) -> Floats:
+    """A table with a column for each item, padded with NaN, and at `most` one row too many."""
+    order = np.argsort(item, kind="stable")
+    item, places = item[order], places[order]
+    rank = np.arange(len(item)) - np.searchsorted(item, item)
+    table = np.full((int(min(rank.max(initial=-1), most)) + 1, count), np.nan)
+    kept = rank <= most
+    table[rank[kept], item[kept]] = places[kept]
+    return table

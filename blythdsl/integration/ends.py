@@ -1,4 +1,9 @@
-"""Following an integrand toward an end or a pole: its verdict, where to stop, and what is left."""
+"""Following an integrand toward an end or a pole: its verdict, where to stop, and what is left.
+
+The integrand is sampled on a ladder of distances. At each rung, the integral beyond it is estimated
+with an error (`numerics.tails`). The panels stop at a rung where that error is small enough, and no
+switch changes sign farther out. If there is none, a longer ladder or a longer series is tried.
+"""
 
 from __future__ import annotations
 
@@ -9,23 +14,32 @@ from typing import Any, Protocol
 import numpy as np
 
 from blythdsl.integration.behaviour import Behaviour, Kind, Place, approach, manner
-from blythdsl.integration.integrand import Batch, Bound
-from blythdsl.integration.phases import STRAYS, Phase
+from blythdsl.integration.integrand import Batch, BoundIntegrand
+from blythdsl.integration.phases import OTHER_DISTANCES, Phase
 from blythdsl.numerics import tails
-from blythdsl.numerics.panels import Floats, Indices, Panels, Runs
-from blythdsl.numerics.sampling import LEAST_LOG, Source
+from blythdsl.numerics.arrays import LEAST_LOG, Floats, Indices
+from blythdsl.numerics.panels import Panels, Runs
+from blythdsl.numerics.quadrature import NEGLIGIBLE
+from blythdsl.numerics.sampling import Source
 from blythdsl.objects.integrals import Integrals, Status
 
 # The distance of each rung from the anchor doubles, or halves, this many times.
 _DOUBLINGS = np.array([0, 1, 3, 6, 10, 16, 23, 33, 46, 65, 92, 130, 185, 260, 370, 520, 740])
+# Numbers of rungs, which reach to 2^10, 2^92 and 2^260 times the first distance.
 _FIRST_LOOK, _USUAL, _FARTHEST_MEASURED = 5, 11, 14
 _PANEL_EDGES = np.array([0, 2, 3, 4, 6, 8, *range(10, len(_DOUBLINGS))])[:, None]
 _LAST_PLAIN_RUNG = 3
+# A function with no formula sees only anchor + offset, which keeps five digits of this share.
+_NEAREST_SEEN = 1e-11
+# In logs. With no series, the shortest ladder will do only if it has fallen this far.
+_COLLAPSED = 100
 
 
 class Probed(Source, Protocol):
     costly: bool
     """Whether even the weight is too dear to sample more than is needed."""
+    opaque: bool
+    """Whether some part of it has no formula."""
 
 
 @dataclass
@@ -38,12 +52,15 @@ class Ledger:
     nonnegative: Any
     slivers: Floats
     """For each item, NaN or the place of a feature that is narrower than a float's step."""
+    tails: Any
+    """For the lower and the upper end of each item, whether the panels stop short of infinity."""
 
     @classmethod
     def blank(cls, nonnegative: Sequence[bool], count: int) -> Ledger:
         verdicts = Integrals.zeros(len(nonnegative), count)
         doubt = np.full(verdicts.values.shape, -np.inf)
-        return cls(verdicts, [], doubt, np.array(nonnegative), np.full(count, np.nan))
+        slivers, tails = np.full(count, np.nan), np.zeros((2, count), bool)
+        return cls(verdicts, [], doubt, np.array(nonnegative), slivers, tails)
 
     def rule(self, factor: Any, items: Any, status: Any, reason: str) -> None:
         verdicts = self.verdicts
@@ -64,7 +81,7 @@ class Ledger:
 
 
 @dataclass(frozen=True)
-class Ladder:
+class Approach:
     """For some items, the points `anchor + side * distance` that lead to a place."""
 
     place: Place
@@ -73,9 +90,9 @@ class Ladder:
     start: Floats
     counted: bool
 
-    def __getitem__(self, chosen: Indices) -> Ladder:
+    def __getitem__(self, chosen: Indices) -> Approach:
         parts = (self.items[chosen], self.anchor[chosen], self.start[chosen])
-        return Ladder(self.place, *parts, self.counted)
+        return Approach(self.place, *parts, self.counted)
 
     @property
     def outward(self) -> bool:
@@ -121,11 +138,13 @@ class Follower:
     ) -> None:
         """`phases` is None for an integrand that oscillates and has no formula."""
         self.source, self.batch, self.ledger = source, batch, ledger
-        self._phases = [(Bound(phase.integrand, batch), phase.bound_only) for phase in phases or ()]
-        self._strays = STRAYS if phases is None else ()
+        self._phases = [
+            (BoundIntegrand(phase.integrand, batch), phase.bound_only) for phase in phases or ()
+        ]
+        self._multiples = OTHER_DISTANCES if phases is None else ()
         self.goal = np.log(max(rtol / 100, 1e-14))
 
-    def note_divergence(self, ladder: Ladder, behaviours: Sequence[Behaviour]) -> None:
+    def note_divergence(self, ladder: Approach, behaviours: Sequence[Behaviour]) -> None:
         for j, behaviour in enumerate(behaviours):
             if behaviour.kind is Kind.DIVERGENT:
                 powers = None
@@ -135,13 +154,13 @@ class Follower:
                 how = manner(ladder.place.x, ladder.point(0), ladder.place.side, powers)
                 self._diverges(j, ladder, behaviour.sign, how, "")
 
-    def _diverges(self, factor: int, ladder: Ladder, sign: int, how: str, basis: str) -> None:
+    def _diverges(self, factor: int, ladder: Approach, sign: int, how: str, basis: str) -> None:
         subject = "the terms go" if ladder.counted else "the integrand goes"
         reason = f"{subject} {how}{'' if sign > 0 else ', below zero'}{basis}"
         status = Status.PLUS_INFINITY if sign > 0 else Status.MINUS_INFINITY
         self.ledger.rule(factor, ladder.items, status, reason)
 
-    def follow(self, ladder: Ladder, behaviours: Sequence[Behaviour]) -> Panels:
+    def follow(self, ladder: Approach, behaviours: Sequence[Behaviour]) -> Panels:
         """The panels that reach far enough along the ladder; the rest goes into the ledger."""
         kinds = {behaviour.kind for behaviour in behaviours}
         brief = self.source.costly or all(each.collapses for each in behaviours)
@@ -170,16 +189,15 @@ class Follower:
         return panels
 
     def _rungs(
-        self, source: Probed, ladder: Ladder, length: int
+        self, source: Probed, ladder: Approach, length: int
     ) -> tuple[list[tails.Rungs], Any, Floats]:
         """Each factor along the ladder; the rungs that it is too soon to stop at; log distances."""
         side = ladder.place.side
         distances = ladder.distances(np.arange(length)[:, None])
         distances = np.ceil(distances) if ladder.counted else distances
         usable = (distances > 1e-300) & (distances < 1e300)
-        if not ladder.outward and self.source.neglected < 100:
-            # A function with no formula sees only the rounded sum of anchor and offset.
-            usable &= distances > 1e-11 * abs(ladder.anchor)
+        if not ladder.outward and self.source.opaque:
+            usable &= distances > _NEAREST_SEEN * abs(ladder.anchor)
         distances = np.where(usable, distances, ladder.start)
         item, anchor = np.tile(ladder.items, length), np.tile(ladder.anchor, length)
         sample = source.sample(item, anchor, side * distances.reshape(1, -1), None)
@@ -202,17 +220,17 @@ class Follower:
             found.append(tails.Rungs(direction, height, np.sign(shaped(value)), ceiling))
         return found, _restless([shaped(s) for s in sample.switches], weight), spans
 
-    def _other_phases(self, ladder: Ladder, length: int) -> list[tuple[list[tails.Rungs], bool]]:
+    def _other_phases(self, ladder: Approach, length: int) -> list[tuple[list[tails.Rungs], bool]]:
         """Each factor's rungs in other phases of an oscillation, and if they are only a bound."""
         frozen = [(self._rungs(each, ladder, length)[0], bound) for each, bound in self._phases]
-        if self._strays:
-            beside = (replace(ladder, start=ladder.start * stray) for stray in self._strays)
-            found = [self._rungs(self.source, stray, length)[0] for stray in beside]
+        if self._multiples:
+            beside = (replace(ladder, start=ladder.start * each) for each in self._multiples)
+            found = [self._rungs(self.source, each, length)[0] for each in beside]
             frozen.append(([tails.highest(each) for each in zip(*found, strict=True)], False))
         return frozen
 
     def _climb(
-        self, ladder: Ladder, behaviours: Sequence[Behaviour], length: int, last: bool
+        self, ladder: Approach, behaviours: Sequence[Behaviour], length: int, last: bool
     ) -> tuple[Any, Panels]:
         all_rungs, restless, spans = self._rungs(self.source, ladder, length)
         frozen = self._other_phases(ladder, length)
@@ -247,7 +265,7 @@ class Follower:
                 mine = np.where(trend.converges, mine, -np.inf)
                 sure &= trend.converges
                 if length == _FIRST_LOOK:
-                    sure &= ~(rungs.ceiling[-1] > reference - 100)
+                    sure &= ~(rungs.ceiling[-1] > reference - _COLLAPSED)
             mine[:, self.ledger.verdicts.status[j, ladder.items] == Status.UNKNOWN] = -np.inf
             hopeless = (mine == np.inf).all(axis=0)
             sure &= ~hopeless
@@ -269,7 +287,7 @@ class Follower:
         return done, ladder[chosen].panels(stop[chosen])
 
     def _remainder(
-        self, ladder: Ladder, behaviour: Behaviour, rungs: tails.Rungs, spans: Floats
+        self, ladder: Approach, behaviour: Behaviour, rungs: tails.Rungs, spans: Floats
     ) -> tails.Remainder:
         remainder = tails.fading(rungs)
         if behaviour.kind is Kind.FADING and (clear := rungs.while_clear()) is not rungs:
@@ -285,10 +303,10 @@ class Follower:
             other = tails.from_series(rungs, *behaviour.numbers(self.batch[ladder.items]))
         else:
             other = tails.extrapolated(rungs)
-        return remainder.or_better(_summed(other, rungs) if ladder.counted else other)
+        return remainder.or_better(tails.summed(other, rungs) if ladder.counted else other)
 
     def _enter(
-        self, ladder: Ladder, remainders: dict[int, tails.Remainder], at: Any, restless: Any
+        self, ladder: Approach, remainders: dict[int, tails.Remainder], at: Any, restless: Any
     ) -> None:
         heights = np.full((self.source.factors, len(ladder.items)), -np.inf)
         signs, errors = np.zeros_like(heights), heights.copy()
@@ -302,7 +320,7 @@ class Follower:
         )
 
     def _enter_trend(
-        self, factor: int, ladder: Ladder, trend: tails.Trend, done: Any, why: str
+        self, factor: int, ladder: Approach, trend: tails.Trend, done: Any, why: str
     ) -> None:
         self.ledger.verdicts.measured[factor, ladder.items[done]] = True
         diverges = trend.diverges & ladder.place.keeps_sign(factor)
@@ -329,18 +347,5 @@ def _restless(switches: Sequence[Floats], weight: Floats) -> Any:
         steps = np.diff(abs(switch), axis=0)
         stirring[:-1] |= switch[:-1] * switch[1:] < 0
         stirring[1:-1] |= (steps[:-1] < -1e-9 * abs(switch[1:-1])) & (steps[1:] > 0)
-    stirring &= (weight == -np.inf) | (weight > np.fmax.reduce(weight, axis=0) - 40)
+    stirring &= (weight == -np.inf) | (weight > np.fmax.reduce(weight, axis=0) - NEGLIGIBLE)
     return np.logical_or.accumulate(stirring[::-1], axis=0)[::-1]
-
-
-def _summed(integral: tails.Remainder, rungs: tails.Rungs) -> tails.Remainder:
-    """A sum from each rung on, from the integral, by the Euler-Maclaurin formula."""
-    inverse, steepness = np.exp(-rungs.logs), 1 - integral.slope
-    first = rungs.sign * np.exp(rungs.height - integral.height) * inverse
-    total = integral.sign + first * (0.5 + steepness * inverse / 12)
-    error = integral.height + np.log(abs(first) * ((abs(steepness) + 3) * inverse) ** 3 / 300)
-    error = np.logaddexp(error, integral.error)
-    height = integral.height + np.log(abs(total))
-    return tails.Remainder(
-        height, np.sign(total), np.where(error < np.inf, error, np.inf), steepness
-    )

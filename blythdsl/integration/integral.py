@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from blythdsl.analysis.solving import calls_in
 from blythdsl.formula import ONE, ZERO, Formula, var
 from blythdsl.formula.program import as_array
+from blythdsl.formula.signs import plain_powers
+from blythdsl.integration.backends import Offer
 from blythdsl.integration.integrand import Batch
-from blythdsl.integration.plan import without_roots
-from blythdsl.integration.plans import plan_for
-from blythdsl.numerics.panels import Floats, Indices
+from blythdsl.integration.plan import Nodes, Sum
+from blythdsl.integration.planning import plan_for
+from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain
-from blythdsl.objects.integrals import Integrals
+from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component, Landmark
 
 _BLOCK = 4000
@@ -27,17 +28,10 @@ class Integral:
     """The integrals of several factors against a sum of components.
 
     A component's density must not be negative. `cuts` are further panel edges for the first
-    coordinate. The function of an `opaque` node may help, with any of these attributes:
+    coordinate. `Opaque` lists how a function with no formula can help.
 
-    | Attribute                  | Meaning                                                       |
-    |----------------------------|---------------------------------------------------------------|
-    | `edges`                    | an array of its kinks and jumps, in its first argument        |
-    | `with_error(*args)`        | its values and their absolute errors                          |
-    | `log(*args)`               | the logarithm of its values, if they are positive             |
-    | `tail(point, side, *args)` | a formula that it is asymptotic to at the point, or None      |
-
-    Without a `tail`, convergence is judged from its values at many scales. It may give NaN
-    where it has no value.
+    With a `context`, each run is offered to the plugins' measure backends. A solver gives one
+    wherever the integral is part of its answer; a measure backend gives none.
     """
 
     def __init__(
@@ -45,13 +39,16 @@ class Integral:
         components: Component | Sequence[Component],
         factors: Sequence[Formula] = (ONE,),
         cuts: Sequence[Formula] = (),
+        *,
+        context: Context | None = None,
     ) -> None:
         parts = [components] if isinstance(components, Component) else components
-        self.factors = tuple(map(without_roots, factors))
-        parts = [replace(part, density=without_roots(part.density)) for part in parts]
-        self._plans = [
-            plan_for(part, self.factors, tuple(cuts)) for part in parts if part.density is not ZERO
-        ]
+        self._offer = Offer.of(context, parts, factors) if context else None
+        self.factors = tuple(map(plain_powers, factors))
+        parts = [replace(part, density=plain_powers(part.density)) for part in parts]
+        self._calls = calls_in(*self.factors, *(part.density for part in parts))
+        present = (part for part in parts if part.density is not ZERO)
+        self._plan = Sum([plan_for(part, self.factors, tuple(cuts)) for part in present])
 
     @classmethod
     def over(
@@ -62,8 +59,11 @@ class Integral:
         factors: Sequence[Formula] = (ONE,),
         landmarks: Sequence[Landmark] = (),
         cuts: Sequence[Formula] = (),
+        *,
+        context: Context | None = None,
     ) -> Integral:
-        return cls(Component(((x, domain),), weight, tuple(landmarks)), factors, cuts)
+        component = Component(((x, domain),), weight, tuple(landmarks))
+        return cls(component, factors, cuts, context=context)
 
     def run(
         self, values: Mapping[str, Any] | None = None, rtol: float = 1e-10, cuts: Any = None
@@ -73,9 +73,19 @@ class Integral:
         `rtol` is relative to the integral of the absolute value. `cuts` has a row of further
         panel edges for each item, padded with NaN.
         """
-        batch = _batch(values or {}, cuts)
+        values = values or {}
+        batch, offer = _batch(values, cuts), self._offer
+        if offer is None or not batch.count:
+            return self._by_quadrature(batch, rtol)
+        found = offer.answer(offer.before, values, rtol, batch.count)
+        found = found or self._by_quadrature(batch, rtol)
+        if (found.status == Status.UNKNOWN).any():
+            return offer.answer(offer.after, values, rtol, batch.count) or found
+        return found
+
+    def _by_quadrature(self, batch: Batch, rtol: float) -> Integrals:
         result = Integrals.zeros(len(self.factors), batch.count)
-        if not self._plans or not batch.count:
+        if not self._plan.parts or not batch.count:
             return result
         with np.errstate(all="ignore"):
             if batch.count <= _BLOCK:
@@ -85,17 +95,15 @@ class Integral:
         return result
 
     def _sum(self, batch: Batch, rtol: float) -> Integrals:
-        return reduce(operator.add, (plan.run(batch, rtol) for plan in self._plans))
+        while True:
+            found = self._plan.run(batch, rtol)
+            if not sum(call.value.look_closer() for call in self._calls):
+                return found
 
-    def nodes(
-        self, values: Mapping[str, Any] | None = None, rtol: float = 1e-6
-    ) -> tuple[Indices, Floats, Floats]:
+    def nodes(self, values: Mapping[str, Any] | None = None, rtol: float = 1e-6) -> Nodes:
         """A measure on one coordinate as atoms: each one's item, place and log-mass."""
-        batch = _batch(values or {}, None)
-        parts = [(np.zeros(0, np.intp), np.zeros(0), np.zeros(0))]
         with np.errstate(all="ignore"):
-            parts += [plan.nodes(batch, rtol) for plan in self._plans]
-        item, places, logs = (np.concatenate(part) for part in zip(*parts, strict=True))
+            item, places, logs = self._plan.nodes(_batch(values or {}, None), rtol)
         kept = np.isfinite(logs)
         return item[kept], places[kept], logs[kept]
 
@@ -105,6 +113,17 @@ def _batch(values: Mapping[str, Any], cuts: Any) -> Batch:
     shapes = [(1,), *(array.shape for array in arrays.values())]
     (count,) = np.broadcast_shapes(*shapes, () if cuts is None else np.shape(cuts)[:1])
     arrays = {n: a.reshape(()) if a.size == 1 else a for n, a in arrays.items()}
-    if cuts is None:
-        return Batch(count, arrays)
-    return Batch(count, arrays, cuts=np.broadcast_to(cuts, (count, np.shape(cuts)[1])).T)
+    errors = {n: error for n, a in arrays.items() if np.any(error := _rounding_of_decimals(a))}
+    if cuts is not None:
+        cuts = np.broadcast_to(cuts, (count, np.shape(cuts)[1])).T
+    return Batch(count, arrays, errors, cuts=cuts)
+
+
+def _rounding_of_decimals(values: Any) -> Any:
+    """A float of up to 12 digits stands for the decimal that a user wrote."""
+    if values.dtype.kind != "f":
+        return 0.0
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** np.clip(11 - np.floor(np.log10(abs(values))), 0, 22)
+        written = (np.round(values * scale) / scale == values) & (values * 1024 % 1 > 0)
+        return np.where(written, np.spacing(abs(values)) / 2, 0.0)

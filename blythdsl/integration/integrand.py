@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from blythdsl.analysis.breakpoints import switches_of
+from blythdsl.analysis.features import may_vanish, singular_where
+from blythdsl.analysis.solving import calls_in, depends, line_of
 from blythdsl.errors import Unverified
 from blythdsl.formula import ZERO, Formula, apply, const, var, walk
-from blythdsl.formula.arrays import as_numbers
-from blythdsl.formula.features import may_vanish
+from blythdsl.formula.arrays import as_numbers, is_reciprocal
 from blythdsl.formula.program import Program, Trace
+from blythdsl.formula.scalars import to_float
 from blythdsl.formula.scaling import Scaling, log_terms
-from blythdsl.formula.solving import depends, line_of
-from blythdsl.numerics.panels import NODES, Floats, Indices, Panels
-from blythdsl.numerics.sampling import LEAST_LOG, Sample
+from blythdsl.formula.signs import is_always_positive
+from blythdsl.numerics.arrays import LEAST_LOG, Floats, Indices
+from blythdsl.numerics.panels import NODES, Panels
+from blythdsl.numerics.sampling import Sample
 
 ANCHOR, OFFSET = var("the anchor"), var("the offset")
 COMPUTED = "computed "
+# In logs: the least float.
 _UNDERFLOW = 745.0
+# Where a factor has not been computed, its logarithm may be this many times the largest seen.
+_GROWTH = 4.0
+# In logs. A formula must have a value wherever its weight is a float. A computed function may fail
+# where the weight is far below the total's rounding.
+_NEGLECTED, _NEGLECTED_IF_OPAQUE = 700.0, 60.0
 _CELLS = 3_000_000
 
 
@@ -83,8 +95,13 @@ class _Anchoring:
     So 1 - x keeps all its digits however near x is to 1.
     """
 
-    def __init__(self, x: Formula) -> None:
+    def __init__(self, x: Formula, formulas: Sequence[Formula]) -> None:
         self.x = x
+        nodes = [node for node in walk(*formulas) if depends(node, x)]
+        gaps = [b for node in nodes for b in singular_where(node) if not is_always_positive(b)]
+        gaps += [s.gap for node in nodes if node.op != "abs" for s in switches_of(node, x)]
+        lines = (line_of(part, x) for part in walk(*gaps) if part.op == "add" and depends(part, x))
+        self._sharp = {line[1] for line in lines if line}
         self._done = {x: Formula("add", (ANCHOR, OFFSET))}
 
     def __call__(self, node: Formula) -> Formula:
@@ -99,10 +116,15 @@ class _Anchoring:
         if line is None:
             return None
         slope, root, intercept = line
-        # Only a computed root is uncertain: a rounded one is where the pole has been put.
-        if not any(name.startswith(COMPUTED) for name in root.variables):
+        offset = OFFSET
+        # The rounded root of a pole or a jump is exact: it is where the panel's edge has been put.
+        sharp = root in self._sharp
+        if isinstance(root.value, Fraction) and not sharp and math.isfinite(to_float(root.value)):
+            # Any other keeps the digits that its float has lost: 25.4 beside a spread of 1e-4.
+            offset = OFFSET - float(root.value - Fraction(to_float(root.value)))
+        if (sharp or root.is_constant) and not any(n.startswith(COMPUTED) for n in root.variables):
             root = Formula("exact", (root,))
-        return Formula("line", (ANCHOR, slope, root, intercept)), slope * OFFSET
+        return Formula("line", (ANCHOR, slope, root, intercept)), slope * offset
 
     def _rewritten(self, node: Formula) -> Formula:
         if node.op == "add" and (parts := self._parts(node)):
@@ -120,9 +142,7 @@ class _Anchoring:
 
 def _is_fixed(node: Formula) -> bool:
     """Whether a node can be computed once for each item. A reciprocal stays a division."""
-    if node.op == "pow" and node.args[1].is_constant and node.args[1].value == -1:
-        return False
-    return ANCHOR.value not in node.variables and OFFSET.value not in node.variables
+    return node.variables.isdisjoint((ANCHOR.value, OFFSET.value)) and not is_reciprocal(node)
 
 
 class Integrand:
@@ -136,11 +156,12 @@ class Integrand:
         switches: Sequence[Formula] = (),
         counted: bool = False,
     ) -> None:
-        scaling, anchored = Scaling(), _Anchoring(x)
+        scaling, anchored = Scaling(), _Anchoring(x, [weight, *factors])
         splits = [scaling.split(factor) for factor in factors]
         self.counted = counted
         self.scaled = [scale is not ZERO for _, scale in splits]
-        self.costly_weight, self.costly_factors = _has_opaque([weight], x), _has_opaque(factors, x)
+        self.costly_weight = bool(calls_in(weight, along=x))
+        self.costly_factors = bool(calls_in(*factors, along=x))
         marks = [anchored(scaling.plain(switch)) for switch in switches]
         self.weight = Program([anchored(logarithm(weight, scaling))], _is_fixed, counted)
         parts = [anchored(part) for pair in splits for part in pair]
@@ -153,10 +174,6 @@ class Integrand:
         self.fixed = Program(self.fixed_nodes, ties=True)
 
 
-def _has_opaque(formulas: Sequence[Formula], x: Formula) -> bool:
-    return any(node.op == "opaque" and depends(node, x) for node in walk(*formulas))
-
-
 def _spread(values: Any, shape: tuple[int, ...]) -> Floats:
     """A quick `broadcast_to`, for a number, a row or a whole array."""
     if getattr(values, "shape", ()) == shape:
@@ -166,7 +183,7 @@ def _spread(values: Any, shape: tuple[int, ...]) -> Floats:
     return np.ndarray(shape, float, values, strides=strides)
 
 
-class Bound:
+class BoundIntegrand:
     """An integrand at one batch of parameters: a `Source` for the quadrature."""
 
     def __init__(self, integrand: Integrand, batch: Batch) -> None:
@@ -184,12 +201,12 @@ class Bound:
         )
         self.factors = len(integrand.scaled)
         self.costly = integrand.costly_weight
-        opaque = integrand.costly_weight or integrand.costly_factors
-        self.neglected = 60.0 if opaque else 700.0
+        self.opaque = opaque = integrand.costly_weight or integrand.costly_factors
+        self.neglected = _NEGLECTED_IF_OPAQUE if opaque else _NEGLECTED
         self._allowance = batch.allowance
         self._steps = steps = len(integrand.weight) + len(integrand.factors) + 10
         self.chunk = int(np.clip(_CELLS // (NODES * steps), 8, 4000 if opaque else 1200))
-        self._peak = np.full(batch.count, LEAST_LOG)
+        self._peak, self._largest_scale = np.full(batch.count, LEAST_LOG), np.zeros(batch.count)
 
     def _at(self, item: Indices, anchor: Floats, offset: Floats) -> Batch:
         return self.fixed[item].including({ANCHOR: anchor, OFFSET: offset})
@@ -237,10 +254,7 @@ class Bound:
         rows = None if integrand.counted else rows
         at = self._at(item, anchor, offset)
         weight, trace = self._weight(item, at)
-        live = np.arange(len(item))
-        if integrand.costly_factors and not integrand.switches_in_weight:
-            live = np.flatnonzero(~(weight.max(axis=0) < self._peak[item] - _UNDERFLOW))
-        outputs, errors = self._factors(at, live, None if trace.supplied else rows)
+        outputs, errors = self._needed_factors(item, at, weight, None if trace.supplied else rows)
         shown = rows if len(errors[0]) < len(offset) else None
         (relative,) = integrand.weight.errors(trace, at.errors, shown)
         scales, values, noise = [], [], []
@@ -256,6 +270,27 @@ class Bound:
             for value, error in zip(outputs[first:], errors[first:], strict=True)
         ]
         return Sample(weight, scales, values, noise, switches, errors[first:])
+
+    def _needed_factors(
+        self, item: Indices, at: Batch, weight: Floats, rows: slice | None
+    ) -> tuple[list[Floats], list[Floats]]:
+        """Costly factors are left out where the weight is too low for their scales to make up."""
+        integrand = self.integrand
+        if not integrand.costly_factors or integrand.switches_in_weight:
+            return self._factors(at, np.arange(len(item)), rows)
+
+        def needed() -> Indices:
+            least = self._peak - _UNDERFLOW - _GROWTH * self._largest_scale
+            return np.flatnonzero(~(weight.max(axis=0) < least[item]))
+
+        while True:
+            live = needed()
+            outputs, errors = self._factors(at, live, rows)
+            for scale in itertools.compress(outputs[1::2], integrand.scaled):
+                sizes = np.where(abs(scale) < -LEAST_LOG / 2, abs(scale), 0.0)
+                np.maximum.at(self._largest_scale, item, sizes.max(axis=0))
+            if len(needed()) == len(live):
+                return outputs, errors
 
     def _factors(
         self, at: Batch, live: Indices, rows: slice | None

@@ -1,38 +1,77 @@
-"""Integrals and sums over one coordinate that runs between two ends."""
+"""Integrals and sums over one coordinate that runs between two ends.
+
+The range is cut where the formula says (`cuts`, `poles`). Each infinite end and each side
+of a pole gets a verdict from its series (`behaviour`), and panels as far as they are needed
+(`ends`). The panels are refined (`numerics.quadrature`), and then cleared by interval bounds
+(`hidden`). A point that the bounds find becomes a cut, and all is done again.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from blythdsl.analysis.features import Features
 from blythdsl.formula import ONE, Formula, var
-from blythdsl.formula.features import Features
 from blythdsl.formula.program import Program
-from blythdsl.formula.scaling import is_nonnegative
+from blythdsl.formula.signs import is_nonnegative
 from blythdsl.integration.behaviour import Kind, Place
-from blythdsl.integration.cuts import Cuts, Slivers, snapped
-from blythdsl.integration.ends import Follower, Ladder, Ledger, Probed
-from blythdsl.integration.integrand import Batch, Bound
+from blythdsl.integration.cuts import (
+    Cuts,
+    Slivers,
+    by_item,
+    by_scale,
+    distinct,
+    graded,
+    snapped,
+    sorted_within,
+    with_room,
+)
+from blythdsl.integration.ends import Approach, Follower, Ledger, Probed
+from blythdsl.integration.hidden import Check, HiddenFeatures, Missed
+from blythdsl.integration.integrand import Batch, BoundIntegrand
 from blythdsl.integration.phases import Phase, phases_of
 from blythdsl.integration.poles import MOST_POLES, PeakSearch, PoleSearch
-from blythdsl.numerics.panels import SHORTEST_RULE, Floats, Panels, Runs
+from blythdsl.numerics.arrays import LEAST_LOG, Floats
+from blythdsl.numerics.panels import SHORTEST_RULE, Panels, Runs
 from blythdsl.numerics.quadrature import Totals, integrate, may_be_rounded
-from blythdsl.numerics.sampling import LEAST_LOG
 from blythdsl.objects.domains import Integers, Stretch
-from blythdsl.objects.integrals import Integrals, Status
+from blythdsl.objects.integrals import TOO_LARGE, VANISHING, Integrals, Status
 
+# A result with fewer than six digits is refused: so rough an error estimate is itself in doubt.
 _LOOSEST = 1e-6
+# The rounding of the weights, the exponentials and the sum, for the size of the integral.
 _ROUNDING = 2e-15
+# In logs: this far below the peak, a part is a millionth of the total's rounding.
 _PRUNED = 50.0
+# In logs: two integrals that share a scale can be this far apart and both be normal floats.
+_FLOAT_RANGE = 600
+# A ladder that starts nearer to a pole, for its size, has too few rungs that floats can tell apart.
+_ROOM_TO_MEASURE = 1e-7
+# Each attempt finds the highest missed point of every panel, so a few are enough.
+_MOST_ATTEMPTS = 8
 _WITHIN_A_SLIVER = np.array([[-0.5], [0.0], [0.5]])
 _BLURRED = var("a blurred pole")
 
 
-class Line:
+@dataclass(frozen=True)
+class _Job:
+    """One batch of integrals. `breaks` are jumps and kinks; `guides` only guide the panels."""
+
+    source: Probed
+    batch: Batch
+    rtol: float
+    low: Floats
+    high: Floats
+    breaks: Floats
+    guides: Floats
+
+
+class LineIntegral:
     """The prepared form. Without a weight's formula, all verdicts rest on numerical evidence."""
 
     def __init__(
@@ -42,9 +81,10 @@ class Line:
         features: Features,
         weight: Formula | None,
         factors: Sequence[Formula],
-        cuts: Sequence[Formula] = (),
+        cuts: Sequence[Formula],
+        hidden: HiddenFeatures,
     ) -> None:
-        self.x, self.features = x, features
+        self.x, self.features, self._hidden = x, features, hidden
         self.counted = isinstance(domain, Integers)
         self._nonnegative = [is_nonnegative(factor) for factor in factors]
         self._has_mass = factors[0] is ONE
@@ -69,31 +109,52 @@ class Line:
             self._places[point, side] = self._new_place(point, side, weight)
         return self._places[point, side]
 
-    def solve(self, source: Probed, batch: Batch, rtol: float) -> tuple[Integrals, Panels]:
-        """The integrals, and the panels that gave them."""
-        ledger = Ledger.blank(self._nonnegative, batch.count)
+    def solve(
+        self, source: Probed, batch: Batch, rtol: float, *checks: Check
+    ) -> tuple[Integrals, Panels]:
+        """The integrals, and the panels that gave them. More `checks` may find missed points."""
+        checks = (self._hidden.missed, *checks) if self._hidden else checks
         low, high = batch.table(self._ends)
+        job = _Job(source, batch, rtol, low, high, *self._inner_cuts(source, batch, low, high))
+        for attempt in range(1, _MOST_ATTEMPTS + 1):
+            ledger, totals = self._attempt(job)
+            if not (totals and checks):
+                break
+            missed = Missed.joined([check(batch, totals, ledger) for check in checks])
+            ledger.verdicts.measured[:, missed.searched] = True
+            if not len(missed.item) or attempt == _MOST_ATTEMPTS:
+                reason = f"bounds could not rule out a narrow peak or window in {self.x}"
+                doubtful = np.union1d(missed.item, missed.uncleared)
+                ledger.rule(slice(None), doubtful, Status.UNKNOWN, reason)
+                break
+            more = by_item(missed.item, missed.places, batch.count)
+            job = replace(job, guides=np.vstack([job.guides, more]))
+        panels = totals.panels if totals else Panels.of([], [], [])
+        return self._concluded(ledger, totals, rtol), panels
+
+    def _attempt(self, job: _Job) -> tuple[Ledger, Totals | None]:
+        source, batch, low, high = job.source, job.batch, job.low, job.high
+        ledger = Ledger.blank(self._nonnegative, batch.count)
         lost = np.flatnonzero(np.isnan(low) | np.isnan(high))
         if len(lost):
             ledger.rule(slice(None), lost, Status.UNKNOWN, f"an end of {self.x} is undefined")
-        places = self._inner_cuts(source, batch, low, high)
         layout = self._runs if self.counted else self._panels
-        panels = layout(source, batch, ledger, rtol, places, low, high)
-        if isinstance(source, Bound) and not self.counted:
+        panels = layout(job, ledger)
+        if isinstance(source, BoundIntegrand) and not self.counted:
             panels = source.occupied(panels)
         totals = None
         if len(panels):
             wanted = ledger.verdicts.status == Status.FINITE
-            sharp = np.vstack([places[0], low, high])
+            sharp = np.vstack([job.breaks, low, high])
             jumps = not self.counted and bool(may_be_rounded(sharp).any())
             totals = integrate(
-                source, panels, batch.count, rtol, wanted, self.features.rough, jumps
+                source, panels, batch.count, job.rtol, wanted, self.features.rough, jumps
             )
         slivers = self._cuts.slivers(batch, low, high)
         if len(slivers.items):
             top = totals.top if totals else np.full(ledger.doubt.shape, LEAST_LOG)
             _doubt(slivers, source, ledger, top)
-        return self._concluded(ledger, totals, rtol), totals.panels if totals else panels
+        return ledger, totals
 
     def _inner_cuts(
         self, source: Probed, batch: Batch, low: Floats, high: Floats
@@ -105,7 +166,11 @@ class Line:
             guides = np.vstack([guides, self._humps.peaks(batch, low, high)])
         if batch.cuts is not None:
             breaks = np.vstack([breaks, batch.cuts])
-        if isinstance(source, Bound) and source.integrand.costly_factors and not source.costly:
+        if (
+            isinstance(source, BoundIntegrand)
+            and source.integrand.costly_factors
+            and not source.costly
+        ):
             # The weight shows which of an opaque function's edges matter, and where it is needed.
             places = np.vstack([guides, edges, low, high])
             places = np.where(
@@ -119,23 +184,16 @@ class Line:
             edges = np.where(faint[len(guides) : -2], np.nan, edges)
         return breaks, np.vstack([guides, edges])
 
-    def _panels(
-        self,
-        source: Probed,
-        batch: Batch,
-        ledger: Ledger,
-        rtol: float,
-        places: tuple[Floats, Floats],
-        low: Floats,
-        high: Floats,
-    ) -> Panels:
-        cuts, ends = np.vstack(places), np.array([low, high])
-        points, poles, batch = self._all_poles(batch, ledger, cuts, low, high)
-        poles = _distinct(snapped(poles, ends[np.isfinite(ends).all(axis=1)]))
-        edges = _sorted_within(np.vstack([snapped(cuts, poles), poles, ends]), low, high)
-        edges = _with_room(edges, poles, low, high)
-        follower = Follower(source, batch, ledger, rtol, self._phases)
+    def _panels(self, job: _Job, ledger: Ledger) -> Panels:
+        low, high = job.low, job.high
+        cuts, ends = np.vstack([job.breaks, job.guides]), np.array([low, high])
+        points, poles, batch = self._all_poles(job, ledger, cuts)
+        poles = distinct(snapped(poles, ends[np.isfinite(ends).all(axis=1)]))
+        edges = sorted_within(np.vstack([snapped(cuts, poles), poles, ends]), low, high)
+        edges = with_room(edges, poles, low, high)
+        follower = Follower(job.source, batch, ledger, job.rtol, self._phases)
         panels = self._outward(follower, edges, low, high)
+        edges = graded(edges)
         starts, stops = edges[:-1].copy(), edges[1:].copy()
         for point, pole in zip(points, poles, strict=True):
             for side, near in ((1, edges[:-1]), (-1, edges[1:])):
@@ -144,18 +202,19 @@ class Line:
                     continue
                 width = (edges[1:] - edges[:-1])[rows, items]
                 start = pole[items] + side * 0.4 * width
-                ladder = Ladder(
+                ladder = Approach(
                     self._place(point, side), items, pole[items], abs(start - pole[items]), False
                 )
                 for chosen, more in self._followed(follower, ladder):
                     (starts if side > 0 else stops)[rows[chosen], items[chosen]] = start[chosen]
                     panels += more
-        return panels + _by_scale(starts, stops, low, high)
+        return panels + by_scale(starts, stops, low, high)
 
     def _all_poles(
-        self, batch: Batch, ledger: Ledger, cuts: Floats, low: Floats, high: Floats
+        self, job: _Job, ledger: Ledger, cuts: Floats
     ) -> tuple[list[Formula], Floats, Batch]:
         """The poles as formulas and as a table. One that is searched for joins the batch."""
+        batch, low, high = job.batch, job.low, job.high
         poles = batch.table(self._pole_places)
         if not self._search:
             return self._poles, poles, batch
@@ -171,7 +230,7 @@ class Line:
         batch = batch.including(dict(zip(names, sharp, strict=True)))
         return points, np.vstack([poles, sharp, blurred]), batch
 
-    def _followed(self, follower: Follower, ladder: Ladder) -> list[tuple[Any, Panels]]:
+    def _followed(self, follower: Follower, ladder: Approach) -> list[tuple[Any, Panels]]:
         """The groups of items that need more than ordinary panels there, and their panels."""
         found = []
         for chosen, behaviours in ladder.place.cases(follower.batch[ladder.items]):
@@ -183,7 +242,9 @@ class Line:
                 idle = kinds <= {Kind.ZERO, Kind.REGULAR}
                 if Kind.UNDECIDED in kinds:
                     # A sliver has no room to measure in: an ordinary panel settles, or fails.
-                    chosen = chosen[ladder.start[chosen] > 1e-7 * abs(ladder.anchor[chosen])]
+                    chosen = chosen[
+                        ladder.start[chosen] > _ROOM_TO_MEASURE * abs(ladder.anchor[chosen])
+                    ]
             if not idle and len(chosen):
                 found.append((chosen, follower.follow(ladder[chosen], behaviours)))
         return found
@@ -200,27 +261,20 @@ class Line:
             start = np.where(start < np.inf, start, np.maximum(abs(anchor), 1) / 8)
             if self.counted:
                 anchor, start = anchor - (side < 0), 2 ** np.ceil(np.log2(np.maximum(start, 4)))
-            ladder = Ladder(self._place(None, side), items, anchor, start, self.counted)
-            for _, more in self._followed(follower, ladder):
+            ladder = Approach(self._place(None, side), items, anchor, start, self.counted)
+            for chosen, more in self._followed(follower, ladder):
+                follower.ledger.tails[int(side > 0), items[chosen]] = True
                 panels += more
         return panels
 
-    def _runs(
-        self,
-        source: Probed,
-        batch: Batch,
-        ledger: Ledger,
-        rtol: float,
-        places: tuple[Floats, Floats],
-        low: Floats,
-        high: Floats,
-    ) -> Panels:
-        low, high = np.ceil(low), np.floor(high) + 1
-        breaks = np.round(np.vstack([places[0], batch.table(self._pole_places)]))
+    def _runs(self, job: _Job, ledger: Ledger) -> Panels:
+        batch, low, high = job.batch, np.ceil(job.low), np.floor(job.high) + 1
+        breaks = np.round(np.vstack([job.breaks, batch.table(self._pole_places)]))
         # Short runs around a break are summed term by term; guides need only be roughly right.
-        cuts = np.vstack([breaks - 1, breaks + 2, np.round(places[1])])
-        edges = _sorted_within(np.vstack([cuts, low, high]), low, high)
-        runs = self._outward(Follower(source, batch, ledger, rtol, self._phases), edges, low, high)
+        cuts = np.vstack([breaks - 1, breaks + 2, np.round(job.guides)])
+        edges = sorted_within(np.vstack([cuts, low, high]), low, high)
+        follower = Follower(job.source, batch, ledger, job.rtol, self._phases)
+        runs = self._outward(follower, edges, low, high)
         # The cuts may go only where no polynomial will stand for the terms between them.
         edges[1:] = np.where(edges[-1] - edges[0] < SHORTEST_RULE, edges[-1], edges[1:])
         return runs + Runs.covering(np.arange(batch.count), edges[:-1], edges[1:])
@@ -240,14 +294,20 @@ class Line:
             value[:, items] += np.nan_to_num(signs) * beyond
             size[:, items] += beyond
         error = error + np.exp(ledger.doubt - top)
+        # So far out, a float cannot hold the digits of a logarithm: only a bound is known.
+        highest, bound = np.maximum(top, ledger.doubt), top[0] * self._has_mass - VANISHING
+        faint = (highest < bound) & (highest > LEAST_LOG)
+        error[faint] = 0
         self._refuse_loose(ledger, error, size, noise, rtol)
+        top = np.where(faint, bound + _PRUNED, top)
+        value[faint], error[faint], size[faint], noise[faint] = 0, 1, 1, 0
         top = np.where(ledger.verdicts.status == Status.FINITE, top, np.minimum(top, top[0]))
         scale = top.max(axis=0)
         if self._has_mass:
             # However large an expectation is, the mass must not underflow beside it.
-            scale = np.where(top[0] > LEAST_LOG, np.minimum(scale, top[0] + 600), scale)
-            factor, item = np.nonzero(top - scale > 600)
-            ledger.rule(factor, item, Status.UNKNOWN, "it is finite, but too large to compute with")
+            scale = np.where(top[0] > LEAST_LOG, np.minimum(scale, top[0] + _FLOAT_RANGE), scale)
+            factor, item = np.nonzero(top - scale > _FLOAT_RANGE)
+            ledger.rule(factor, item, Status.UNKNOWN, TOO_LARGE)
         shrink = np.exp(top - scale)
         error = error + noise + (_ROUNDING + 2.0**-52 * np.minimum(abs(top), 1e15)) * size
         return replace(
@@ -307,41 +367,3 @@ def _doubt(slivers: Slivers, source: Probed, ledger: Ledger, top: Floats) -> Non
         # A window may not even be open at any float.
         telling = (logs > top[j, items] - _PRUNED) | (is_window & (top[j, items] == LEAST_LOG))
         ledger.slivers[items[telling]] = places[telling]
-
-
-def _by_scale(starts: Floats, stops: Floats, low: Floats, high: Floats) -> Panels:
-    """Panels between the edges; on a half-line from 0, those that span scales go by logarithms."""
-    items, side = np.arange(len(low)), (low == 0) * 1.0 - (high == 0)
-    if not side.any():
-        return Panels.of(items, starts, stops)
-    near, far = np.sort(abs(np.array([starts, stops])), axis=0)
-    # A logarithm would blur an edge that something narrow depends on.
-    narrow = np.pad((far > near) & (far < 1.01 * near), ((1, 1), (0, 0)))
-    wide = (side != 0) & (near > 0) & (far > 6 * near) & ~narrow[:-2] & ~narrow[2:]
-    ends = np.where(wide, np.log([near, far]), [starts, stops])
-    return Panels.of(items, ends[0], ends[1], 0.0, side * wide)
-
-
-def _distinct(poles: Floats) -> Floats:
-    poles = np.where(np.isfinite(poles), poles, np.nan)
-    for later in range(1, len(poles)):
-        same = snapped(poles[later], poles[:later]) == poles[:later]
-        poles[later, same.any(axis=0)] = np.nan
-    return poles
-
-
-def _sorted_within(places: Floats, low: Floats, high: Floats) -> Floats:
-    """The finite places between the ends, in order; a column is padded with repeats."""
-    inside = np.isfinite(places) & (places >= low) & (places <= high) & (abs(places) < 1e300)
-    places = np.sort(np.where(inside, places, np.nan), axis=0)
-    places[1:][places[1:] == places[:-1]] = np.nan
-    places = np.sort(places, axis=0)[: max(np.isfinite(places).sum(axis=0).max(), 1)]
-    return np.where(np.isnan(places), np.nan_to_num(np.fmax.reduce(places, axis=0)), places)
-
-
-def _with_room(edges: Floats, poles: Floats, low: Floats, high: Floats) -> Floats:
-    """With one more edge between an outermost pole and an infinite end."""
-    first, last = edges[0], edges[-1]
-    before = first - np.maximum(abs(first), 1) * ((poles == first).any(axis=0) & (low == -np.inf))
-    after = last + np.maximum(abs(last), 1) * ((poles == last).any(axis=0) & (high == np.inf))
-    return np.vstack([before, edges, after])

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import reduce
 
-import numpy as np
-
+from blythdsl.analysis.solving import line_of
+from blythdsl.analysis.steepness import is_rough
 from blythdsl.formula import Formula, apply, const, substitute, var, walk
-from blythdsl.formula.features import is_rough
-from blythdsl.formula.solving import line_of
 from blythdsl.integration.integrand import Batch
-from blythdsl.integration.plan import Nodes, Plan, Planner
+from blythdsl.integration.plan import Nodes, Plan, Planner, Sum
 from blythdsl.objects.domains import Integers
 from blythdsl.objects.integrals import Integrals
 from blythdsl.objects.measures import Component, Landmark
 
+# Each remainder is a sum of its own, so a longer pattern is added term by term.
 _LONGEST_PERIOD = 12
 _HALF = Fraction(1, 2)
 _CYCLES = {"pow": 2, "floor": 1, "ceil": 1, "sin": 2 * math.pi, "cos": 2 * math.pi}
@@ -54,8 +51,9 @@ def by_remainders(
         )
         part = Component(((turn, Integers(low, high)), *whole.domains[1:]), whole.density, marks)
         terms = tuple(substitute(factor, smooth) for factor in factors)
-        plans.append(plan(part, terms, tuple((cut - rest) / period for cut in cuts)))
-    return _ByRemainders(plans)
+        over_turns = plan(part, terms, tuple((cut - rest) / period for cut in cuts))
+        plans.append(_OneRemainder(over_turns, period, rest))
+    return Sum(plans)
 
 
 def _period(node: Formula, x: Formula) -> int | None:
@@ -83,22 +81,21 @@ def _smooth(node: Formula, x: Formula, at: Formula, rest: int) -> Formula:
 
 
 @dataclass(frozen=True)
-class _ByRemainders(Plan):
-    plans: Sequence[Plan]
+class _OneRemainder(Plan):
+    """The terms at x = period * turn + rest, by a plan over the turns."""
 
-    def _batch(self, batch: Batch, rest: int) -> Batch:
+    plan: Plan
+    period: int
+    rest: int
+
+    def _batch(self, batch: Batch) -> Batch:
         if batch.cuts is None:
             return batch
-        return replace(batch, cuts=(batch.cuts - rest) / len(self.plans))
+        return replace(batch, cuts=(batch.cuts - self.rest) / self.period)
 
     def run(self, batch: Batch, rtol: float) -> Integrals:
-        sums = (plan.run(self._batch(batch, rest), rtol) for rest, plan in enumerate(self.plans))
-        return reduce(operator.add, sums)
+        return self.plan.run(self._batch(batch), rtol)
 
     def nodes(self, batch: Batch, rtol: float) -> Nodes:
-        parts = []
-        for rest, plan in enumerate(self.plans):
-            item, turns, logs = plan.nodes(self._batch(batch, rest), rtol)
-            parts.append((item, len(self.plans) * turns + rest, logs))
-        item, places, logs = (np.concatenate(part) for part in zip(*parts, strict=True))
-        return item, places, logs
+        item, turns, logs = self.plan.nodes(self._batch(batch), rtol)
+        return item, self.period * turns + self.rest, logs

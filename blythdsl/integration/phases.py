@@ -9,15 +9,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from blythdsl.analysis.steepness import is_rough
 from blythdsl.formula import ONE, ZERO, Formula, apply, compare, substitute, walk, where
-from blythdsl.formula.features import is_rough
 from blythdsl.formula.nodes import COMPARISONS
 from blythdsl.integration.integrand import Integrand
 
 # A smaller argument may be settling down, as that of sin(1 / x) does.
 _UNDER_WAY = 4
 # With no formula to freeze, the same points are tried again at these multiples of their distance.
-STRAYS = tuple(square**0.5 for square in (1.013, 1.037, 1.071, 1.109, 1.163, 1.231))
+OTHER_DISTANCES = tuple(square**0.5 for square in (1.013, 1.037, 1.071, 1.109, 1.163, 1.231))
 
 
 @dataclass(frozen=True)

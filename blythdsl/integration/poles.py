@@ -1,26 +1,39 @@
-"""Searching for the zeros of divisors, and the peaks of terms, that have no closed form."""
+"""Searching for the zeros of divisors, and the peaks of terms, that have no closed form.
+
+The grid is only a sample: `hidden` checks the finished panels by bounds.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from blythdsl.formula import Formula, walk
+from blythdsl.analysis.solving import calls_in
+from blythdsl.formula import Formula
 from blythdsl.formula.program import Program
 from blythdsl.formula.scaling import Scaling
+from blythdsl.integration.cuts import by_item, in_order
 from blythdsl.integration.integrand import Batch
-from blythdsl.numerics.panels import Floats, Indices
+from blythdsl.numerics.arrays import Floats, Indices
 from blythdsl.numerics.roots import find_roots
+from blythdsl.numerics.section_search import section_search
 
+# A limit on effort: each needs two series. An integral with more is refused.
 MOST_POLES = 16
-_MOST_HUMPS = 24
 _SHARES = np.linspace(0, 1, 24, endpoint=False)[:, None, None]
 _REACHES = 2.0 ** np.arange(-40, 80, 0.5)[:, None]
+# A zero that is bracketed this tightly, for its size, can be the point of a series.
 _SHARP = 1e-12
+# Rounding hides a double zero over 1e-8 of its size, and a triple one over this much.
+_MULTIPLE = 1e-5
+# Such a zero is usually at a number that the program wrote. The multiples of 1 / 1200 are all the
+# hundredths, twelfths and sixteenths; at any of them in the bracket the divisor is 0 within its
+# rounding. Any other multiple zero is blurred: its verdict is measured, not derived.
+_WRITTEN = 1200
 
 Zeros = tuple[Indices, Floats, Floats]
 """Each zero's item, and two ends between which it lies."""
@@ -32,10 +45,7 @@ class PoleSearch:
     def __init__(self, x: Formula, divisors: Sequence[Formula]) -> None:
         self.x = x
         scaling = Scaling()
-        self._divisors = [
-            (Program([scaling.split(d)[0]]), any(node.op == "opaque" for node in walk(d)))
-            for d in divisors
-        ]
+        self._divisors = [(Program([scaling.split(d)[0]]), calls_in(d)) for d in divisors]
 
     def zeros(self, batch: Batch, cuts: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """Tables of the zeros that are known to all digits, and of those that rounding blurs.
@@ -49,8 +59,8 @@ class PoleSearch:
         item, before, after = (np.concatenate(part) for part in zip(*found, strict=True))
         places, sharp = _rounded(before, after)
         return (
-            _table(item[sharp], places[sharp], batch.count),
-            _table(item[~sharp], places[~sharp], batch.count),
+            by_item(item[sharp], places[sharp], batch.count, MOST_POLES),
+            by_item(item[~sharp], places[~sharp], batch.count, MOST_POLES),
         )
 
 
@@ -59,7 +69,7 @@ class PeakSearch:
 
     def __init__(self, x: Formula, humps: Sequence[Formula]) -> None:
         self.x = x
-        self._humps = [Program([hump]) for hump in humps[:: 1 + len(humps) // _MOST_HUMPS]]
+        self._humps = [Program([hump]) for hump in humps]
 
     def peaks(self, batch: Batch, low: Floats, high: Floats) -> Floats:
         grid = _grid(np.array([low, high]), low, high, _REACHES[::4])
@@ -76,10 +86,10 @@ class PeakSearch:
         steep = np.maximum(left, right) > middle + np.minimum(1, abs(middle)) + 1e-9 * abs(middle)
         row, item = np.nonzero((middle < left) & (middle <= right) & steep)
         near, before, after = partial(depth, at=batch[item]), grid[row, item], grid[row + 2, item]
-        places = _lowest(near, before, after)
+        places, _ = section_search(near, before, after)
         # A pole has its own treatment, which an edge just beside it would spoil.
         blunt = abs(near(places + 1e-11 * (after - before)) - near(places)) < 0.01
-        return _table(item[blunt], places[blunt], batch.count)
+        return by_item(item[blunt], places[blunt], batch.count)
 
 
 def _grid(cuts: Floats, low: Floats, high: Floats, reaches: Floats) -> Floats:
@@ -89,10 +99,7 @@ def _grid(cuts: Floats, low: Floats, high: Floats, reaches: Floats) -> Floats:
     between = (known[:-1] + _SHARES * np.diff(known, axis=0)).reshape(-1, len(low))
     far = [known[0] - reaches, known[-1] + reaches, low + reaches, high - reaches]
     grid = np.vstack([between, known[-1], *far])
-    inside = (grid >= low) & (grid <= high) & np.isfinite(grid)
-    grid = np.sort(np.where(inside, grid, np.nan), axis=0)
-    grid[1:][grid[1:] == grid[:-1]] = np.nan
-    return np.sort(grid, axis=0)
+    return in_order(grid, (grid >= low) & (grid <= high))
 
 
 @dataclass(frozen=True)
@@ -134,7 +141,7 @@ class _Divisor:
         dips &= (2 * middle < np.maximum(left, right)) & (abs(np.diff(np.sign(values), 2, 0)) == 0)
         row, item = np.nonzero(dips)
         sign, before, after = np.sign(values[row, item]), grid[row, item], grid[row + 2, item]
-        bottom = _lowest(lambda points: self(points, item)[0] * sign, before, after)
+        bottom, _ = section_search(lambda points: self(points, item)[0] * sign, before, after)
         depth = self.sure(bottom, item) * sign
         twice, blur = depth < 0, 1e-7 * np.maximum(abs(bottom), after - before)
         return [
@@ -156,29 +163,12 @@ def _hits(grid: Floats, values: Floats) -> Zeros:
     return item[flanked], grid[first, item][flanked], grid[last - 1, item][flanked]
 
 
-def _lowest(function: Callable[[Floats], Floats], low: Floats, high: Floats) -> Floats:
-    columns = np.arange(len(low))
-    for _ in range(14 if len(low) else 0):
-        points = np.linspace(low, high, 17)
-        best = np.clip(np.nan_to_num(function(points), nan=np.inf).argmin(axis=0), 1, 15)
-        low, high = points[best - 1, columns], points[best + 1, columns]
-    return (low + high) / 2
-
-
 def _rounded(before: Floats, after: Floats) -> tuple[Floats, Any]:
     """The zeros, each at a round number if one fits, and whether each is then sharp."""
     middle = (before + after) / 2
-    round_number = np.where((before <= 0) & (after >= 0), 0.0, np.round(middle * 1200) / 1200)
-    narrow = after - before <= 1e-5 * abs(middle)
+    round_number = np.where(
+        (before <= 0) & (after >= 0), 0.0, np.round(middle * _WRITTEN) / _WRITTEN
+    )
+    narrow = after - before <= _MULTIPLE * abs(middle)
     fits = (before <= round_number) & (round_number <= after) & (narrow | (round_number == 0))
     return np.where(fits, round_number, middle), fits | (after - before <= _SHARP * abs(middle))
-
-
-def _table(item: Indices, places: Floats, count: int) -> Floats:
-    order = np.argsort(item, kind="stable")
-    item, places = item[order], places[order]
-    rank = np.arange(len(item)) - np.searchsorted(item, item)
-    table = np.full((min(rank.max(initial=-1) + 1, MOST_POLES + 1), count), np.nan)
-    kept = rank <= MOST_POLES
-    table[rank[kept], item[kept]] = places[kept]
-    return table

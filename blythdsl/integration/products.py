@@ -2,70 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
-from blythdsl.formula import ONE, Formula, multiply
+from blythdsl.formula import Formula, multiply
 from blythdsl.integration.integrand import Batch
-from blythdsl.integration.plan import Plan, Planner, pieces_of, product_of_pieces, terms_of
+from blythdsl.integration.plan import Plan, Planner
+from blythdsl.integration.splitting import (
+    connected,
+    independent_parts,
+    pieces_of,
+    summands,
+)
 from blythdsl.objects.integrals import Integrals, Status
-from blythdsl.objects.measures import Component
+from blythdsl.objects.measures import Component, product_of
 from blythdsl.objects.numbers import EPSILON
 
-Block: TypeAlias = frozenset[str]
+Block: TypeAlias = tuple[int, ...]
+"""Some of a measure's independent parts, by their numbers."""
+# A limit on effort, in terms times parts.
 _MOST_PRODUCTS = 20_000
 
 
-def _joined(blocks: Iterable[Block], ties: Iterable[Block]) -> list[Block]:
-    """The blocks, with those that a tie touches made one."""
-    found = list(blocks)
-    for tie in dict.fromkeys(ties):
-        touched = [block for block in found if block & tie]
-        if len(touched) > 1:
-            found = [block for block in found if not block & tie]
-            found.append(frozenset().union(*touched))
-    return found
-
-
 def separated(component: Component, factors: Sequence[Formula], plan: Planner) -> Plan | None:
-    """A plan by products, if every term of every factor falls apart."""
-    pieces = pieces_of(component.density)
-    ties = [domain.variables | x.variables for x, domain in component.domains]
-    ties += [piece.variables for piece in pieces]
-    groups = _joined((x.variables for x, _ in component.domains), ties)
-    terms = [(j, pieces_of(term)) for j, factor in enumerate(factors) for term in terms_of(factor)]
-    if len(groups) == 1 or len(terms) * len(groups) > _MOST_PRODUCTS:
+    """A plan by products (Fubini's theorem), if every term of every factor falls apart."""
+    parts = independent_parts(component)
+    names = frozenset(x.value for x, _ in component.domains)
+    terms = [(j, term) for j, factor in enumerate(factors) for term in summands(factor, names, 2)]
+    if len(parts) == 1 or len(terms) * len(parts) > _MOST_PRODUCTS:
         return None
     wanted: dict[Block, dict[Formula, int]] = {}
     products = []
-    for j, parts in terms:
-        blocks = _joined(groups, (part.variables for part in parts))
-        if len(blocks) == 1:
+    for j, term in terms:
+        shares = _shares(parts, pieces_of(term, names), names)
+        if len(shares) == 1:
             return None
         product = []
-        for block in blocks:
+        for block, share in shares.items():
             asked = wanted.setdefault(block, {})
-            formula = multiply(ONE, *_share(parts, block, groups))
-            product.append((block, asked.setdefault(formula, len(asked))))
+            product.append((block, asked.setdefault(share, len(asked))))
         products.append((j, product))
-    plans = {}
-    for block, asked in wanted.items():
-        domains = tuple(pair for pair in component.domains if pair[0].value in block)
-        weight = product_of_pieces(_share(pieces, block, groups))
-        marks = tuple(m for m in component.landmarks if m.coordinate.variables & block)
-        plans[block] = plan(Component(domains, weight, marks), tuple(asked), ())
+    plans = {
+        block: plan(product_of([[parts[i]] for i in block])[0], tuple(asked), ())
+        for block, asked in wanted.items()
+    }
     return _Products(plans, products, len(factors))
 
 
-def _share(pieces: Sequence[Formula], block: Block, groups: Sequence[Block]) -> list[Formula]:
-    """The pieces in a block's coordinates. Those in none go with the first group."""
-    if groups[0] <= block:
-        others = frozenset().union(*groups) - block
-        return [piece for piece in pieces if not piece.variables & others]
-    return [piece for piece in pieces if piece.variables & block]
+def _shares(
+    parts: Sequence[Component], pieces: Sequence[Formula], names: frozenset[str]
+) -> dict[Block, Formula]:
+    """The parts that a product ties together, each with its pieces. Constants join the first."""
+    spans = [frozenset(x.value for x, _ in part.domains) for part in parts]
+    links: list[tuple[int | Formula, frozenset[str]]] = [*enumerate(spans)]
+    links += [(piece, piece.variables & names or spans[0]) for piece in pieces]
+    return {
+        tuple(sorted(i for i in group if isinstance(i, int))): multiply(
+            *(piece for piece in group if isinstance(piece, Formula))
+        )
+        for group in connected(links)
+    }
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from blythdsl.formula import Formula, apply, substitute, walk
-from blythdsl.formula.features import features_of
+from blythdsl.analysis.features import features_of
+from blythdsl.analysis.solving import calls_in, depends
+from blythdsl.formula import Formula, apply, substitute, transform
 from blythdsl.formula.program import Program
-from blythdsl.formula.solving import depends
 from blythdsl.integration.atoms import AtAPoint
-from blythdsl.integration.integrand import Batch, Bound, Integrand
-from blythdsl.integration.line import Line
+from blythdsl.integration.hidden import HiddenFeatures
+from blythdsl.integration.integrand import Batch, BoundIntegrand, Integrand
+from blythdsl.integration.line import LineIntegral
 from blythdsl.integration.plan import Nodes, Plan
 from blythdsl.objects.domains import Integers, Stretch
 from blythdsl.objects.integrals import Integrals, Status
@@ -24,28 +26,57 @@ from blythdsl.objects.numbers import EPSILON, Floats
 _LARGE_CONSTANT = 500
 
 
-class _TwoForms(Plan):
-    """Where one form of the weight loses digits, the other is tried."""
+def no_coordinate(component: Component, factors: tuple[Formula, ...]) -> Plan:
+    at_a_point = partial(AtAPoint, factors=factors)
+    return _TwoForms(component.density, component.landmarks, None, at_a_point)
 
-    def __init__(self, weight: Formula, marks: Sequence[Landmark], x: Formula | None) -> None:
+
+def one_coordinate(
+    component: Component, factors: tuple[Formula, ...], cuts: tuple[Formula, ...]
+) -> Plan:
+    ((x, domain),), marks = component.domains, component.landmarks
+    assert isinstance(domain, Stretch)
+    whole = {apply("floor", x): x, apply("ceil", x): x} if isinstance(domain, Integers) else {}
+    weight, *simpler = transform([component.density, *factors], replacing=whole)
+    features = features_of(weight, simpler, x)
+    features.bells += [(mark.location, mark.scale) for mark in marks if mark.coordinate is x]
+    hidden = HiddenFeatures(x, weight, simpler, features.switches)
+    line = LineIntegral(x, domain, features, weight, simpler, cuts, hidden)
+    return _TwoForms(weight, marks, x, partial(_OnALine, line, simpler))
+
+
+class _TwoForms(Plan):
+    """Where one form of the weight loses digits, the other is tried. Each is planned if needed."""
+
+    def __init__(
+        self,
+        weight: Formula,
+        marks: Sequence[Landmark],
+        x: Formula | None,
+        plan_of: Callable[[Formula], Plan],
+    ) -> None:
         def varies(node: Formula) -> bool:
             return depends(node, x) if x else not node.is_constant
 
         pairs = {m.stable[0]: m.stable[1] for m in marks if m.stable and varies(m.stable[0])}
         self._weights = (weight, substitute(weight, pairs) if pairs else weight)
-        calls = [node for node in walk(*pairs.values()) if node.op == "opaque"]
+        calls = calls_in(*pairs.values())
         sizes = [arg for call in calls for arg in call.args if not (x and depends(arg, x))]
         self._sizes = Program(sizes)
         self._stable_first = any(map(_is_large, sizes))
+        self._plan_of, self.is_cheap = plan_of, x is None
+        self._plans: dict[Formula, Plan] = {}
 
-    def _by(self, weight: Formula, batch: Batch, rtol: float) -> Integrals:
-        raise NotImplementedError
+    def _plan(self, weight: Formula) -> Plan:
+        if weight not in self._plans:
+            self._plans[weight] = self._plan_of(weight)
+        return self._plans[weight]
 
     def _by_written(self, batch: Batch, rtol: float) -> Integrals:
-        return self._by(self._weights[0], batch, rtol)
+        return self._plan(self._weights[0]).run(batch, rtol)
 
     def _by_stable(self, batch: Batch, rtol: float) -> Integrals:
-        found = self._by(self._weights[1], batch, rtol)
+        found = self._plan(self._weights[1]).run(batch, rtol)
         # Rounding x or a parameter moves a peak by this share of its width.
         size = abs(batch.table(self._sizes)).max(axis=0, initial=1)
         floor = 8 * EPSILON * (8 + np.sqrt(size)) * np.nan_to_num(found.sizes, posinf=0)
@@ -64,48 +95,20 @@ class _TwoForms(Plan):
             found.put(poor[better], again.of(better))
         return found
 
-
-class NoCoordinate(_TwoForms):
-    is_cheap = True
-
-    def __init__(self, component: Component, factors: tuple[Formula, ...]) -> None:
-        super().__init__(component.density, component.landmarks, None)
-        self._factors = factors
-        self._plans: dict[Formula, AtAPoint] = {}
-
-    def _by(self, weight: Formula, batch: Batch, rtol: float) -> Integrals:
-        if weight not in self._plans:
-            self._plans[weight] = AtAPoint(weight, self._factors)
-        return self._plans[weight].run(batch, rtol)
+    def nodes(self, batch: Batch, rtol: float) -> Nodes:
+        return self._plan(self._weights[0]).nodes(batch, rtol)
 
 
-class OneCoordinate(_TwoForms):
-    def __init__(
-        self, component: Component, factors: tuple[Formula, ...], cuts: tuple[Formula, ...]
-    ) -> None:
-        ((x, domain),) = component.domains
-        assert isinstance(domain, Stretch)
-        counted = isinstance(domain, Integers)
-        whole = {apply("floor", x): x, apply("ceil", x): x} if counted else {}
-        weight, *simpler = (substitute(f, whole) for f in (component.density, *factors))
-        features = features_of(weight, simpler, x)
-        marks = component.landmarks
-        features.bells += [(mark.location, mark.scale) for mark in marks if mark.coordinate is x]
-        self.line = Line(x, domain, features, weight, simpler, cuts)
-        self._compiled = (simpler, features.switches, counted)
-        self._integrands: dict[Formula, Integrand] = {}
-        super().__init__(weight, marks, x)
+class _OnALine(Plan):
+    def __init__(self, line: LineIntegral, factors: Sequence[Formula], weight: Formula) -> None:
+        self.line = line
+        self.integrand = Integrand(line.x, weight, factors, line.features.switches, line.counted)
 
-    def _source(self, weight: Formula, batch: Batch) -> Bound:
-        if weight not in self._integrands:
-            self._integrands[weight] = Integrand(self.line.x, weight, *self._compiled)
-        return Bound(self._integrands[weight], batch)
-
-    def _by(self, weight: Formula, batch: Batch, rtol: float) -> Integrals:
-        return self.line.solve(self._source(weight, batch), batch, rtol)[0]
+    def run(self, batch: Batch, rtol: float) -> Integrals:
+        return self.line.solve(BoundIntegrand(self.integrand, batch), batch, rtol)[0]
 
     def nodes(self, batch: Batch, rtol: float) -> Nodes:
-        source = self._source(self._weights[0], batch)
+        source = BoundIntegrand(self.integrand, batch)
         panels = self.line.solve(source, batch, rtol)[1]
         if not len(panels):
             return panels.item, panels.width, panels.width

@@ -13,13 +13,14 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from blythdsl.check.statements import declared_by
-from blythdsl.errors import BlythError, Diagnostic
+from blythdsl.errors import BlythError, Diagnostic, harmless
 from blythdsl.exchange import from_python, to_python
 from blythdsl.interpreter import Interpreter, Listener
 from blythdsl.output.report import result_html
 from blythdsl.output.terminal import Terminal
 from blythdsl.output.transcript import Result, Transcript
 from blythdsl.syntax.parser import parse, plain_lines
+from blythdsl.tables.io.frames import refuse_misaligned
 
 
 class _Display(Listener):
@@ -67,7 +68,7 @@ class Notebook:
         try:
             interpreter.execute(cell)
         except BlythError as error:
-            raise CellFailed(error.diagnostic.message) from None
+            raise CellFailed(harmless(error.diagnostic.message)) from None
         finally:
             finished = interpreter.transcript.exit_code in (0, 1)
             for name in (target.name for s in statements if (target := declared_by(s))):
@@ -78,8 +79,12 @@ class Notebook:
 
     def _borrow(self, names: set[str]) -> None:
         interpreter = self._interpreter
-        for name in names & self._variables.keys():
-            value = self._variables[name]
+        given = {name: self._variables[name] for name in sorted(names & self._variables.keys())}
+        try:
+            refuse_misaligned(given)
+        except BlythError as error:
+            raise UsageError(harmless(str(error))) from None
+        for name, value in given.items():
             ours = self._is_as_exported(name, value)
             hides = name in interpreter.session.registry.names and name not in interpreter.names
             if not (ours or hides):

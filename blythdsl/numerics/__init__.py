@@ -1,1 +1,37 @@
 """Numerical methods: arrays in, arrays out."""
+
+from blythdsl.numerics.arrays import Flags, Floats, Indices
+from blythdsl.numerics.chebyshev import TABULATED, Pieces, interpolate
+from blythdsl.numerics.extrapolation import Limit, aitken, limit_of
+from blythdsl.numerics.log_integrals import log_integrals
+from blythdsl.numerics.outward import TINY
+from blythdsl.numerics.poisson_terms import LOG_ROOT_TWO_PI, log_binomial, log_poisson, log_student
+from blythdsl.numerics.roots import Noisy, bisect, find_roots
+from blythdsl.numerics.rules import gauss_legendre
+from blythdsl.numerics.section_search import section_search
+from blythdsl.numerics.wide import SMALLEST_NORMAL, Wide
+
+__all__ = [
+    "LOG_ROOT_TWO_PI",
+    "SMALLEST_NORMAL",
+    "TABULATED",
+    "TINY",
+    "Flags",
+    "Floats",
+    "Indices",
+    "Limit",
+    "Noisy",
+    "Pieces",
+    "Wide",
+    "aitken",
+    "bisect",
+    "find_roots",
+    "gauss_legendre",
+    "interpolate",
+    "limit_of",
+    "log_binomial",
+    "log_integrals",
+    "log_poisson",
+    "log_student",
+    "section_search",
+]

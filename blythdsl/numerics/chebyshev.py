@@ -1,4 +1,10 @@
-"""Piecewise Chebyshev interpolation of a costly function, with an error on every piece."""
+"""Piecewise Chebyshev interpolation of a costly function, with an error on every piece.
+
+On Chebyshev's points the coefficients of a smooth function fall geometrically, so the last four
+measure what the polynomial leaves out. Interpolation magnifies that, and the samples' own errors,
+by at most the Lebesgue constant. A piece that does not fit is cut. Values come from Clenshaw's
+recurrence.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +14,10 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
-from numpy.typing import NDArray
+from numpy.polynomial.chebyshev import chebder, chebroots, chebtrim, chebvander
 
-Floats: TypeAlias = NDArray[np.float64]
-Flags: TypeAlias = NDArray[np.bool_]
+from blythdsl.numerics.arrays import Flags, Floats
+
 Sampler: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 """`sampler(points)` gives values and errors, each an array (points, columns). NaN is no value."""
 
@@ -20,11 +25,14 @@ ORDER = 21
 # The outer nodes sit just inside the ends, where a function may jump or be undefined.
 _NODES = -np.cos(np.pi * np.arange(ORDER) / (ORDER - 1)) * (1 - 2.0**-38)
 _TO_COEFFICIENTS = np.linalg.inv(chebvander(_NODES, ORDER - 1))
+# For 21 points it is below 1 + (2 / pi) log(21).
 _LEBESGUE_CONSTANT = 3
+# For the spread of a piece's values: a fifth of the accuracy that integrals aim for.
 _TOLERANCE = 2e-12
 _ROUNDING = 4 * 2.0**-52
 # In a shorter run of whole numbers the rounded nodes would coincide.
 TABULATED = 200
+# Limits on effort. Past them the errors are large, and still true.
 _SPARE_SAMPLES = 60_000
 _SAMPLES_EACH = 400
 
@@ -63,6 +71,23 @@ class Pieces:
     @cached_property
     def _degree(self) -> int:
         return int(np.flatnonzero(self.coefficients.any(axis=(0, 2))).max(initial=0))
+
+    def points(self, whole: bool = False) -> Floats:
+        """In order: each piece's start, and the nodes of those that are not level."""
+        curved = self.taken(self.coefficients[:, 1:].any(axis=(1, 2)))
+        nodes = curved.low[:, None] + (curved.high - curved.low)[:, None] * (1 + _NODES) / 2
+        points = np.r_[self.low, nodes.ravel(), np.nextafter(self.high[-1], -np.inf)]
+        return np.unique(np.floor(points) if whole else points)
+
+    def highest(self) -> tuple[float, float]:
+        """Where the first column is greatest, and its value there."""
+        places = [self.low]
+        for low, high, series in zip(self.low, self.high, self.coefficients[..., 0], strict=True):
+            turns = chebroots(chebtrim(chebder(np.nan_to_num(series)))).real
+            places.append(low + (high - low) * (1 + turns[abs(turns) < 1]) / 2)
+        points = np.concatenate(places)
+        values = np.nan_to_num(self(points)[0], nan=-np.inf)
+        return float(points[values.argmax()]), float(values.max())
 
     def __call__(self, points: Floats, column: int = 0) -> tuple[Floats, Floats]:
         """One column's values and errors, at points that the pieces cover."""

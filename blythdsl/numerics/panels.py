@@ -1,20 +1,24 @@
 """Panels of many integrals or sums in one flat array, and the 23-point rules that they carry.
 
 Arrays over nodes have a row for each node and a column for each panel.
+
+Kronrod's 21 points are exact to degree 31, and hold Gauss's 10, which are exact to degree 19. Their
+difference is a null rule: it is 0 on polynomials, and measures the lower rule's error. It can
+vanish by chance, so the error is the larger of it and a multiple of the Legendre coefficient of
+degree 19. The two outer nodes are compared with what the others extrapolate to, and a misfit counts
+for the whole margin.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
-from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.intp]
+from blythdsl.numerics.arrays import Floats, Indices
 
 NODES = 23
 EDGES, NEAR_EDGES = slice(None, None, NODES - 1), slice(1, None, NODES - 3)
@@ -35,12 +39,15 @@ _KRONROD = np.array(
 _PLACES = np.r_[-_KRONROD, 0, _KRONROD[::-1]]
 _SHARES = (np.r_[-1, _PLACES, 1][:, None] + 1) / 2
 _MARGIN = float(_SHARES[1, 0])
+# An outer node is this far inside, for its size: past the rounding of a jump's place.
 _NUDGE = 2e-14
 # Where a panel is cut: in half, in four, toward an edge, and hard toward it.
 _CUTS = np.array(
     [[0.5, 0.5, 0.5], [0.25, 0.5, 0.75], [1 / 32, 1 / 8, 3 / 8], [2**-12, 2**-8, 2**-4]]
 )
+# In a shorter run, the 23 rounded nodes would not all differ.
 SHORTEST_RULE = 128
+# The rule for 2^40 terms serves for all longer runs.
 _LONGEST_RULE = 40
 
 

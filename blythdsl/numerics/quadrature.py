@@ -1,4 +1,10 @@
-"""Adaptive quadrature and summation of a batch of integrands, in the log domain."""
+"""Adaptive quadrature and summation of a batch of integrands, in the log domain.
+
+An integral is done when its panels' errors add up to no more than it is allowed. Until then, each
+panel with more than an equal share of that allowance is cut: at the root of a switch if it holds
+one, else towards the edge where its trouble lies, else evenly. A panel whose nodes hint at a peak
+or a jump between them is cut whatever its error. Each integral keeps its own exponent, `top`.
+"""
 
 from __future__ import annotations
 
@@ -8,16 +14,21 @@ from typing import Any
 import numpy as np
 
 from blythdsl.numerics import sampling as rows
-from blythdsl.numerics.panels import Floats, Indices, Panels, Runs
+from blythdsl.numerics.arrays import LEAST_LOG, Floats, Indices
+from blythdsl.numerics.panels import Panels, Runs
 from blythdsl.numerics.roots import find_roots
-from blythdsl.numerics.sampling import LEAST_LOG, Source, Survey, survey
+from blythdsl.numerics.sampling import Source, Survey, survey
 
+# Limits on effort. An integral that meets one keeps the error that it has, and may be refused.
 _ROUNDS = 60
 _SEARCHING_ROUNDS = 30
 _PANELS_EACH = 1500
 _PANELS_IN_ALL = 100_000
 _FEW_PANELS = 100
-_NEGLIGIBLE = 40.0
+# In logs. e^-40 is below the rounding of a sum, and e^-700 is about the least float.
+NEGLIGIBLE, _UNDERFLOW = 40.0, 700.0
+# A term this far below the largest is held to the error of one that is just so far below.
+_MINOR_TERM = 5.0
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,9 @@ class Totals:
 
     `error` is the rule's and `noise` the integrand's own. `infinite` has bit 1 for a value inf
     and bit 2 for -inf. `trouble` is a place where the integrand is not finite.
+
+    For each of the `panels`, `headroom` is the log of the factor by which the integrand would have
+    to grow there to matter, and `least_mass` the log of the least weight in which a window would.
     """
 
     top: Floats
@@ -33,10 +47,13 @@ class Totals:
     error: Floats
     size: Floats
     noise: Floats
+    unsettled: Any
     infinite: Any
     undefined: Any
     trouble: Floats
     panels: Panels
+    headroom: Floats
+    least_mass: Floats
 
 
 def _highest(values: Floats, item: Indices, count: int) -> Floats:
@@ -65,22 +82,30 @@ def _suspect(found: Survey, tally: _Tally, rough: bool) -> Any:
     """Panels that must be cut whatever their error estimates say."""
     item, hints = tally.item, found.hints
     mass = hints[rows.MASS]
-    heavy = (mass > tally.mass[item] - _NEGLIGIBLE) | (mass < LEAST_LOG / 2)
-    heavy |= (found.sums[rows.TOP] > tally.top[:, item] - _NEGLIGIBLE).any(axis=0) & (
-        mass > tally.mass[item] - 700
+    heavy = (mass > tally.mass[item] - NEGLIGIBLE) | (mass < LEAST_LOG / 2)
+    heavy |= (found.sums[rows.TOP] > tally.top[:, item] - NEGLIGIBLE).any(axis=0) & (
+        mass > tally.mass[item] - _UNDERFLOW
     )
     marked = (hints[rows.SUSPECT] > 0) | (rough and isinstance(found.panels, Runs))
-    peaked = (found.sums[rows.PEAK] > tally.top[:, item] - _NEGLIGIBLE).any(axis=0)
+    peaked = (found.sums[rows.PEAK] > tally.top[:, item] - NEGLIGIBLE).any(axis=0)
     return ((marked & heavy) | peaked) & found.panels.divisible
 
 
 def integrate(
-    source: Source, panels: Panels, count: int, rtol: float, wanted: Any, rough: bool, jumps: bool
+    source: Source,
+    panels: Panels,
+    count: int,
+    rtol: float,
+    wanted: Any,
+    rough: bool,
+    jumps: bool,
+    peers: float | None = None,
 ) -> Totals:
     """Refine until each `wanted` integral has an error within rtol of its size, or of its noise.
 
     A `rough` summand is never trusted to follow a polynomial. With `jumps`, the rounding of the
-    places where the integrand jumps counts in the error.
+    places where the integrand jumps counts in the error. With `peers`, the integrals are terms of
+    one sum, which also holds a term exp(`peers`).
     """
     most = max(_PANELS_EACH, _PANELS_IN_ALL // count)
     finished = []
@@ -88,7 +113,7 @@ def integrate(
     for turn in range(_ROUNDS + 1):
         tally = _Tally(found, count)
         item = tally.item
-        allowed = np.where(wanted, rtol * tally.size + 3 * tally.noise, np.inf)
+        allowed = np.where(wanted, _allowed(tally, rtol, peers), np.inf)
         hopeless = found.sums[rows.INFINITE] + (
             found.sums[rows.UNDEFINED] > tally.mass[item] - source.neglected
         ) * (found.hints[rows.SUSPECT] == 0)
@@ -116,7 +141,16 @@ def integrate(
     if finished:
         found = Survey.joined([*finished, found])
         tally = _Tally(found, count)
-    return _totals(source, found, tally, jumps)
+    return _totals(source, found, tally, jumps, _allowed(tally, rtol, peers))
+
+
+def _allowed(tally: _Tally, rtol: float, peers: float | None) -> Floats:
+    size = tally.size
+    if peers is not None:
+        largest = np.maximum((tally.top + np.log(size)).max(axis=1, keepdims=True), peers)
+        size = np.maximum(size, np.exp(largest - _MINOR_TERM - tally.top))
+    allowed: Floats = rtol * size + 3 * tally.noise
+    return allowed
 
 
 def _distrust(found: Survey, chosen: Any) -> None:
@@ -170,7 +204,7 @@ def may_be_rounded(places: Floats) -> Any:
     return (places * 1024 % 1 > 0) | ((abs(places) > 2.0**43) & np.isfinite(places))
 
 
-def _totals(source: Source, found: Survey, tally: _Tally, jumps: bool) -> Totals:
+def _totals(source: Source, found: Survey, tally: _Tally, jumps: bool, allowed: Floats) -> Totals:
     count = len(tally.mass)
     item = tally.item
     infinite = np.zeros(tally.top.shape, np.int8)
@@ -186,4 +220,22 @@ def _totals(source: Source, found: Survey, tally: _Tally, jumps: bool) -> Totals
     # Adding up very many panels rounds as often.
     noise = noise + 2.0**-53 * np.maximum(tally.panels - _FEW_PANELS, 0) * tally.size
     sums = (tally.value, tally.error, tally.size, noise)
-    return Totals(tally.top, *sums, infinite, undefined, trouble, found.panels)
+    return Totals(
+        tally.top,
+        *sums,
+        tally.error > allowed,
+        infinite,
+        undefined,
+        trouble,
+        found.panels,
+        *_room(found, tally),
+    )
+
+
+def _room(found: Survey, tally: _Tally) -> tuple[Floats, Floats]:
+    """`Totals.headroom` and `Totals.least_mass`. The weight counts as one more integrand."""
+    mass = found.hints[rows.MASS]
+    logs = np.vstack([found.sums[rows.TOP] + np.log(found.sums[rows.SIZE]), mass])
+    floors = np.vstack([tally.top + np.log(tally.size), tally.mass])[:, tally.item] - NEGLIGIBLE
+    headroom = np.where(mass < LEAST_LOG / 2, np.inf, np.fmin.reduce(floors - logs, axis=0))
+    return headroom, np.maximum(floors.min(axis=0), floors[-1] - _UNDERFLOW)

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Noisy: TypeAlias = Callable[[Floats, NDArray[np.intp]], tuple[Floats, Floats]]
+from blythdsl.numerics.arrays import EPSILON, Floats, Indices
+
+Noisy: TypeAlias = Callable[[Floats, Indices], tuple[Floats, Floats]]
 """`function(points, items)` gives the values of those items' functions, and their errors."""
 
-_EPSILON = 2.0**-52
+# Halvings. They take a bracket to 1e-60 of its width.
 _ROUNDS = 200
 
 
 @dataclass(frozen=True)
-class Roots:
+class Brackets:
     """Each root lies within `error` of `at`, and between `low` and `high`. NaN is a failure."""
 
     at: Floats
@@ -29,14 +30,14 @@ class Roots:
 
 def find_roots(
     function: Noisy, low: Floats, high: Floats, at_low: Floats, at_high: Floats, tolerance: Any
-) -> Roots:
+) -> Brackets:
     """Where each function changes sign between its ends, which may be at a jump.
 
-    Chandrupatla's choice between inverse quadratic interpolation and bisection, except that a
-    value no larger than its error ends the search.
+    The choice between inverse quadratic interpolation and bisection is Chandrupatla's (Advances
+    in Engineering Software 28, 1997). A value no larger than its error ends the search.
     """
     count = len(low)
-    roots = Roots(*(np.full(count, np.nan) for _ in range(4)))
+    roots = Brackets(*(np.full(count, np.nan) for _ in range(4)))
     items = np.arange(count)
     tolerance = np.broadcast_to(tolerance, count)
     # The newest point, the end of opposite sign, and the point that was last discarded.
@@ -56,7 +57,7 @@ def find_roots(
             b, fb = np.where(same, b, a), np.where(same, fb, fa)
             a, fa = new, value
             width = abs(b - a)
-            least = tolerance[items] + 2 * _EPSILON * abs(a)
+            least = tolerance[items] + 2 * EPSILON * abs(a)
             done = quiet | (width <= 2 * least)
             found = items[done]
             roots.at[found] = np.where(quiet | (abs(fa) <= abs(fb)), a, b)[done]
@@ -70,8 +71,38 @@ def find_roots(
 
 
 def _step(a: Floats, b: Floats, c: Floats, fa: Floats, fb: Floats, fc: Floats) -> Floats:
-    """The next point, as a share of the way from a to b."""
+    """The next point, as a share of the way from a to b.
+
+    The parabola x(f) through the three points is used only if it is monotone between them, which is
+    when rise^2 < along < 1 - (1 - rise)^2. Otherwise the step is a half.
+    """
     along, rise = (a - b) / (c - b), (fa - fb) / (fc - fb)
     gentle = (rise**2 < along) & ((1 - rise) ** 2 < 1 - along)
     inverse = fa / (fb - fa) * fc / (fb - fc) + (c - a) / (b - a) * fa / (fc - fa) * fb / (fc - fb)
     return np.where(gentle & np.isfinite(inverse), inverse, 0.5)
+
+
+def bisect(
+    holds: Callable[[Any], Any], inside: Any, outside: Any, tolerance: Any = 0.0, trials: int = 1
+) -> tuple[Any, Any]:
+    """Narrow each pair of finite ends, where a predicate holds at `inside` and not at `outside`.
+
+    The ends are numbers or arrays, in either order, and are not tested. They come back within
+    `tolerance` of each other, or as neighbouring floats; around 0, after 200 halvings. With several
+    `trials` a round, `holds` gets them along a new first axis, and the first change is kept.
+    """
+    inside, outside = np.broadcast_arrays(np.asarray(inside, float), np.asarray(outside, float))
+    shares = np.arange(1, trials + 1).reshape(-1, *[1] * inside.ndim) / (trials + 1)
+    for _ in range(math.ceil(_ROUNDS / math.log2(trials + 1))):
+        middle = inside / 2 + outside / 2
+        if ((abs(outside - inside) <= tolerance) | (middle == inside) | (middle == outside)).all():
+            break
+        if trials == 1:
+            held = holds(middle[()])
+            inside, outside = np.where(held, middle, inside), np.where(held, outside, middle)
+            continue
+        points = inside + shares * (outside - inside)
+        last = np.logical_and.accumulate(holds(points), axis=0).sum(axis=0, keepdims=True)
+        points = np.concatenate([inside[None], points, outside[None]])
+        inside, outside = (np.take_along_axis(points, at, 0)[0] for at in (last, last + 1))
+    return inside[()], outside[()]

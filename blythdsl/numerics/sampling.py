@@ -8,9 +8,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from blythdsl.numerics.panels import EDGES, NEAR_EDGES, NODES, Floats, Indices, Panels, Runs
+from blythdsl.numerics.arrays import LEAST_LOG, Floats, Indices
+from blythdsl.numerics.panels import EDGES, NEAR_EDGES, NODES, Panels, Runs
 
-LEAST_LOG = -1e300
+# In logs. A fall this steep from the highest node to the next is a peak that is not resolved.
+_STEEP = 3
 # Errors are bounded on these rows, the edges and the centre, unless they are asked for on all.
 FEW_ROWS = slice(None, None, NODES // 2)
 
@@ -108,6 +110,10 @@ def _survey(source: Source, panels: Panels) -> Survey:
         centre = abs(np.array([each[NODES // 2] for each in sample.values]))
         extent = np.fmin([envelope.mass for envelope in envelopes], result.size / centre)
         bound = np.fmin(extent * noise[:, 1], 20 * np.fmax.reduce(spread, axis=1))
+        # A relative error that all three share is that of a constant factor, and counts in full.
+        shares = noise / abs(np.array([each[shown] for each in sample.values]))
+        least, most = shares.min(axis=1), shares.max(axis=1)
+        bound = np.fmax(bound, np.where((most < 2 * least) & (most < 1), least, 0) * result.size)
         sums[NOISE] = np.where(bound < np.inf, bound, 0)
     else:
         sums[NOISE] = abs(panels.mean(np.where(spread < np.inf, spread, 0)))
@@ -141,12 +147,12 @@ class _Envelope:
         self.top = highest + np.log(panels.width)
         self.mass = np.fmin(abs(panels.mean(self.heights)), 1)
         self.peak = np.full(len(panels), -np.inf)
-        humped = np.flatnonzero(highest > np.maximum(logs[0], logs[-1]) + 3)
+        humped = np.flatnonzero(highest > np.maximum(logs[0], logs[-1]) + _STEEP)
         if len(humped):
             # A peak between two nodes can stand far above both.
             at = np.clip(logs[:, humped].argmax(axis=0), 1, NODES - 2)
             drop = highest[humped] - np.minimum(logs[at - 1, humped], logs[at + 1, humped])
-            steep = (drop > 3) & (drop < np.inf)
+            steep = (drop > _STEEP) & (drop < np.inf)
             self.peak[humped[steep]] = (self.top[humped] + 3 * drop)[steep]
 
 

@@ -11,12 +11,28 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.numerics.panels import Floats
+from blythdsl.numerics.arrays import Floats
 
 _STEP = 0.2
 _LOG_NODES = np.arange(-42, 4.4, _STEP)
+# A slope is that of the log of the integrand per unit of log(t): 0 on the border, as for 1 / t.
+# One that changes by less than this from rung to rung is an exponent.
 _STEADY = 1e-3
-_SNAP = 1e-6
+# An exponent this near to the border is on it: rounding alone moves it so far.
+_BORDERLINE = 1e-6
+# No modest power of a logarithm keeps a slope this far from the border over many rungs,
+_CLEAR_SLOPE = 0.2
+# so such a slope may drift by this much and still show convergence.
+_DRIFT = 0.02
+# In logs. Rungs this far below the peak are beyond the digits that are wanted.
+_FADED = 30
+# In logs. A value whose error is a larger share of it cannot show a slope to within `_STEADY`.
+_CLEAR = 1e-3
+# The error of a remainder is of first order in these shares, so it is used only while they are
+# small: the series' mismatch with the formula, and the change of a measured slope.
+_MOST_MISMATCH, _MOST_CHANGE = 0.5, 0.05
+# So many rungs span 2^23 times the first distance. Over fewer, a rise may only lead to a peak.
+_RUNGS_TO_DIVERGE = 7
 
 
 @dataclass(frozen=True)
@@ -33,7 +49,7 @@ class Rungs:
 
     @property
     def clear(self) -> Any:
-        return (self.ceiling <= self.height + 1e-3) & (self.height < np.inf)
+        return (self.ceiling <= self.height + _CLEAR) & (self.height < np.inf)
 
     def filled_from(self, other: Rungs) -> Rungs:
         """With the other's rungs where these have no finite value."""
@@ -85,7 +101,11 @@ def _reach(valid: Any) -> Any:
 
 
 def fading(rungs: Rungs) -> Remainder:
-    """Zero, within what the rest of the ladder holds, once that has begun to fall for good."""
+    """Zero, within what the rest of the ladder holds, once that has begun to fall for good.
+
+    A falling stretch holds at most its first height times its length, and what lies past the last
+    rung at most 1 / fall times its height. The largest of these, times e, stands for their sum.
+    """
     valid = _reach(~np.isnan(rungs.ceiling))
     heights = np.where(valid, rungs.ceiling, -np.inf)
     gaps = rungs.logs[1:] - rungs.logs[:-1]
@@ -118,7 +138,11 @@ def log_tail_ratio(rate: Any, b: Any, c: Any, v: Floats) -> Floats:
 
 
 def from_series(rungs: Rungs, level: Any, terms: list[list[Any]]) -> Remainder:
-    """From exp(level) times terms (coefficient, a, b, c), as far as they match the rungs."""
+    """From exp(level) times terms (coefficient, a, b, c), as far as they match the rungs.
+
+    Each term is integrated to infinity on its own. What the series leaves out is of lower order, so
+    its share of the remainder is below its share at the rung: the error is twice that mismatch.
+    """
     v = np.where(rungs.logs > 1.5, rungs.logs, np.nan) if _has_logs(terms) else rungs.logs
     heights = []
     for coefficient, a, b, c in terms:
@@ -142,7 +166,7 @@ def from_series(rungs: Rungs, level: Any, terms: list[list[Any]]) -> Remainder:
     # The powers have been rounded, and a long tail magnifies that.
     rounding = (5e-14 if _has_logs(terms) else 1e-15) + 3e-16 * abs(tail / value)
     error = np.logaddexp(height + np.log(2 * (mismatch + noise) + rounding), later)
-    error = np.where(mismatch + noise < 0.5, error, np.inf)
+    error = np.where(mismatch + noise < _MOST_MISMATCH, error, np.inf)
     return Remainder(height, np.sign(tail), np.where(np.isnan(error), np.inf, error), slope / value)
 
 
@@ -151,17 +175,35 @@ def _has_logs(terms: list[list[Any]]) -> bool:
 
 
 def extrapolated(rungs: Rungs) -> Remainder:
-    """As if the slope stayed what it is at each rung, within its change at the next ones."""
+    """As if the slope stayed what it is at each rung, within its change at the next ones.
+
+    With a slope -r in log(t), the remainder is the height over r.
+    """
     slope = np.diff(rungs.height, axis=0, prepend=np.nan) / np.diff(rungs.logs, axis=0, prepend=0)
     ahead = np.roll(slope, -1, axis=0)
     ahead[-1] = np.nan
     noise = np.expm1(rungs.ceiling - rungs.height)
     drift = abs(ahead / slope - 1) + noise
     height = rungs.height - np.log(-ahead)
-    steady = (drift < 0.05) & (rungs.sign == np.roll(rungs.sign, -1, axis=0))
+    steady = (drift < _MOST_CHANGE) & (rungs.sign == np.roll(rungs.sign, -1, axis=0))
     later = np.roll(height + np.log(np.fmax(drift - 4 * noise, 0)), -1, axis=0)
     error = np.fmax(height + np.log(2 * drift + 1e-15), _onward(np.fmax, later))
     return Remainder(height, rungs.sign, np.where(steady & (ahead < 0), error, np.inf), ahead)
+
+
+def summed(integral: Remainder, rungs: Rungs) -> Remainder:
+    """A sum from each rung on, from the integral, by the Euler-Maclaurin formula.
+
+    The sum from n is the integral + f / 2 - f' / 12 + f''' / 720 - .... For terms like n^-s, f' is
+    -s f / n, and |f'''| is below f ((|s| + 3) / n)^3, which gives the error.
+    """
+    inverse, steepness = np.exp(-rungs.logs), 1 - integral.slope
+    first = rungs.sign * np.exp(rungs.height - integral.height) * inverse
+    total = integral.sign + first * (0.5 + steepness * inverse / 12)
+    error = integral.height + np.log(abs(first) * ((abs(steepness) + 3) * inverse) ** 3 / 300)
+    error = np.logaddexp(error, integral.error)
+    height = integral.height + np.log(abs(total))
+    return Remainder(height, np.sign(total), np.where(error < np.inf, error, np.inf), steepness)
 
 
 @dataclass(frozen=True)
@@ -188,13 +230,15 @@ def trend(rungs: Rungs, oscillates: bool, nested: bool) -> Trend:
     slopes = np.diff(heights, axis=0) / np.diff(rungs.logs[rows, columns], axis=0)
     slope, change = slopes[-1], slopes[-1] - slopes[-2]
     peak = np.where(valid, rungs.ceiling, -np.inf).max(axis=0)
-    converges = (heights[-1] == -np.inf) | ((heights[-2:] < peak - 30).all(axis=0) & (slope < -0.2))
+    converges = (heights[-1] == -np.inf) | (
+        (heights[-2:] < peak - _FADED).all(axis=0) & (slope < -_CLEAR_SLOPE)
+    )
     if not oscillates:
-        converges |= (abs(change) < 0.02) & (slope < -0.2)
+        converges |= (abs(change) < _DRIFT) & (slope < -_CLEAR_SLOPE)
         converges |= (slope < -_STEADY) & (change < -1e-4 * slope)
     # Heights that are too large to show a slope are not level.
-    level = (abs(change) < _STEADY) & (slope > -_SNAP) & (abs(heights[-1]) < 1e9)
-    growing = level | (slopes > 0.2).all(axis=0)
+    level = (abs(change) < _STEADY) & (slope > -_BORDERLINE) & (abs(heights[-1]) < 1e9)
+    growing = level | (slopes > _CLEAR_SLOPE).all(axis=0)
     one_sign = (signs == signs[-1]).all(axis=0) & clean[rows[-1], columns]
-    diverges = (growing & one_sign & (length >= 7)) | (heights[-1] == np.inf)
+    diverges = (growing & one_sign & (length >= _RUNGS_TO_DIVERGE)) | (heights[-1] == np.inf)
     return Trend(converges & (length >= 2) & ~diverges, diverges, signs[-1], slope)

@@ -1,1 +1,48 @@
 """The values of the language: immutable descriptions that do no solving."""
+
+from blythdsl.objects.approximations import stand_in
+from blythdsl.objects.boxes import Domains, box_of, decide_on, exact_box, inside
+from blythdsl.objects.digits import cell_text, label_text
+from blythdsl.objects.evidence import Evidence
+from blythdsl.objects.pictures import Layer, Picture
+from blythdsl.objects.points import Points, constants_at, count_of, point_text, rows_of, values_at
+from blythdsl.objects.probes import cells_of, plainest, probe_points, scattered
+from blythdsl.objects.signatures import Signature
+from blythdsl.objects.sizes import check_cells
+from blythdsl.objects.summaries import Block, Facts, Grid, Sentence, Verdict
+from blythdsl.objects.values import Deferred, NeedsNumbers, Record, Value
+
+__all__ = [
+    "Block",
+    "Deferred",
+    "Domains",
+    "Evidence",
+    "Facts",
+    "Grid",
+    "Layer",
+    "NeedsNumbers",
+    "Picture",
+    "Points",
+    "Record",
+    "Sentence",
+    "Signature",
+    "Value",
+    "Verdict",
+    "box_of",
+    "cell_text",
+    "cells_of",
+    "check_cells",
+    "constants_at",
+    "count_of",
+    "decide_on",
+    "exact_box",
+    "inside",
+    "label_text",
+    "plainest",
+    "point_text",
+    "probe_points",
+    "rows_of",
+    "scattered",
+    "stand_in",
+    "values_at",
+]

@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Protocol, TypeVar
-
-if TYPE_CHECKING:
-    from blythdsl.objects.values import Value
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 T = TypeVar("T")
-V = TypeVar("V", bound="Value")
 Area = Literal["measures", "risks", "projections"]
 
 
@@ -44,10 +41,24 @@ class Backend:
     problem: type[Problem[Any]]
     solve: Callable[[Context, Any], Any]
     priority: int = 0
+    nested: bool = True
+    """Whether a measure backend is also asked for the integrals inside other solvers."""
+
+
+@dataclass(frozen=True)
+class Late:
+    """A backend's `solve`, named as "module:function" and imported when it is first asked."""
+
+    name: str
+
+    def __call__(self, context: Context, problem: Any) -> Any:
+        return resolve_name(self.name)(context, problem)
 
 
 @dataclass(frozen=True)
 class Solved(Generic[T]):
+    """A verified answer, and the name of the backend that gave it."""
+
     answer: T
     backend: str
 
@@ -62,14 +73,23 @@ class Context(Protocol):
     def solve(self, problem: Problem[T]) -> Solved[T]:
         """Dispatch a problem to the backends, and verify the answer."""
 
+    def backends(self, kind: type[Problem[Any]]) -> Sequence[Backend]:
+        """Those that take this type of problem, in the order in which they are asked."""
+
     def call(self, function: Any, /, *args: Any, **named: Any) -> Any:
         """Call a callable value, or a registered function by its name."""
 
-    def declared(self, kind: type[V], given: Any = None) -> V:
+    def declared(self, kind: type[T], given: Any = None) -> T:
         """`given`, or else the only model or loss that is declared above this line."""
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute once for each key in this interpreter."""
+
+    def applied(self, action: Callable[..., T], /, *arguments: Any) -> T:
+        """`action(context, *arguments)`, with errors that cover those of its computed inputs.
+
+        Every query of a program is run so already.
+        """
 
     def note(self, message: str) -> None:
         """Tell the user something that is not a fault."""

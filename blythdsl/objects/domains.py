@@ -8,16 +8,35 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from blythdsl import limits
 from blythdsl.errors import ProgramError
-from blythdsl.formula import ONE, Formula, Operand, apply, compare, lift, substitute, var
+from blythdsl.formula import (
+    ONE,
+    Formula,
+    Operand,
+    add,
+    apply,
+    compare,
+    evaluate_formula,
+    lift,
+    substitute,
+    var,
+)
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import as_float, as_whole
 from blythdsl.objects.summaries import Block, Sentence
 from blythdsl.objects.values import Value
 
+# Probabilities that were computed add up to 1 only within rounding.
+_SUM_ROUNDING = 1e-12
+
 
 class Domain(Value):
+    """A set that a variable ranges over, with the measure that its densities are against."""
+
     @property
     def kind(self) -> str:
         return "domain"
@@ -31,9 +50,39 @@ class Domain(Value):
     def variables(self) -> frozenset[str]:
         return frozenset().union(*(formula.variables for formula in self.formulas))
 
+    @property
+    def has_labels(self) -> bool:
+        return any(each.is_constant and isinstance(each.value, str) for each in self.formulas)
+
     def contains(self, point: Operand) -> Formula:
         """The condition that one coordinate lies in the domain."""
         raise NotImplementedError
+
+    def allows(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+        """Which of some numbers or labels lie in it. An infinity lies in none."""
+        if values.dtype == object and not (self == REAL or isinstance(self, Finite)):
+            return np.zeros(values.shape, bool)
+        inside = evaluate_formula(self.contains(var("x")), {"x": values}) != 0
+        return np.asarray(inside & (values != np.inf) & (values != -np.inf))
+
+    def includes(self, inner: Domain) -> bool:
+        """Whether another domain of one coordinate lies in it, as their ends and points show."""
+        if isinstance(inner, Finite):
+            labels = any(isinstance(p.value, str) and p.is_constant for p in inner.points)
+            alike = isinstance(self, Finite) or not labels
+            return alike and all(self.contains(point) is ONE for point in inner.points)
+        if not isinstance(inner, Stretch) or inner.variables:
+            return False
+        low, high = inner.bounds()
+        if isinstance(inner, Interval) and not isinstance(self, Interval):
+            return False
+        if not isinstance(self, Stretch):
+            few = high - low < len(self.formulas)
+            return few and all(self.contains(k) is ONE for k in range(int(low), int(high) + 1))
+        closed = (inner.low_closed, inner.high_closed) if isinstance(inner, Interval) else (1, 1)
+        ends = [end for end, held in zip(inner.formulas, closed, strict=True) if held]
+        least, most = self.bounds()
+        return least <= low and high <= most and all(self.contains(end) is ONE for end in ends)
 
     def substituted(self, replacements: Mapping[Formula, Operand]) -> Domain:
         raise NotImplementedError
@@ -141,8 +190,49 @@ class Space(Domain):
     def substituted(self, replacements: Mapping[Formula, Operand]) -> Domain:
         return Space(self.axis.substituted(replacements), self.dimension)
 
+    def axes(self, at: Sequence[Formula]) -> list[Domain]:
+        """Each coordinate's domain, given the earlier ones."""
+        return [self.axis] * self.dimension
+
+    def holds(self, at: Sequence[Formula]) -> Formula:
+        """The condition that a whole vector lies in it."""
+        return apply("and", ONE, *map(self.axis.contains, at))
+
     def __str__(self) -> str:
         return f"{self.axis}^{self.dimension}"
+
+
+@dataclass(frozen=True)
+class Simplex(Space):
+    """Vectors whose coordinates add up to the upper end of `axis`, which starts at 0."""
+
+    axis: Stretch
+
+    def substituted(self, replacements: Mapping[Formula, Operand]) -> Domain:
+        high = substitute(self.axis.high, replacements)
+        return Simplex(replace(self.axis, high=high), self.dimension)
+
+    def axes(self, at: Sequence[Formula]) -> list[Domain]:
+        *left, rest = (self.axis.high - add(*at[:i]) for i in range(self.dimension))
+        ends = integers if isinstance(self.axis, Integers) else interval
+        return [*(ends(0, most) for most in left), Finite((rest,))]
+
+    def holds(self, at: Sequence[Formula]) -> Formula:
+        gap = abs(add(*at) - self.axis.high)
+        return apply("and", super().holds(at), compare("le", gap, _SUM_ROUNDING))
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}, with sum {self.axis.high}"
+
+
+def simplex(dimension: int) -> Simplex:
+    """Lists of probabilities that total 1. A density is against length on all but the last."""
+    return Simplex(interval(0, 1, "[]"), dimension)
+
+
+def compositions(total: Operand, dimension: int) -> Simplex:
+    """Lists of counts that add up to `total`."""
+    return Simplex(integers(0, total), dimension)
 
 
 def interval(low: Operand, high: Operand, ends: str = "()") -> Interval:
@@ -151,6 +241,7 @@ def interval(low: Operand, high: Operand, ends: str = "()") -> Interval:
 
 
 def integers(low: Operand, high: Operand) -> Integers:
+    """The whole numbers from `low` to `high`, both included. An end may be infinite."""
     return Integers(lift(low), lift(high))
 
 
@@ -158,11 +249,23 @@ REAL = interval(-math.inf, math.inf)
 POSITIVE = interval(0, math.inf)
 
 
+def union_text(domains: Sequence[Domain]) -> str:
+    atoms = dict.fromkeys(p for d in domains if isinstance(d, Finite) for p in d.points)
+    parts = list(dict.fromkeys(str(d) for d in domains if not isinstance(d, Finite)))
+    if atoms:
+        parts.append(str(Finite(tuple(atoms))) if len(atoms) < 9 else f"{len(atoms):,} points")
+    return " and ".join(parts) or "{}"
+
+
 def coordinates(name: str, size: int | None) -> tuple[Formula, ...]:
     """The variables of a scalar (no size) or of a vector: `x`, or `x[1]`, `x[2]`..."""
     if size is None:
         return (var(name),)
     return tuple(var(f"{name}[{index}]") for index in range(1, size + 1))
+
+
+def coordinates_of(shape: Mapping[str, int | None]) -> tuple[Formula, ...]:
+    return tuple(c for name, size in shape.items() for c in coordinates(name, size))
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import InitVar, dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any, cast
 
 import numpy as np
 
 from blythdsl.errors import ProgramError
-from blythdsl.formula import ONE, ZERO, Formula, Operand, apply, exp, lift, opaque, substitute
+from blythdsl.formula import ONE, ZERO, Formula, Operand, apply, exp, lift, opaque, substitute, var
+from blythdsl.formula.nodes import walk
+from blythdsl.formula.special import Tails, with_exact_gammas
+from blythdsl.numerics.poisson_terms import STIRLING_FROM
+from blythdsl.objects.array_functions import StableDensity
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import REAL, Domain, Integers, Stretch
-from blythdsl.objects.measure_display import moment_blocks
+from blythdsl.objects.domains import REAL, Domain, Integers, Simplex, Space, Stretch
+from blythdsl.objects.list_parameters import OnLists, flattened, grouped, list_text
 from blythdsl.objects.measures import Component, Independent, Landmark, Measure
 from blythdsl.objects.numbers import Estimate, as_formula, as_items, is_list, plain, wrong_kind
 from blythdsl.objects.signatures import Signature
@@ -23,9 +27,13 @@ from blythdsl.objects.values import Value
 
 # Below this size, the terms of a textbook log-density cancel with an error under 1e-12.
 _HARMLESS_SIZE = 500
-# A special function sums terms that are some hundred times its own size.
-_SPECIAL_ROUNDING = 3e-14
-_ROUNDING = 1e-14
+_POINT = var("the point")
+_DEFINITION = ("support", "log_density")
+_MEMBERS = (*_DEFINITION, "parameters", "requires")
+_CONSEQUENCES = (
+    *("cdf", "survival", "tails", "inverse_cdf", "stable"),
+    *("sufficient", "sum_law", "mirrored", "representation"),
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,9 @@ class Parameter:
     """A family's parameter. One that books disagree on is `named`.
 
     `instead_of` makes it another way to give an earlier parameter, by `convert`. A list for a
-    `per_coordinate` parameter gives independent coordinates.
+    `per_coordinate` parameter gives independent coordinates. One with `ndim` 1 is itself a list,
+    and one with `ndim` 2 a list of rows; `domain` is then that of each number, and `length`, if
+    it is given, that of each list.
     """
 
     name: str
@@ -43,6 +53,8 @@ class Parameter:
     convert: Callable[[Formula], Formula] | None = None
     per_coordinate: bool = False
     may_be_label: bool = False
+    ndim: int = 0
+    length: int | None = None
 
     def read(self, given: Any, family: str) -> Formula:
         """The parameter as a formula; a number outside its domain is refused."""
@@ -106,23 +118,55 @@ class Reduction:
 class Family(Value):
     """A family by its support and log-density. Each callable takes the parameters by name.
 
-    `log_density(x, ...)`, `support(...)`, `location_scale(...)` and `sufficient(sample, ...)`
-    work on formulas. `cdf(t, ...)`, `survival(t, ...)` and `inverse_cdf(p, ...)` work on arrays,
-    and their values count only inside the support. All but the first two are optional.
+    `log_density(x, ...)`, `support(...)`, `location_scale(...)`, `tails(t, ...)` and
+    `sufficient(sample, ...)` work on formulas; `cdf(t, ...)`, `survival(t, ...)` and
+    `inverse_cdf(p, ...)` on arrays. Values count only inside the support. All but the first two
+    are optional, and a support that no parameter moves may be the domain itself. Unless its author
+    declares `totals_one`, each member's total is checked in use.
+
+    It is a family of vectors if its support is a `Space`, or a list with each coordinate's domain.
+    Then `x` is a tuple, and `location_scale(x, ...)` gives a pair for each coordinate, which may
+    depend on the earlier ones.
+
+    A copy made by `dataclasses.replace` with another support or density keeps none of the
+    declarations that followed from the old ones.
     """
 
     name: str
     parameters: tuple[Parameter, ...]
-    support: Callable[..., Domain]
+    support: Domain | Callable[..., Domain | Sequence[Domain]]
     log_density: Callable[..., Formula]
     help: str = ""
-    location_scale: Callable[..., tuple[Operand, Operand]] | None = None
+    location_scale: Callable[..., Any] | None = None
     cdf: Callable[..., Any] | None = None
     survival: Callable[..., Any] | None = None
     inverse_cdf: Callable[..., Any] | None = None
     stable: Stable | None = None
     sufficient: Callable[..., Reduction | None] | None = None
     requires: Requirement | None = None
+    sum_law: Callable[..., Law] | None = None
+    """`sum_law(count, ...)`, on formulas: the law of the sum of so many independent draws."""
+    tails: Callable[..., Tails] | None = None
+    totals_one: InitVar[bool] = False
+    mirrored: Callable[..., Mapping[str, Formula]] | None = None
+    """On a fixed interval from 0, the parameters of the distance from its upper end."""
+    representation: Callable[..., tuple[Sequence[Law], Sequence[Formula]]] | None = None
+    """`representation(draws, used, ...)`, for vectors: independent laws for the first few `draws`,
+    and each coordinate as a formula in those. Only the coordinates at the indices `used` count."""
+    needs_check: bool = field(init=False)
+    # A copy inherits this, and so can tell what it has changed.
+    _original: Mapping[str, Any] | None = field(default=None, repr=False, kw_only=True)
+
+    def __post_init__(self, totals_one: bool) -> None:
+        old = self._original or {}
+        kept = {name for name, value in old.items() if getattr(self, name, None) is value}
+        if not kept.issuperset(_DEFINITION):
+            for name in kept.intersection(_CONSEQUENCES):
+                object.__setattr__(self, name, None)
+        totals_one = totals_one or (kept.issuperset(_MEMBERS) and old["totals_one"])
+        object.__setattr__(self, "needs_check", not totals_one)
+        own = {name: getattr(self, name) for name in _MEMBERS + _CONSEQUENCES}
+        object.__setattr__(self, "_original", {**own, "totals_one": totals_one})
 
     @property
     def kind(self) -> str:
@@ -141,15 +185,23 @@ class Family(Value):
             one_of=tuple(map(tuple, groups.values())),
         )
 
+    def support_at(self, parameters: Mapping[str, Formula]) -> Domain | Sequence[Domain]:
+        return self.support if isinstance(self.support, Domain) else self.support(**parameters)
+
     def call(self, context: Context, args: Sequence[Any], named: Mapping[str, Any]) -> Measure:
-        given = self.signature.bind(args, named)
+        measure = self._measure(self.signature.bind(args, named))
+        if self.needs_check:
+            measure.computed(context, "total_check")
+        return measure
+
+    def _measure(self, given: Mapping[str, Any]) -> Measure:
         lists = {
             each.name: as_items(given[each.name], each.name)
             for each in self.parameters
             if each.per_coordinate and is_list(given.get(each.name))
         }
         if not lists:
-            return self.member(given)
+            return cast(Member, self.member(given))
         lengths = {len(items) for items in lists.values()}
         if len(lengths) > 1:
             raise ProgramError(f"the lists given to {self.name} must have equal lengths")
@@ -164,10 +216,13 @@ class Family(Value):
         return Independent(tuple(self.member({**given, **row}, shared) for row in rows))
 
     def __call__(self, **given: Any) -> Law:
-        return self.member(given)
+        """A member of a family of numbers. For one of vectors, use `member`."""
+        return cast(Law, self.member(given))
 
-    def member(self, given: Mapping[str, Any], read: Mapping[str, Formula] | None = None) -> Law:
-        """`read` has those of the given parameters that are checked already."""
+    def member(self, given: Mapping[str, Any], read: Mapping[str, Formula] | None = None) -> Any:
+        """A `Law` or a `VectorLaw`. `read` has those parameters that are checked already."""
+        if any(each.ndim for each in self.parameters):
+            return self._with_lists(given)
         read = read or {}
         used = [each for each in self.parameters if each.name in given]
         written = {
@@ -183,44 +238,46 @@ class Family(Value):
             for each in used
             if isinstance(given[each.name], Estimate) and not isinstance(each.domain, Integers)
         }
-        law = Law(self, values, written, errors)
         if self.requires and self.requires.holds(**values) is ZERO:
-            raise ProgramError(f"{self.name} needs {self.requires.text}, but this is {law}")
-        return law
+            given_as = Member(self, values, written)
+            raise ProgramError(f"{self.name} needs {self.requires.text}, but this is {given_as}")
+        is_vector = isinstance(self.support_at(values), Space | tuple | list)
+        return (VectorLaw if is_vector else Law)(self, values, written, errors)
+
+    def _with_lists(self, given: Mapping[str, Any]) -> Any:
+        parameters = []
+        flat: dict[str, Any] = {}
+        for each in (each for each in self.parameters if each.name in given):
+            items = flattened(each.name, given[each.name], each.ndim, each.length, self.name)
+            flat |= items
+            for name in items:
+                other = each.instead_of and each.instead_of + name.removeprefix(each.name)
+                parameters.append(replace(each, name=name, instead_of=other, ndim=0))
+        return _flat_family(self, tuple(parameters)).member(flat)
 
 
-@dataclass(frozen=True)
-class OnArrays:
-    """A function of a point and named parameters, as the function of an `opaque` formula."""
-
-    name: str
-    function: Callable[..., Any]
-    parameters: tuple[str, ...]
-
-    def __call__(self, point: Any, *values: Any) -> Any:
-        arrays = (np.asarray(value, float) for value in values)
-        with np.errstate(all="ignore"):
-            return self.function(
-                np.asarray(point, float), **dict(zip(self.parameters, arrays, strict=True))
-            )
-
-    def rounding(self, values: Any) -> Any:
-        """The error of the values. That of a logarithm does not vanish with it."""
-        return _SPECIAL_ROUNDING * (abs(values) + self.name.endswith(".log_density"))
+@lru_cache(maxsize=256)
+def _flat_family(family: Family, parameters: tuple[Parameter, ...]) -> Family:
+    """The family for lists of one length, with a parameter for each number in them."""
+    own = {name: getattr(family, name) for name in (*_DEFINITION, *_CONSEQUENCES, "location_scale")}
+    changes: dict[str, Any] = {name: OnLists(f) for name, f in own.items() if callable(f)}
+    if family.stable:
+        changes["stable"] = Stable(OnLists(family.stable.log_density))
+    if family.requires:
+        changes["requires"] = replace(family.requires, holds=OnLists(family.requires.holds))
+    return replace(family, parameters=parameters, totals_one=not family.needs_check, **changes)
 
 
-def array_formula(
-    name: str, function: Callable[..., Any], point: Operand, parameters: Mapping[str, Formula]
-) -> Formula:
-    """`function(point, **parameters)`, which works on arrays, as a formula."""
-    return opaque(OnArrays(name, function, tuple(parameters)), point, *parameters.values())
+def _is_large(value: Formula, size: float) -> bool:
+    return value.is_constant and not isinstance(value.value, str) and value.value >= size
 
 
 @dataclass(frozen=True, eq=False)
-class Law(Measure):
+class Member(Measure):
     """One member of a family. Its parameters are formulas: constant, or in a model's.
 
-    `written` has them as the program gave them, and `errors` the errors of computed ones.
+    `written` has them as the program gave them, and `errors` the errors of computed ones. The
+    numbers in a list are parameters of their own, named as in `alpha[2]`.
     """
 
     family: Family
@@ -233,21 +290,19 @@ class Law(Measure):
         return "distribution"
 
     def __str__(self) -> str:
-        named = {each.name for each in self.family.parameters if each.named}
+        named = {each.name.partition("[")[0] for each in self.family.parameters if each.named}
         parts = (
-            f"{name} = {value}" if name in named else str(value)
-            for name, value in (self.written or self.parameters).items()
+            f"{name} = " * (name in named) + list_text(value)
+            for name, value in grouped(self.written or self.parameters).items()
         )
         return f"{self.family.name}({', '.join(parts)})"
 
-    @property
-    def support(self) -> Domain:
-        return self.family.support(**self.parameters)
-
-    @property
-    def has_tails(self) -> bool:
-        """Whether its cdf and quantiles need no integral."""
-        return self.family.cdf is not None and isinstance(self.support, Stretch)
+    def belongs_to(self, family: Family) -> bool:
+        """Whether it has that family's support and density, under whatever name."""
+        return all(
+            getattr(self.family, name) in (own := getattr(family, name), OnLists(own))
+            for name in _DEFINITION
+        )
 
     @property
     def valid(self) -> Formula:
@@ -261,14 +316,41 @@ class Law(Measure):
         between = family.requires.holds(**self.parameters) if family.requires else ONE
         return apply("and", between, *tests)
 
-    def substituted(self, replacements: Mapping[Formula, Operand]) -> Law:
+    def substituted(self, replacements: Mapping[Formula, Operand]) -> Any:
         """The member at given values of the unknowns; bad parameters are refused."""
         written = self.written or self.parameters
         return self.family.member({k: substitute(v, replacements) for k, v in written.items()})
 
+    def exported(self, context: Context) -> Mapping[str, Any]:
+        parameters = {name: plain(v) for name, v in (self.written or self.parameters).items()}
+        return {"family": self.family.name, **grouped(parameters)}
+
+
+class Law(Member):
+    """A member of a family of numbers."""
+
+    @property
+    def support(self) -> Domain:
+        return cast(Domain, self.family.support_at(self.parameters))
+
+    @property
+    def has_tails(self) -> bool:
+        """Whether its cdf and quantiles need no integral."""
+        return bool(self.family.tails or self.family.cdf) and isinstance(self.support, Stretch)
+
+    @property
+    def has_large_parameter(self) -> bool:
+        return any(_is_large(value, _HARMLESS_SIZE) for value in self.parameters.values())
+
     def log_density(self, x: Formula) -> Formula:
         """The textbook formula, which counts only inside the support."""
-        return self.family.log_density(x, **self.parameters)
+        values = {_POINT: x, **{var(name): value for name, value in self.parameters.items()}}
+        if not any(_is_large(value, STIRLING_FROM) for value in values.values()):
+            return self.family.log_density(x, **self.parameters)
+        general = self.family.log_density(_POINT, **{name: var(name) for name in self.parameters})
+        if all(node.op != "lgamma" for node in walk(general)):
+            return self.family.log_density(x, **self.parameters)
+        return with_exact_gammas(general, values)
 
     def stable_log_density(self, x: Formula) -> Formula | None:
         """An opaque equal of `log_density` that keeps its digits, if the formula may not."""
@@ -279,36 +361,17 @@ class Law(Measure):
         if sizes and all(size.is_constant and size.value < _HARMLESS_SIZE for size in sizes):
             return None
         name = f"{self.family.name}.log_density"
-        return array_formula(name, stable.log_density, x, self.parameters)
+        names = tuple(self.parameters)
+        function = StableDensity(name, stable.log_density, names, self.family.log_density)
+        return opaque(function, x, *self.parameters.values())
 
     def reduction(self, sample: Sequence[Formula]) -> Reduction | None:
         """Statistics of an iid sample that are sufficient for the parameters that vary."""
         sufficient = self.family.sufficient
         return sufficient(tuple(sample), **self.parameters) if sufficient else None
 
-    def exported(self, context: Context) -> Mapping[str, Any]:
-        parameters = {name: plain(v) for name, v in (self.written or self.parameters).items()}
-        return {"family": self.family.name, **parameters}
-
     def summary(self, context: Context) -> Sequence[Block]:
-        return [Sentence(f"{self}, on {self.support}."), *moment_blocks(context, self)]
-
-    def expect(self, context: Context, formulas: Sequence[Formula], given: Formula | None) -> Any:
-        found = super().expect(context, formulas, given)
-        for name, error in self.errors.items():
-            if error > _ROUNDING * abs(self.written[name].value):
-                moved = self._moved(name, error).expect(context, formulas, given)
-                with np.errstate(invalid="ignore"):
-                    change = np.nan_to_num(np.abs(moved.value - found.value))
-                found = replace(found, error=found.error + change)
-        return found
-
-    def _moved(self, name: str, step: float) -> Law:
-        """The member with one parameter a step away, on a side where it is allowed."""
-        try:
-            return self.family.member({**self.written, name: self.written[name] + step})
-        except ProgramError:
-            return self.family.member({**self.written, name: self.written[name] - step})
+        return [Sentence(f"{self}, on {self.support}."), *self.moment_table(context)]
 
     def quantile(
         self, context: Context, formula: Formula, level: Any, given: Formula | None
@@ -324,31 +387,70 @@ class Law(Measure):
         if place := self.family.location_scale:
             location, scale = map(lift, place(**self.parameters))
             landmarks.append(Landmark(x, location, scale, (density, exp(stable)) if stable else ()))
-        return (Component(((x, self.support),), density, tuple(landmarks)),)
+        return (Component(((x, self.support),), density, tuple(landmarks), self),)
 
 
-@dataclass(frozen=True, eq=False)
-class VectorLaw(Measure):
-    """A member of a family of vectors, such as Dirichlet. Its parameters are lists."""
+class VectorLaw(Member):
+    """A member of a family of vectors, such as Dirichlet."""
 
-    family: Family
-    parameters: Mapping[str, tuple[Formula, ...]]
+    @cached_property
+    def support(self) -> Space | Sequence[Domain]:
+        return cast("Space | Sequence[Domain]", self.family.support_at(self.parameters))
 
     @property
-    def kind(self) -> str:
-        return "distribution"
+    def shape(self) -> Mapping[str, int | None]:
+        support = self.support
+        return {"x": support.dimension if isinstance(support, Space) else len(support)}
+
+    def log_density(self, x: Sequence[Formula]) -> Formula:
+        """The textbook formula, which counts only inside the support."""
+        return self.family.log_density(tuple(x), **self.parameters)
 
     def density_at(self, x: Sequence[Formula]) -> Formula:
         """The density of a whole vector, and 0 outside the support."""
-        raise NotImplementedError
+        if isinstance(self.support, Space):
+            inside = self.support.holds(x)
+        else:
+            inside = apply("and", *(d.contains(c) for d, c in zip(self.support, x, strict=True)))
+        return inside * exp(self.log_density(x))
 
-    def __str__(self) -> str:
-        lists = (f"[{', '.join(map(str, items))}]" for items in self.parameters.values())
-        return f"{self.family.name}({', '.join(lists)})"
+    def components_over(self, at: Sequence[Formula]) -> tuple[Component, ...]:
+        axes = self.support.axes(at) if isinstance(self.support, Space) else self.support
+        # What the others leave of a total is written in them, so that they can be integrated.
+        x = (*at[:-1], axes[-1].formulas[0]) if isinstance(self.support, Simplex) else tuple(at)
+        place = self.family.location_scale
+        marks = tuple(
+            Landmark(c, lift(location), lift(scale))
+            for c, axis, (location, scale) in zip(
+                at, axes, place(x, **self.parameters) if place else (), strict=False
+            )
+            if isinstance(axis, Stretch)
+        )
+        domains = tuple(zip(at, axes, strict=True))
+        return (Component(domains, exp(self.log_density(x)), marks, self),)
 
-    def exported(self, context: Context) -> Mapping[str, Any]:
-        lists = {name: tuple(map(plain, items)) for name, items in self.parameters.items()}
-        return {"family": self.family.name, **lists}
+    def represented(self, *formulas: Formula | None) -> tuple[Independent, list[Any]]:
+        """By the family's `representation`: independent draws, and the formulas in those."""
+        assert self.family.representation
+        at, names = self.coordinates, {name for f in formulas if f for name in f.variables}
+        used = [index for index, x in enumerate(at) if x.value in names] or [0]
+        laws, values = self.family.representation(at, used, **self.parameters)
+        pieces = dict(zip(at, values, strict=True))
+        return Independent(tuple(laws)), [f and substitute(f, pieces) for f in formulas]
+
+    def expect(self, context: Context, formulas: Sequence[Formula], given: Formula | None) -> Any:
+        if not self.family.representation:
+            return super().expect(context, formulas, given)
+        each = (self.represented(formula, given) for formula in formulas)
+        return Estimate.listed([draws.expect(context, [f], event)[0] for draws, (f, event) in each])
+
+    def quantile(
+        self, context: Context, formula: Formula, level: Any, given: Formula | None
+    ) -> Any:
+        if not self.family.representation:
+            return super().quantile(context, formula, level, given)
+        draws, (rewritten, event) = self.represented(formula, given)
+        return draws.quantile(context, rewritten, level, event)
 
     def summary(self, context: Context) -> Sequence[Block]:
-        return [Sentence(f"{self}."), *moment_blocks(context, self)]
+        return [Sentence(f"{self}."), *self.moment_table(context)]

@@ -8,14 +8,29 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from blythdsl.errors import ProgramError
 from blythdsl.formula import Formula
 from blythdsl.objects.context import Context
+from blythdsl.objects.numbers import as_formula, as_items, is_list
 from blythdsl.objects.signatures import Signature
+from blythdsl.objects.sizes import check_length
 from blythdsl.objects.summaries import Block, Sentence
 from blythdsl.objects.values import NeedsNumbers, Value
 
 
+def flattened(value: Any) -> list[Any]:
+    """A value, or the items of a list however nested."""
+    if not is_list(value):
+        return [value]
+    flat = []
+    for item in as_items(value, "a list"):
+        flat += flattened(item)
+        check_length(len(flat))
+    return flat
+
+
 def is_symbolic(value: Any) -> bool:
+    """Whether it is a formula, or a list that holds one."""
     if isinstance(value, tuple):
         return any(map(is_symbolic, value))
     return isinstance(value, Formula)
@@ -28,7 +43,8 @@ class Function(Value):
     The docstring of `run` is its help: a sentence, then what a user needs to know. Unless it is
     `symbolic`, it never sees a formula: inside a bracket it is called point by point. An argument
     named in `as_in_set` arrives unevaluated, as an `OverSelf`; one named in `as_domain` is read
-    like what follows `in`.
+    like what follows `in`. Unless it `carries_errors` itself, the evaluator may run it again with
+    a computed argument moved by its error.
     """
 
     name: str
@@ -36,6 +52,7 @@ class Function(Value):
     symbolic: bool = False
     as_in_set: tuple[str, ...] = ()
     as_domain: tuple[str, ...] = ()
+    carries_errors: bool = False
 
     @cached_property
     def signature(self) -> Signature:
@@ -74,6 +91,54 @@ class Bracket:
     names: tuple[str | None, ...]
     sources: tuple[str, ...]
     given: Formula | None = None
+    functional: str = ""
+    """The name before the brackets, for messages."""
+
+    def formulas(self) -> list[Formula]:
+        """Every argument, with lists opened."""
+        what = f"each expression in `{self.functional}[...]`"
+        return [as_formula(item, what) for item in flattened(self.arguments)]
+
+    def labelling(self) -> list[Formula]:
+        """The same, where they label the rows, so that there must be some."""
+        if not (formulas := self.formulas()):
+            name = self.functional
+            raise ProgramError(f"`{name}` needs a column", hint=f"write it as in `{name}[region]`")
+        return formulas
+
+    def only_formula(self, example: str) -> Formula:
+        (argument,) = self._exactly(1, example)
+        return as_formula(argument, f"the expression in `{self.functional}[...]`")
+
+    def pairs(self, example: str) -> list[tuple[Any, Any]]:
+        """Two arguments element by element; a single one goes with each of the other's."""
+        first, second = self._exactly(2, example)
+        left, right = flattened(first), flattened(second)
+        left = left if is_list(first) else left * len(right)
+        right = right if is_list(second) else right * len(left)
+        if len(left) != len(right):
+            raise ProgramError(
+                f"the lists in `{self.functional}[...]` must have equal lengths, "
+                f"not {len(left)} and {len(right)}"
+            )
+        return list(zip(left, right, strict=True))
+
+    def is_single(self, count: int = 1) -> bool:
+        """Whether it asks for one number, of a functional that takes so many arguments."""
+        return len(self.arguments) == count and not any(map(is_list, self.arguments))
+
+    def shaped(self, results: Any) -> Any:
+        """A single expression gives its one result; several, or a list, give the list."""
+        return results[0] if self.is_single() else results
+
+    def _exactly(self, count: int, example: str) -> tuple[Any, ...]:
+        if len(self.arguments) != count:
+            raise ProgramError(
+                f"`{self.functional}` takes {('one expression', 'two expressions')[count - 1]}, "
+                f"not {len(self.arguments)}",
+                hint=f"write it as in `{self.functional}[{example}]`",
+            )
+        return self.arguments
 
 
 class Distribution(Value):

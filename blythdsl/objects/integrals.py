@@ -5,23 +5,33 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from blythdsl.errors import Unverified
-from blythdsl.formula import ONE, Formula, walk
-from blythdsl.numerics.sampling import LEAST_LOG
+from blythdsl.formula import ONE, Formula, evaluate_formula, walk
+from blythdsl.numerics.arrays import LEAST_LOG
+from blythdsl.numerics.wide import SMALLEST_NORMAL
 from blythdsl.objects.context import Context, Problem
+from blythdsl.objects.estimates import ROUNDING
+from blythdsl.objects.evidence import Evidence
+from blythdsl.objects.measures import Component, Measure
 from blythdsl.objects.numbers import EPSILON, Estimate, Floats
 
-if TYPE_CHECKING:
-    from blythdsl.objects.measures import Component, Measure
-
 _ARRAYS = ("log_scale", "values", "errors", "sizes", "status", "reasons", "measured")
+# An integral with fewer than four digits, beside that of the absolute value, is no answer.
 _LOOSEST = 1e-4
-_SMALLEST = 2.0**-1022
+# An integral below e to the minus this is given as 0 within a bound: its log has no decimals left.
+VANISHING = 1e9
+
+
+TOO_LARGE = "it is finite, but too large to compute with"
+
+
+class PastOneScale(Unverified):
+    """An integral is too large to share a scale with the mass. It may be computed alone."""
 
 
 class Status(IntEnum):
@@ -57,6 +67,7 @@ class Integrals:
 
     @classmethod
     def zeros(cls, factors: int, items: int, method: str = "quadrature") -> Integrals:
+        """So many integrals that are exactly 0."""
         shape = (factors, items)
         return cls(
             np.full(items, LEAST_LOG),
@@ -68,6 +79,16 @@ class Integrals:
             np.zeros(shape, bool),
             method,
         )
+
+    @classmethod
+    def finite(cls, values: Any, errors: Any, sizes: Any, method: str) -> Integrals:
+        """A backend's answer, from arrays with a row for each factor and a column for each item."""
+        values, errors, sizes = (np.array(each, float) for each in (values, errors, sizes))
+        if not np.isfinite([values, errors, sizes]).all():
+            raise Unverified(f"{method} gave a number that is not finite")
+        blank = cls.zeros(len(values), values.shape[1], method)
+        scale = np.zeros(values.shape[1])
+        return replace(blank, log_scale=scale, values=values, errors=errors, sizes=sizes)
 
     def settled(self) -> Integrals:
         """With the values that the verdicts dictate."""
@@ -96,8 +117,17 @@ class Integrals:
                 self.method if self.method == "quadrature" else other.method,
             ).settled()
 
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence.SEARCHED if self.measured.any() else Evidence.COMPUTED
+
     def of(self, items: Any) -> Integrals:
         return replace(self, **{name: getattr(self, name)[..., items] for name in _ARRAYS})
+
+    def factor(self, *indices: int) -> Integrals:
+        """The integrals of some factors alone."""
+        rows = {name: getattr(self, name)[[*indices]] for name in _ARRAYS if name != "log_scale"}
+        return replace(self, **rows)
 
     def put(self, items: Any, other: Integrals) -> None:
         """Replace some items by those of another batch."""
@@ -109,20 +139,28 @@ class Integrals:
         rows = list(factors) or slice(None)
         unknown = self.status[rows] == Status.UNKNOWN
         if unknown.any():
-            raise Unverified(f"an integral could not be verified: {self.reasons[rows][unknown][0]}")
+            reason = self.reasons[rows][unknown][0]
+            failure = PastOneScale if reason == TOO_LARGE else Unverified
+            raise failure(f"an integral could not be verified: {reason}")
         return self
 
-    def estimate(self, factor: int = 0) -> Estimate:
-        """One factor's integrals over the batch, as plain numbers."""
+    def estimate(self, factor: int = 0, *, any_size: bool = False) -> Estimate:
+        """One factor's integrals over the batch.
+
+        Without `any_size`, one past the largest double is refused: its `.value` would be inf.
+        """
         self.verified(factor)
         value, error = self.values[factor], self.errors[factor]
         with np.errstate(all="ignore"):
             half = np.exp(self.log_scale / 2)
             scaled = np.where(np.isfinite(value) & (value != 0), value * half * half, value)
-            error = np.where(error > 0, np.maximum(error * half * half, _SMALLEST), 0.0)
-        if (np.isinf(scaled) & np.isfinite(value)).any():
+            bound = np.where(error > 0, error * half * half, 0.0)
+        if not (_left_range(value, scaled) or _left_range(error, bound)):
+            return self._estimate(scaled, bound, factor)
+        if not any_size and (np.isinf(scaled) & np.isfinite(value)).any():
             raise Unverified("an integral is finite, but too large to compute with: past 1.8e308")
-        return self._estimate(scaled, error, factor)
+        log_scale = np.where(np.isfinite(value), self.log_scale, 0.0)
+        return self._estimate(value, error, factor) * Estimate.from_log(log_scale, 0.0, ROUNDING)
 
     def ratio(self, factor: int, over: int = 0) -> Estimate:
         """One factor's integrals over another's: an expectation, if `over` is the factor 1."""
@@ -136,11 +174,14 @@ class Integrals:
 
     def _estimate(self, value: Floats, error: Any, factor: int) -> Estimate:
         reason = next(iter(self.reasons[factor][self.status[factor] != Status.FINITE]), "")
-        method = self.method
-        if self.measured[factor].any():
-            method += ", with numerical evidence on convergence"
+        evidence = Evidence.SEARCHED if self.measured[factor].any() else Evidence.COMPUTED
         rounding = np.where(np.isfinite(value) & (error > 0), EPSILON * abs(value), 0.0)
-        return Estimate(value, error + rounding, method, reason)
+        return Estimate(value, error + rounding, self.method, reason, evidence)
+
+
+def _left_range(before: Floats, after: Floats) -> bool:
+    lost = (abs(after) < SMALLEST_NORMAL) | np.isinf(after)
+    return bool((lost & np.isfinite(before) & (before != 0)).any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,11 +201,19 @@ class Integration(Problem[Integrals]):
     measure: Measure | None = None
     given: Formula | None = None
 
+    def evaluated(self, formula: Formula) -> Floats:
+        """A formula in the other variables, with a value for each item."""
+        (count,) = np.broadcast_shapes((1,), *map(np.shape, self.values.values()))
+        return np.broadcast_to(evaluate_formula(formula, self.values), count).astype(float)
+
     def verified(self, context: Context, answer: Integrals) -> Integrals:
         """Refuse an answer that leaves something open, so that another backend may try."""
+        if answer.values.shape != (len(self.factors), len(answer.log_scale)):
+            raise Unverified("an integral came back without a row for each factor")
         if (answer.errors < 0).any() or np.isnan(answer.values[answer.status == 0]).any():
             raise Unverified("an integral came back with no value or no error estimate")
         blurred = answer.verified().errors > max(_LOOSEST, 100 * self.rtol) * answer.sizes
+        blurred &= (answer.values != 0) | (answer.log_scale > -VANISHING / 2)
         if blurred.any() and not self.values and not self._has_computed_parts():
             raise Unverified("an integral could not be verified: rounding leaves too few digits")
         return answer

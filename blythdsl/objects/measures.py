@@ -5,16 +5,26 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal, TypeAlias, cast
 
 from blythdsl.errors import Unverified
 from blythdsl.formula import ONE, Formula, Operand, add, multiply, substitute
-from blythdsl.objects.context import Context
-from blythdsl.objects.domains import Domain, Variable, coordinates
-from blythdsl.objects.functions import Distribution
+from blythdsl.objects.context import Context, Problem
+from blythdsl.objects.domains import (
+    Domain,
+    Finite,
+    Variable,
+    coordinates,
+    coordinates_of,
+    union_text,
+)
+from blythdsl.objects.functions import Distribution, Function
+from blythdsl.objects.numbers import Estimate, wrong_kind
 from blythdsl.objects.pictures import Picture
-from blythdsl.objects.summaries import Block
+from blythdsl.objects.summaries import Block, Facts, Sentence
 
 _FEW_COMPONENTS = 8
 _MOST_COMPONENTS = 1024
@@ -44,6 +54,19 @@ class Component:
     domains: tuple[tuple[Formula, Domain], ...]
     density: Formula
     landmarks: tuple[Landmark, ...] = ()
+    law: Measure | None = field(default=None, compare=False, repr=False)
+    """The member of a family that it was made from. Check that it still is that, before use."""
+
+    @property
+    def formulas(self) -> list[Formula]:
+        """Its density, the ends or points of its domains, and its landmarks."""
+        ends = (formula for _, domain in self.domains for formula in domain.formulas)
+        marks = (formula for mark in self.landmarks for formula in (mark.location, mark.scale))
+        return [self.density, *ends, *marks]
+
+    @property
+    def variables(self) -> frozenset[str]:
+        return frozenset().union(*(formula.variables for formula in self.formulas))
 
     def substituted(self, replacements: Mapping[Formula, Operand]) -> Component:
         def put(formula: Formula) -> Formula:
@@ -59,7 +82,13 @@ class Component:
         )
 
     def times(self, factor: Formula) -> Component:
-        return replace(self, density=self.density * factor)
+        return Component(self.domains, self.density * factor, self.landmarks)
+
+    def pinned(self, x: Formula, root: Formula, slope: Formula) -> Component:
+        """Given that a line in the coordinate x, with this root and slope, is 0."""
+        inside = dict(self.domains)[x].contains(x)
+        domains = (*(pair for pair in self.domains if pair[0] is not x), (x, Finite((root,))))
+        return Component(domains, self.density * (inside / abs(slope)), self.landmarks)
 
 
 def _gathered(parts: Sequence[Component]) -> list[Component]:
@@ -79,6 +108,8 @@ def _gathered(parts: Sequence[Component]) -> list[Component]:
 
 def product_of(factors: Sequence[Sequence[Component]]) -> tuple[Component, ...]:
     """The components of a product measure."""
+    if len(factors) == 1 == len(factors[0]):
+        return tuple(factors[0])
     if math.prod(map(len, factors)) > _FEW_COMPONENTS:
         factors = [_gathered(parts) for parts in factors]
     if math.prod(map(len, factors)) > max([_MOST_COMPONENTS, *map(len, factors)]):
@@ -95,8 +126,34 @@ def product_of(factors: Sequence[Sequence[Component]]) -> tuple[Component, ...]:
     )
 
 
+Operation: TypeAlias = Literal[
+    "total_mass",
+    "total_check",
+    "expectations",
+    "quantile",
+    "method",
+    "combination",
+    "moments",
+    "pictures",
+]
+
+
+@dataclass(frozen=True, eq=False)
+class MeasureQuery(Problem[Any]):
+    """A measure solves nothing itself. It poses this, and `blythdsl.measures.backends` answers."""
+
+    area = "measures"
+
+    measure: Measure
+    operation: Operation
+    arguments: tuple[Any, ...]
+
+
 class Measure(Distribution):
     """A measure on named variables. It need not be finite."""
+
+    name = ""
+    """That of a declared prior."""
 
     @property
     def shape(self) -> Mapping[str, int | None]:
@@ -109,7 +166,7 @@ class Measure(Distribution):
 
     @property
     def coordinates(self) -> tuple[Formula, ...]:
-        return tuple(c for name, size in self.shape.items() for c in coordinates(name, size))
+        return coordinates_of(self.shape)
 
     @property
     def components(self) -> tuple[Component, ...]:
@@ -123,63 +180,125 @@ class Measure(Distribution):
 
     @property
     def kind(self) -> str:
-        return "prior" if getattr(self, "name", "") else "measure"
+        return "prior" if self.name else "measure"
 
     @property
     def is_probability(self) -> bool:
         """Whether its mass is 1 by construction."""
         return self.kind == "distribution"
 
-    # What follows is in modules that build on this one.
+    @property
+    def domains(self) -> dict[Formula, list[Domain]]:
+        """Each coordinate's domain in each component."""
+        found: dict[Formula, list[Domain]] = {x: [] for x in self.coordinates}
+        for component in self.components:
+            for x, domain in component.domains:
+                found[x].append(domain)
+        return found
+
+    @property
+    def support_text(self) -> str:
+        if any(self.shape.values()):
+            sizes = self.shape.items()
+            return ", ".join(f"{name} ({size} numbers)" if size else name for name, size in sizes)
+        return ", ".join(f"{x} in {union_text(each)}" for x, each in self.domains.items())
+
+    def computed(self, context: Context, operation: Operation, *arguments: Any) -> Any:
+        return context.solve(MeasureQuery(self, operation, arguments)).answer
+
+    def total_mass(self, context: Context) -> Estimate:
+        """It may be infinite, or past the range of a float."""
+        return cast(Estimate, self.computed(context, "total_mass"))
 
     def expect(self, context: Context, formulas: Sequence[Formula], given: Formula | None) -> Any:
-        from blythdsl.objects.expectations import expectations
-
-        return expectations(context, self, formulas, given)
+        return self.computed(context, "expectations", formulas, given)
 
     def quantile(
         self, context: Context, formula: Formula, level: Any, given: Formula | None
     ) -> Any:
-        from blythdsl.objects.expectations import quantile
-
-        return quantile(context, self, formula, level, given)
+        return self.computed(context, "quantile", formula, level, given)
 
     def operate(self, context: Context, op: str, other: Any, *, reflected: bool) -> Any:
-        from blythdsl.objects.mixtures import combined
-
-        return combined(self, op, other, reflected=reflected)
+        return self.computed(context, "combination", op, other, reflected)
 
     def field_names(self) -> Sequence[str]:
-        from blythdsl.objects.distribution_methods import METHODS
-
-        return METHODS
+        return tuple(METHODS)
 
     def field(self, context: Context, name: str) -> Any:
-        from blythdsl.objects.distribution_methods import METHODS, method_of
-
-        return method_of(self, name) if name in METHODS else super().field(context, name)
+        if name not in METHODS:
+            return super().field(context, name)
+        return Function(name, partial(METHODS[name], self), symbolic=True)
 
     def exported(self, context: Context) -> Mapping[str, Any]:
-        from blythdsl.objects.measure_display import measure_fields
+        fields: dict[str, Any] = {"variables": tuple(self.shape)}
+        with suppress(Unverified):
+            fields["mass"] = 1 if self.is_probability else self.total_mass(context)
+        return fields
 
-        return measure_fields(context, self)
+    def moment_table(self, context: Context) -> Sequence[Block]:
+        """The part of a summary that has the means and spreads."""
+        return list(self.computed(context, "moments"))
 
     def summary(self, context: Context) -> Sequence[Block]:
-        from blythdsl.objects.measure_display import measure_summary
-
-        return measure_summary(context, self)
+        heading = Sentence(f"A {self.kind} on {self.support_text}.")
+        if self.is_probability:
+            return [heading, *self.moment_table(context)]
+        try:
+            mass = self.total_mass(context)
+        except Unverified as failure:
+            return [heading, Sentence(f"Its mass is unknown: {failure.diagnostic.message}.")]
+        moments = self.moment_table(context) if 0 < mass.value < math.inf else []
+        return [heading, Facts([("mass", mass)]), *moments]
 
     def pictures(self, context: Context) -> Sequence[Picture]:
-        from blythdsl.objects.distribution_pictures import pictures_of
+        return list(self.computed(context, "pictures"))
 
-        return pictures_of(context, self)
+
+def _density(measure: Measure, context: Context, /, t: Any) -> Any:
+    """The density of a distribution at `t`, or for a discrete one the probability of `t`.
+
+    It is 0 outside the support. A list of points gives a list; for a family of vectors or an
+    `iid` sample, `t` is one whole vector. A measure of finite mass is first scaled to total 1.
+    """
+    return measure.computed(context, "method", "density", t)
+
+
+def _cdf(measure: Measure, context: Context, /, t: Any) -> Any:
+    """The probability that a distribution of one number is at most `t`.
+
+    A list of points gives a list. For a family, `t` and the parameters may be unknowns, as in a
+    rule or a loss.
+    """
+    return measure.computed(context, "method", "cdf", t)
+
+
+def _inverse_cdf(measure: Measure, context: Context, /, p: Any) -> Any:
+    """The least value of a distribution of one number that has probability `p` at or below it.
+
+    At 0 and 1 it is an end of the support, which may be infinite. A list of levels gives a list.
+    """
+    return measure.computed(context, "method", "inverse_cdf", p)
+
+
+METHODS = {"density": _density, "cdf": _cdf, "inverse_cdf": _inverse_cdf}
+"""What follows a measure and a dot. The docstrings are the help."""
+
+
+class Atomic(Distribution):
+    """A distribution that is not a measure but can stand for one, as a table does."""
+
+    def as_atoms(self, what: str, names: Sequence[str]) -> Measure:
+        """A mass at each point of the named variables, or of all. `what` is for messages."""
+        raise NotImplementedError
 
 
 def as_measure(value: Any, what: str = "this", names: Sequence[str] = ()) -> Measure:
     """A measure as it is; a table as atoms on the named columns, or on all of them."""
-    from blythdsl.objects.mixtures import measure_of
-
-    return measure_of(value, what, names)
+    if isinstance(value, Atomic):
+        return value.as_atoms(what, names)
+    if not isinstance(value, Measure):
+        raise wrong_kind(what, "a prior, a distribution or a table", value)
+    return value
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,51 +1,25 @@
-"""Computed numbers, and reading a function's arguments as numbers and lists."""
+"""Reading a function's arguments as numbers and lists."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from blythdsl.errors import ProgramError
 from blythdsl.formula import Formula, const
 from blythdsl.formula.arrays import as_numbers
 from blythdsl.formula.scalars import Scalar, to_float
+from blythdsl.numerics.arrays import EPSILON as EPSILON
+from blythdsl.numerics.arrays import Floats as Floats
+from blythdsl.numerics.wide import Wide
+from blythdsl.objects.approximations import is_wide
+from blythdsl.objects.estimates import Estimate as Estimate
+from blythdsl.objects.estimates import is_list as is_list
 from blythdsl.objects.values import NeedsNumbers, Value
 
-Floats: TypeAlias = NDArray[np.float64]
-V = TypeVar("V", bound=Value)
-
-EPSILON = 2.0**-52
-
-
-@dataclass(frozen=True, eq=False)
-class Estimate:
-    """A computed number, or a list of them, with its absolute error and its method.
-
-    `error` is a float or an array like `value`. `reason` says why a value is not finite.
-    """
-
-    value: Any
-    error: Any
-    method: str
-    reason: str = ""
-
-    def __getitem__(self, index: Any) -> Estimate:
-        value = self.value[index]
-        error = np.broadcast_to(self.error, np.shape(self.value))[index]
-        reason = "" if np.isfinite(value).all() else self.reason
-        if np.ndim(value):
-            return replace(self, value=value, error=error, reason=reason)
-        return replace(self, value=float(value), error=float(error), reason=reason)
-
-
-def is_list(value: Any) -> bool:
-    if isinstance(value, Estimate):
-        return not isinstance(value.value, float) and np.ndim(value.value) > 0
-    return isinstance(value, tuple | np.ndarray)
+V = TypeVar("V")
 
 
 def describe(value: Any) -> str:
@@ -60,6 +34,7 @@ def describe(value: Any) -> str:
 
 
 def wrong_kind(what: str, wanted: str, value: Any) -> ProgramError:
+    """The error for an argument, named by `what`, that is not of the `wanted` kind."""
     return ProgramError(f"{what} must be {wanted}, not {describe(value)}")
 
 
@@ -77,6 +52,7 @@ def plain(value: Any) -> Any:
 
 
 def as_items(value: Any, what: str) -> tuple[Any, ...]:
+    """The items of a list; anything else is an error."""
     if isinstance(value, tuple):
         return value
     if isinstance(value, np.ndarray):
@@ -90,7 +66,7 @@ def as_scalar(value: Any, what: str) -> Scalar:
     """One number, kept exact if it is."""
     value = plain(value)
     if isinstance(value, Estimate) and not is_list(value):
-        return float(value.value)
+        return float(value.floats())
     if isinstance(value, Formula):
         raise NeedsNumbers
     if isinstance(value, int | Fraction):
@@ -101,10 +77,12 @@ def as_scalar(value: Any, what: str) -> Scalar:
 
 
 def as_float(value: Any, what: str) -> float:
+    """One number as a double; anything else is an error."""
     return to_float(as_scalar(value, what))
 
 
 def as_whole(value: Any, what: str, least: int | None = None) -> int:
+    """A whole number, no smaller than `least`; anything else is an error."""
     number = as_scalar(value, what)
     if number != number or abs(number) == np.inf or number != int(number):
         # In full, since a computed 2.0000000000000004 would otherwise read as 2.
@@ -118,7 +96,7 @@ def as_whole(value: Any, what: str, least: int | None = None) -> int:
 def as_floats(value: Any, what: str) -> Floats:
     """A number, a list or a list of equal lists, as an array of as many dimensions."""
     if isinstance(value, Estimate):
-        value = np.asarray(value.value)
+        value = np.asarray(value.floats())
     if isinstance(value, np.ndarray):
         return as_numbers(value)
     if not isinstance(value, tuple):
@@ -138,13 +116,26 @@ def as_formula(value: Any, what: str) -> Formula:
     return const(value if isinstance(value, str) else as_scalar(value, what))
 
 
+def as_factor(value: Any, what: str) -> Formula:
+    """Like `as_formula`, for a factor of an integrand, which may lie outside a double's range."""
+    if not is_wide(value) or is_list(value):
+        return as_formula(value, what)
+    number = value.wide[0] if isinstance(value, Estimate) else Wide.of(value)
+    if not (number.is_tiny or number.is_huge):
+        return const(float(number.floats))
+    # Not folded, so that an integral takes it as a logarithm.
+    return int(np.sign(number.mantissa)) * Formula("exp", (const(float(abs(number).log())),))
+
+
 def as_text(value: Any, what: str) -> str:
+    """Quoted text; anything else is an error."""
     if not isinstance(value, str):
         raise wrong_kind(what, "text in quotes", value)
     return value
 
 
 def as_kind(value: Any, kind: type[V], what: str) -> V:
+    """A value of the given class; anything else is an error."""
     if not isinstance(value, kind):
         raise wrong_kind(what, f"a {kind.__name__.lower()}", value)
     return value

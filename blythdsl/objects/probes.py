@@ -1,49 +1,166 @@
-"""Looking for a point of a domain at which a condition holds."""
+"""Points of domains at which to try a claim. They may refute it, and they never prove it.
+
+Proofs over the same domains are in `boxes`. All points are the same on every run.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from blythdsl.formula import ZERO, Formula, const, evaluate_formula, var
-from blythdsl.formula.features import features_of
-from blythdsl.formula.scaling import Scaling
-from blythdsl.objects.domains import Domain, Finite, Integers, Stretch, Variable
+from blythdsl.analysis.features import features_of
+from blythdsl.analysis.intervals import enclose
+from blythdsl.analysis.turning_places import scales
+from blythdsl.formula import ZERO, Formula, apply, evaluate_formula, to_float, var, walk
+from blythdsl.numerics.arrays import Floats
+from blythdsl.objects.boxes import Domains, decide_on, exact_box
+from blythdsl.objects.domains import Domain, Finite, Integers, Interval, Stretch
+from blythdsl.objects.measures import Landmark
+from blythdsl.objects.points import Points, count_of, rows_of
 
-Points = Mapping[str, NDArray[Any]]
-
-_MODERATE = np.array([1, 2, 0.5, 3, 5, 0.13, 11, 0.02])
-_EXTREME = 10.0 ** np.arange(-9, 9.1, 0.125)
+_STEPS = np.array([1, 2, 0.5, 3, 5, 0.13, 11, 0.02])
 _SHARES = np.array([0.5, 0.3, 0.8, 0.1, 0.95, 0.02, 0.62])
-_MOST_CELLS = 400_000
+# Not a round number, so that a probe does not fall on a lone zero or pole by chance.
+_ODD = 1.03
+# Limits on effort.
+_RANDOM_POINTS, _MOST_CELLS, _MOST_MARKS, _MOST_MARKED = 400, 400_000, 40, 8
 _PROBE = var("the probe")
 
 
-def spread(domain: Domain, wide: bool = False, marks: Sequence[float] = ()) -> NDArray[Any]:
-    """Points of a domain, the most ordinary first. A `wide` spread has extreme ones too."""
+def cells_of(constants: Sequence[Formula]) -> NDArray[Any]:
+    """Constants as an array: of floats, or of objects if there is a label among them."""
+    cells = [c.value if isinstance(c.value, str) else to_float(c.value) for c in constants]
+    return np.array(cells, object if any(isinstance(cell, str) for cell in cells) else float)
+
+
+def ordinary_points(domain: Domain, marks: Sequence[float] = ()) -> NDArray[Any]:
+    """A few round points between and beyond the marks, the most ordinary first."""
     if isinstance(domain, Finite):
-        cells = [point.value for point in domain.points]
-        texts = any(isinstance(cell, str) for cell in cells)
-        return np.array(cells, object if texts else float)
+        return cells_of(domain.points)
     assert isinstance(domain, Stretch)
-    low, high = domain.bounds()
-    steps = np.r_[_MODERATE, _EXTREME] if wide else _MODERATE
-    shares = np.r_[_SHARES, np.linspace(0, 1, 257)] if wide else _SHARES
-    known = np.unique([m for m in (*marks, low, high) if math.isfinite(m)] or [0.0])
-    between = (known[:-1] + shares[:, None] * np.diff(known)).ravel()
-    outside = np.c_[known[-1] + steps, known[0] - steps].ravel()
-    near_ends = np.r_[known[0] + steps, known[-1] - steps, known] if wide else []
-    points = np.r_[between, outside, near_ends]
-    if isinstance(domain, Integers):
-        points = np.round(np.r_[points, known]) + 0.0
+    known = _with_ends(domain, marks)
+    known = known if len(known) else np.zeros(1)
+    outside = np.c_[known[-1] + _STEPS, known[0] - _STEPS].ravel()
+    own = known if isinstance(domain, Integers) else known[:0]
+    return _members(domain, np.r_[_between(known, _SHARES), outside, own])
+
+
+def _with_ends(domain: Stretch, marks: Iterable[float]) -> Floats:
+    return np.unique([mark for mark in (*marks, *domain.bounds()) if math.isfinite(mark)])
+
+
+def _between(marks: Floats, shares: Floats) -> Floats:
+    return np.ravel(marks[:-1] + shares[:, None] * np.diff(marks))
+
+
+def _members(domain: Stretch, points: Floats) -> Floats:
+    """Those that lie in the domain, once each and in their order."""
+    points = np.round(points) + 0.0 if isinstance(domain, Integers) else points
     inside = evaluate_formula(domain.contains(_PROBE), {_PROBE.value: points})
-    points = points[np.broadcast_to(inside, points.shape).astype(bool)]
-    distinct: NDArray[Any] = points[np.sort(np.unique(points, return_index=True)[1])]
-    return distinct
+    points = points[np.isfinite(points) & (inside != 0)]
+    firsts = np.sort(np.unique(points, return_index=True)[1])
+    return np.asarray(points[firsts])
+
+
+def _on_every_scale(
+    domain: Stretch, places: Iterable[float], decades: float, per_decade: float
+) -> Floats:
+    """Ladders from zero and the ends, and points on both sides of each place, in rising order."""
+    low, high = domain.bounds()
+    rungs = _ODD * np.logspace(-decades, decades, int(2 * decades * per_decade) + 1)
+    marks = _with_ends(domain, places)
+    beside = np.maximum(abs(marks), 1e-3)[:, None] * _ODD * np.array([-1e-2, -1e-6, 1e-6, 1e-2])
+    parts = [rungs, -rungs, low + rungs, high - rungs, (marks[:, None] + beside).ravel()]
+    parts.append(_between(marks, np.array([_ODD / 2])))
+    if np.isfinite(high - low):
+        parts.append(low + (high - low) * (np.arange(12) + _ODD / 2) / 12)
+    points = np.concatenate(parts)
+    if isinstance(domain, Integers):
+        first = max(low, min(-10, high - 20))
+        points = np.r_[np.floor(points), np.ceil(points), marks, first + np.arange(21)]
+        return np.sort(_members(domain, points))
+    return np.unique(points[(low < points) & (points < high)])
+
+
+def _features(formulas: Iterable[Formula], x: Formula) -> Floats:
+    found = [features_of(formula, (), x) for formula in formulas]
+    places = [p for each in found for p in (*each.breaks, *each.poles, *each.centres)]
+    return cells_of([place for place in places if place.is_constant])
+
+
+def probe_points(
+    domains: Domains, formulas: Sequence[Formula], decades: float, count: int = _RANDOM_POINTS
+) -> Points:
+    """Points with nothing special about them, with sizes from 10^-decades to 10^decades.
+
+    For one coordinate they also lie on both sides of each break, peak and scale of the formulas,
+    and of each number written in them. For several there are `count` random ones.
+    """
+    domains = list(domains)
+    if len(domains) != 1:
+        return scattered(domains, decades=decades, count=count)
+    ((x, domain),) = domains
+    if not isinstance(domain, Stretch):
+        return {x.value: cells_of(domain.formulas)}
+    own = [formula for formula in formulas if formula.variables <= {x.value}]
+    written = cells_of([n for n in walk(*own) if n.is_constant and not isinstance(n.value, str)])
+    places = np.r_[_features(own, x), written, -written, scales(own, x, -np.inf, np.inf)]
+    return {x.value: _on_every_scale(domain, places, decades, per_decade=2)}
+
+
+def scattered(
+    domains: Domains,
+    given: Points | None = None,
+    near: Sequence[Landmark] = (),
+    *,
+    decades: float = 4,
+    count: int = _RANDOM_POINTS,
+) -> dict[str, Any]:
+    """Random points: half of ordinary size, and half with sizes from 10^-decades to 10^decades.
+
+    `given` has the other variables of the domains, and there is a point for each of its own.
+    A coordinate lies a few scales from the landmark that it is `near`, where that is in its domain.
+    """
+    count = count_of(given) if given else count
+    random = np.random.default_rng(0)
+    sizes = 10 ** random.uniform(-decades, decades, count)
+    sizes[::2] = 10 ** random.uniform(-0.7, 1.2, len(sizes[::2]))
+    marks = {mark.coordinate: mark for mark in near}
+    points: dict[str, Any] = dict(given or {})
+    for x, domain in domains:
+        # At a quarter of the points each coordinate has a size of its own.
+        sizes[3::4] = 10 ** random.uniform(-decades, decades, len(sizes[3::4]))
+        drawn = _drawn(domain, points, sizes, random)
+        mark = marks.get(x)
+        if mark and (mark.location.variables | mark.scale.variables) <= points.keys():
+            place, scale = (evaluate_formula(f, points) for f in (mark.location, mark.scale))
+            likely = place + scale * random.standard_normal(count)
+            likely = likely if isinstance(domain, Interval) else np.round(likely)
+            inside = evaluate_formula(domain.contains(x), {**points, x.value: likely})
+            drawn = np.where(inside != 0, likely, drawn)
+        points[x.value] = drawn
+    return {name: values for name, values in points.items() if name not in (given or ())}
+
+
+def _drawn(domain: Domain, known: Points, sizes: Floats, random: np.random.Generator) -> Any:
+    count = len(sizes)
+    if isinstance(domain, Finite):
+        cells = [np.broadcast_to(evaluate_formula(p, known), count) for p in domain.points]
+        kind = float if all(cell.dtype.kind in "fb" for cell in cells) else object
+        return np.array(cells, kind)[random.integers(len(cells), size=count), np.arange(count)]
+    low, high = (evaluate_formula(end, known) for end in domain.formulas)
+    steps, whole = sizes * random.standard_normal(count), isinstance(domain, Integers)
+    if np.isfinite(low).all() and np.isfinite(high).all():
+        share = np.clip((1 + steps / (1 + abs(steps))) / 2, 1e-6, 1 - 1e-6)
+        return np.floor(low + share * (high - low + 1)) if whole else low + share * (high - low)
+    steps = np.trunc(steps) if whole else steps
+    if np.isfinite(low).all():
+        return low + abs(steps)
+    return high - abs(steps) if np.isfinite(high).all() else steps
 
 
 def combinations(axes: Points, most: int) -> Points:
@@ -59,35 +176,44 @@ def combinations(axes: Points, most: int) -> Points:
     return {name: points[row] for (name, points), row in zip(axes.items(), rows, strict=True)}
 
 
-def axes_of(variables: Sequence[Variable], wide: bool = False) -> dict[str, NDArray[Any]]:
-    axes = {}
-    for variable in variables:
-        points = spread(variable.axis, wide)
-        axes.update({c.value: points for c in variable.coordinates})
-    return axes
+def plainest(points: Points, among: Any = True) -> int:
+    """The row whose coordinates are round and nearest in size to 1, of those chosen by a mask."""
+    oddness = np.zeros(count_of(points))
+    for values in points.values():
+        if values.dtype != object:
+            oddness += abs(np.log(np.where(values == 0, 1, abs(values))))
+            oddness += 3 * (abs(values - np.round(values, 3)) > 1e-12)
+    return int(np.where(among, oddness, np.inf).argmin())
 
 
-def witness(condition: Formula, variables: Sequence[Variable], wide: bool = True) -> str | None:
-    """A point, in words, where the condition holds; None if a search finds none."""
-    if condition is ZERO:
+def counterexample(fault: Formula, domains: Domains, *, extreme: bool = True) -> Points | None:
+    """One point at which a condition holds that never should. None does not prove that it cannot.
+
+    Probes come first, and then a search by bounds. Rounding can mislead `extreme` probes, as it
+    cannot the bounds. The point has only the coordinates that the condition names.
+    """
+    if fault is ZERO:
         return None
-    axes = {n: p for n, p in axes_of(variables, wide).items() if n in condition.variables}
-    for variable in variables:
-        if wide and variable.name in axes and isinstance(variable.axis, Stretch):
-            features = features_of(condition, (), variable.coordinates[0])
-            places = (*features.breaks, *features.poles, *features.centres)
-            marks = [float(place.value) for place in places[:40] if place.is_constant]
-            axes[variable.name] = spread(variable.axis, True, marks)
+    domains = [(x, domain) for x, domain in domains if x.value in fault.variables]
+    if enclose(fault, exact_box(domains)).is_zero:
+        return None
+    # The features of a long vector's coordinates would cost more than the probes.
+    marked = fault if len(domains) <= _MOST_MARKED else ZERO
+    axes = {x.value: _tried(marked, x, d) if extreme else ordinary_points(d) for x, d in domains}
     points = combinations(axes, max(50, min(20_000, _MOST_CELLS // max(len(axes), 1))))
-    holds = np.flatnonzero(evaluate_formula(condition, points))
-    return point_text(points, holds[0]) if len(holds) else None
+    holds = np.flatnonzero(evaluate_formula(fault, points))
+    if len(holds):
+        return rows_of(points, holds[:1])
+    point = decide_on(apply("not", fault), domains).counterexample
+    return {name: np.array([at]) for name, at in point.items()} if point else None
 
 
-def point_text(points: Points, row: int) -> str:
-    shown = [f"{name} = {const(values[row])}" for name, values in list(points.items())[:6]]
-    return ", ".join(shown) or "every point"
-
-
-def sign_of(formula: Formula) -> Formula:
-    """A formula of the same sign that neither overflows nor underflows."""
-    return Scaling().split(formula)[0]
+def _tried(fault: Formula, x: Formula, domain: Domain) -> NDArray[Any]:
+    """Ordinary points first, then the condition's own features and closed ends, then all scales."""
+    if not isinstance(domain, Stretch):
+        return ordinary_points(domain)
+    marks = _features([fault], x)[:_MOST_MARKS].tolist()
+    known = _with_ends(domain, marks)
+    fine = _between(known, np.linspace(0, 1, 257))
+    ladders = _on_every_scale(domain, marks, decades=9, per_decade=8)
+    return _members(domain, np.r_[ordinary_points(domain, marks), fine, known, 0.0, ladders])

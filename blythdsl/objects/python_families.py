@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from blythdsl.formula import Formula
+from blythdsl.formula import Formula, opaque
+from blythdsl.objects.array_functions import LogDensity, OnArrays
 from blythdsl.objects.domains import Domain
-from blythdsl.objects.families import Family, Parameter, array_formula
+from blythdsl.objects.families import Family, Parameter
 from blythdsl.objects.numbers import Floats
 
 
@@ -23,7 +24,7 @@ def from_arrays(log_density: Callable[..., Any]) -> Callable[..., Formula]:
 
 
 def _opaque(name: str, function: Callable[..., Any], x: Formula, /, **values: Formula) -> Formula:
-    return array_formula(name, function, x, values)
+    return opaque(LogDensity(name, function, tuple(values)), x, *values.values())
 
 
 def scipy_family(
@@ -42,15 +43,11 @@ def scipy_family(
     return Family(
         name,
         parameters,
-        partial(_fixed, support) if isinstance(support, Domain) else support,
+        support,
         partial(_opaque, f"{name}.log_density", source.log_density),
         help=help or f"SciPy's distribution `{getattr(distribution, 'name', distribution)}`.",
         location_scale=source.location_scale,
     )
-
-
-def _fixed(domain: Domain, /, **parameters: Formula) -> Domain:
-    return domain
 
 
 @dataclass(frozen=True)
@@ -65,17 +62,19 @@ class _FromScipy:
             return getattr(importlib.import_module("scipy.stats"), self.given)
         return self.given
 
+    @property
+    def is_discrete(self) -> bool:
+        # SciPy's kinds of distribution share no base class that says so.
+        return hasattr(self.distribution, "logpmf")
+
     def log_density(self, x: Floats, /, **parameters: Floats) -> Any:
-        distribution = self.distribution
-        discrete = hasattr(distribution, "logpmf")
-        return (distribution.logpmf if discrete else distribution.logpdf)(x, **parameters)
+        source = self.distribution
+        return (source.logpmf if self.is_discrete else source.logpdf)(x, **parameters)
 
     def quantile(self, level: Floats, /, **parameters: Floats) -> Any:
         return self.distribution.ppf(level, **parameters)
 
     def location_scale(self, /, **parameters: Formula) -> tuple[Formula, Formula]:
-        low, median, high = (
-            array_formula("quantile", self.quantile, level, parameters)
-            for level in (0.16, 0.5, 0.84)
-        )
-        return median, (high - low + hasattr(self.distribution, "logpmf")) / 2
+        quantile = OnArrays("quantile", self.quantile, tuple(parameters))
+        low, median, high = (opaque(quantile, p, *parameters.values()) for p in (0.16, 0.5, 0.84))
+        return median, (high - low + self.is_discrete) / 2

@@ -9,13 +9,21 @@ from typing import Any, TypeAlias
 
 @dataclass(frozen=True)
 class Sentence:
+    """A line of prose."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """A result's conclusion in a word or two, and the reason for it."""
+
     word: str
     reason: str
+
+    @property
+    def claims_nothing(self) -> bool:
+        return self.word in ("unknown", "unresolved", "inconclusive")
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,11 @@ class Grid:
     headers: Sequence[str]
     rows: Sequence[Sequence[Any]]
     omitted: int = 0
+
+    @property
+    def numeric_columns(self) -> list[bool]:
+        columns = range(len(self.headers))
+        return [any(not isinstance(row[i], str | None) for row in self.rows) for i in columns]
 
 
 Block: TypeAlias = Sentence | Verdict | Facts | Grid

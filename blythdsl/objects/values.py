@@ -15,16 +15,16 @@ Everything else is a `Value`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from blythdsl.errors import ProgramError, spelling_hint
+from blythdsl.objects.context import Context
+from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.pictures import Picture
 from blythdsl.objects.summaries import Block, Facts
-
-if TYPE_CHECKING:
-    from blythdsl.objects.context import Context
 
 
 class NeedsNumbers(ProgramError):
@@ -38,10 +38,17 @@ class NeedsNumbers(ProgramError):
 
 
 class Value:
-    """An object with fields. Subclasses override what they support, and must pickle."""
+    """An object with fields. Subclasses override what they support, and must pickle.
 
+    A result may have the attributes `method` and `evidence`, which the output shows.
+    """
+
+    evidence_by_field: Mapping[str, Evidence] | None = None
+    """If given, what uses a field rests on that field's evidence, and not on the whole's."""
     rounded = False
     """Whether it was made from a rounded constant that looks exact, such as `1 + exp(-50)`."""
+    made_from: Any = None
+    """The evaluator's record of the computed numbers that went into it, if their errors matter."""
 
     @property
     def kind(self) -> str:
@@ -104,6 +111,8 @@ class Record(Value):
     method: str = ""
     absent: Mapping[str, str] = field(default_factory=dict)
     """For each field that this result lacks, why."""
+    evidence: Evidence = Evidence.COMPUTED
+    """What stands behind its verdict, and so behind whatever a program takes from it."""
 
     @property
     def kind(self) -> str:
@@ -131,3 +140,30 @@ class Record(Value):
 
     def pictures(self, context: Context) -> Sequence[Picture]:
         return self.draw(context) if self.draw else super().pictures(context)
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """A value, or all that its tuples and maps hold. An array is not opened."""
+    if isinstance(value, tuple | list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def evidence_passed_on(value: Any) -> Evidence:
+    """What an expression rests on for holding the value, before it takes any field."""
+    is_by_field = isinstance(value, Value) and value.evidence_by_field is not None
+    return Evidence.PROVED if is_by_field else evidence_of(value)
+
+
+def evidence_of(value: Any) -> Evidence:
+    """The weakest that a value or its parts state. An exact number or a definition states none."""
+    if isinstance(stated := getattr(value, "evidence", None), Evidence):
+        return min(stated, evidence_of(value.fields)) if isinstance(value, Record) else stated
+    if isinstance(value, tuple | dict):
+        items = value.values() if isinstance(value, dict) else value
+        distinct = {id(item): item for item in items if not isinstance(item, int | str)}
+        return min(map(evidence_of, distinct.values()), default=Evidence.PROVED)
+    rounded = isinstance(value, float) and math.isfinite(value)
+    return Evidence.COMPUTED if rounded else Evidence.PROVED

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from blythdsl.errors import ProgramError
+from blythdsl.errors import ProgramError, without_controls
 from blythdsl.objects.pictures import Picture
 
 if TYPE_CHECKING:
@@ -60,7 +60,12 @@ def render(pictures: Sequence[Picture], format: Format) -> bytes:
         figure.set_layout_engine(None)
         crop = "tight" if pictures[0].corners else None
         figure.savefig(output, format=format, metadata=_UNDATED.get(format), bbox_inches=crop)
-    return output.getvalue()
+    # A control character in a label would make the whole of an SVG file invalid.
+    return (
+        without_controls(output.getvalue().decode()).encode()
+        if format == "svg"
+        else output.getvalue()
+    )
 
 
 def _draw(figure: Figure, pictures: Sequence[Picture], rows: int, columns: int) -> None:

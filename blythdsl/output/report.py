@@ -11,25 +11,24 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 
 from blythdsl import hookspecs
-from blythdsl.objects.numbers import Estimate, is_list
+from blythdsl.errors import without_controls
+from blythdsl.objects.digits import GRID_DIGITS, cell_text, error_text
+from blythdsl.objects.numbers import Estimate
 from blythdsl.objects.pictures import Picture
-from blythdsl.objects.summaries import Block, Facts, Grid
-from blythdsl.output.blocks import method_of
-from blythdsl.output.digits import GRID_DIGITS, cell_text
 from blythdsl.output.plots import render
 from blythdsl.output.report_outline import outline
 from blythdsl.output.transcript import Result, Transcript
 from blythdsl.syntax.highlighting import BdtLexer
 
-_LIBRARIES = ("numpy", "scipy", "cvxpy", "duckdb", "matplotlib")
+_LIBRARIES = ("numpy", "scipy", "cvxpy", "polars", "matplotlib")
 _OUTCOMES = {
     0: "Every statement ran.",
     1: "An assertion failed.",
@@ -41,7 +40,7 @@ _OUTCOMES = {
 def report_html(transcript: Transcript) -> str:
     """The program with its comments as prose, its results and failures, and how to repeat it."""
     lines = highlight(transcript.source, BdtLexer(stripnl=False), HtmlFormatter(nowrap=True))
-    return (
+    return without_controls(
         _templates()
         .get_template("report.html.jinja")
         .render(
@@ -50,7 +49,7 @@ def report_html(transcript: Transcript) -> str:
             outline=outline(transcript),
             lines=[Markup(line) for line in lines.split("\n")],
             outcome=_OUTCOMES.get(transcript.exit_code, "The run was interrupted."),
-            computed=[result for result in transcript.results if _method(result)],
+            computed=[result for result in transcript.results if result.provenance],
             inputs=_inputs(transcript),
             versions=_versions(),
         )
@@ -59,7 +58,8 @@ def report_html(transcript: Transcript) -> str:
 
 def result_html(result: Result) -> str:
     """One result, with a style that touches nothing else on the page."""
-    return _templates().get_template("report_cell.html.jinja").render(result=result)
+    template = _templates().get_template("report_cell.html.jinja")
+    return without_controls(template.render(result=result))
 
 
 @cache
@@ -76,10 +76,7 @@ def _templates() -> Environment:
         cell=cell_text,
         grid_cell=lambda value: cell_text(value, GRID_DIGITS),
         kind=lambda thing: type(thing).__name__,
-        method=_method,
         error_size=_error_size,
-        one_line=_is_one_line,
-        numeric_columns=_numeric_columns,
         image=_image,
         description=_description,
     )
@@ -91,28 +88,10 @@ def _prose(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _method(result: Result) -> str:
-    method = None if result.pictures else method_of(result.value)
-    return "" if method in (None, "floating point") else str(method)
-
-
 def _error_size(result: Result) -> str:
     """The error estimate of a number, or the largest in a list."""
-    if not isinstance(result.value, Estimate):
-        return ""
-    error: Any = result.value.error
-    largest = error.max(initial=0) if is_list(error) and error.ndim else error
-    return f"{largest:.0e}" if largest else ""
-
-
-def _is_one_line(result: Result) -> bool:
-    first: Sequence[Block] = result.blocks[:1]
-    return any(isinstance(b, Facts) and [k for k, _ in b.items] == [result.name] for b in first)
-
-
-def _numeric_columns(grid: Grid) -> list[bool]:
-    columns = range(len(grid.headers))
-    return [any(not isinstance(row[i], str | None) for row in grid.rows) for i in columns]
+    has_error = isinstance(result.value, Estimate) and np.any(result.value.error)
+    return error_text(result.value) if has_error else ""
 
 
 def _image(pictures: Sequence[Picture]) -> str:

@@ -7,26 +7,18 @@ import shutil
 import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import Any, TextIO
+from typing import TextIO
 
-from blythdsl.errors import Diagnostic, Span
-from blythdsl.objects.numbers import Estimate
+from blythdsl.errors import Diagnostic, Span, harmless
+from blythdsl.objects.digits import GRID_DIGITS, cell_text, error_text
+from blythdsl.objects.estimates import ROUNDING, Estimate
 from blythdsl.objects.summaries import Block, Facts, Grid, Sentence, Verdict
-from blythdsl.output.blocks import method_of
-from blythdsl.output.digits import GRID_DIGITS, cell_text
 from blythdsl.output.transcript import Result
 
 _CODES = {"bold": "1", "faint": "2", "error": "1;31", "warning": "1;33", "note": "1;36"}
 _INDENT = "  "
 _WIDEST = 100
 _WIDEST_SOURCE = 160
-
-
-def _harmless(text: str) -> str:
-    """Text from a user's file must not move the cursor or recolour the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)
 
 
 def _width(text: str) -> int:
@@ -58,33 +50,32 @@ class Terminal:
         self._write(list(self.result_lines(result)))
 
     def result_lines(self, result: Result) -> Iterator[str]:
-        name = self._styled(_harmless(result.name), "bold")
+        name = self._styled(harmless(result.name), "bold")
         if result.pictures:
             place = f"written to {os.path.relpath(result.file)}" if result.file else "in the report"
-            yield f"plot of {name}: {place}"
+            yield f"plot of {name}: {harmless(place)}"
             return
         blocks = list(result.blocks)
-        first = blocks[0] if blocks else None
-        if isinstance(first, Facts) and [label for label, _ in first.items] == [result.name]:
-            text = _harmless(cell_text(result.value, quoted=True))
-            yield f"{name} = {text}{self._provenance(result.value)}"
+        if result.is_one_line:
+            text = harmless(cell_text(result.value, quoted=True))
+            yield f"{name} = {text}{self._provenance(result)}"
             del blocks[0]
         else:
-            yield name
+            weak = not result.evidence.supports_a_theorem
+            yield name + "  " + self._styled(f"({result.evidence})", "faint") if weak else name
         for block in blocks:
             yield from (_INDENT + line for line in self._block(block))
 
-    def _provenance(self, value: Any) -> str:
-        method = method_of(value)
-        if not method or method == "floating point":
-            return ""
-        error = value.error if isinstance(value, Estimate) and isinstance(value.value, float) else 0
-        size = f"error {float(error):.0e}, " if error else ""
-        return "  " + self._styled(f"({size}{_harmless(method)})", "faint")
+    def _provenance(self, result: Result) -> str:
+        value, text = result.value, harmless(result.provenance)
+        is_number = isinstance(value, Estimate) and isinstance(value.value, float)
+        if is_number and value.error and value.method not in ("", ROUNDING):
+            text = f"error {error_text(value)}, {text}"
+        return "  " + self._styled(f"({text})", "faint") if text else ""
 
     def _wrapped(self, text: str) -> list[str]:
         width = self._columns - len(_INDENT)
-        return textwrap.wrap(_harmless(text), width, break_on_hyphens=False, break_long_words=False)
+        return textwrap.wrap(harmless(text), width, break_on_hyphens=False, break_long_words=False)
 
     def _block(self, block: Block) -> list[str]:
         match block:
@@ -103,30 +94,26 @@ class Terminal:
 
     def _grid(self, grid: Grid) -> list[str]:
         cells = [[cell_text(cell, GRID_DIGITS) for cell in row] for row in grid.rows]
-        numeric = [
-            any(row[index] is not None and not isinstance(row[index], str) for row in grid.rows)
-            for index in range(len(grid.headers))
-        ]
-        header, *lines = _aligned([grid.headers, *cells], numeric)
+        header, *lines = _aligned([grid.headers, *cells], grid.numeric_columns)
         rest = [f"... {grid.omitted:,} more"] if grid.omitted else []
         return [self._styled(header.rstrip(), "faint"), *lines, *rest]
 
     def diagnostic(self, diagnostic: Diagnostic, name: str, source: str) -> None:
         severity = diagnostic.severity
-        lines = [f"{self._styled(severity + ':', severity)} {_harmless(diagnostic.message)}"]
+        lines = [f"{self._styled(severity + ':', severity)} {harmless(diagnostic.message)}"]
         if severity != "note" and diagnostic.span:
-            lines.append(f"  --> {name}:{diagnostic.span.line}:{diagnostic.span.column}")
+            lines.append(f"  --> {harmless(name)}:{diagnostic.span.line}:{diagnostic.span.column}")
             lines += self._excerpt(diagnostic.span, source, severity)
         for note in diagnostic.notes:
-            lines.append(f"  {self._styled('note:', 'note')} {_harmless(note.message)}")
+            lines.append(f"  {self._styled('note:', 'note')} {harmless(note.message)}")
             if note.span and note.span != diagnostic.span:
                 lines += self._excerpt(note.span, source, "note")
         if diagnostic.hint:
-            lines.append(f"  {self._styled('hint:', 'note')} {_harmless(diagnostic.hint)}")
+            lines.append(f"  {self._styled('hint:', 'note')} {harmless(diagnostic.hint)}")
         self._write(lines)
 
     def _excerpt(self, span: Span, source: str, style: str) -> list[str]:
-        text = _harmless("".join(source.split("\n")[span.line - 1 : span.line]))
+        text = harmless("".join(source.split("\n")[span.line - 1 : span.line]))
         start = span.column - 1
         end = span.end_column - 1 if span.end_line == span.line else len(text)
         skipped = start - _WIDEST_SOURCE // 2 if start > _WIDEST_SOURCE * 3 // 4 else 0
@@ -137,7 +124,7 @@ class Terminal:
 
 
 def _aligned(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> list[str]:
-    rows = [[_harmless(cell) for cell in row] for row in rows]
+    rows = [[harmless(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
 
     def padded(cell: str, width: int, to_right: bool) -> str:

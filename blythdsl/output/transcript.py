@@ -10,9 +10,11 @@ from typing import Any
 
 from blythdsl.errors import Diagnostic, Span
 from blythdsl.objects.context import Context
+from blythdsl.objects.estimates import ROUNDING
+from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.pictures import Picture
-from blythdsl.objects.summaries import Block
-from blythdsl.output.blocks import blocks_of
+from blythdsl.objects.summaries import Block, Facts
+from blythdsl.output.blocks import blocks_of, method_of, result_evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +28,29 @@ class Result:
     pictures: Sequence[Picture] = ()
     file: Path | None = None
     """Where a plot was written, if it was."""
+    rests_on: Evidence = Evidence.PROVED
+    """The weakest evidence of all that the statement used."""
+
+    @property
+    def evidence(self) -> Evidence:
+        return result_evidence(self.value, self.rests_on)
 
     @cached_property
     def blocks(self) -> Sequence[Block]:
-        """The summary. A number or a short list is one `Facts` item named like the result."""
         return () if self.pictures else blocks_of(self.context, self.name, self.value)
+
+    @property
+    def is_one_line(self) -> bool:
+        """The summary of a number or a short list starts with one fact, named like the result."""
+        first = next(iter(self.blocks), None)
+        return isinstance(first, Facts) and [label for label, _ in first.items] == [self.name]
+
+    @property
+    def provenance(self) -> str:
+        """Its method, unless that is plain arithmetic; and its evidence, if that is weak."""
+        method = method_of(self.value)
+        parts = [method] if method and method != ROUNDING else []
+        return ", ".join(parts + [str(self.evidence)] * (not self.evidence.supports_a_theorem))
 
 
 @dataclass

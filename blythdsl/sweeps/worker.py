@@ -9,10 +9,10 @@ from typing import Any
 
 from blythdsl.errors import BlythError, Diagnostic
 from blythdsl.evaluator.comprehensions import Step
-from blythdsl.evaluator.session import Session
-from blythdsl.interpreter import guarded, load_registry
+from blythdsl.interpreter import guarded, new_session
+from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.values import Value
-from blythdsl.sweeps.parcels import common_objects, pack, unpack
+from blythdsl.parcels import common_objects, pack, unpack
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Outcome:
     failure: BlythError | None = None
     diagnostics: list[Diagnostic] = field(default_factory=list)
     files_read: list[Path] = field(default_factory=list)
+    evidence: Evidence = Evidence.PROVED
 
 
 def declared_objects(step: Step) -> dict[Hashable, Any]:
@@ -32,7 +33,7 @@ def declared_objects(step: Step) -> dict[Hashable, Any]:
 
 
 def run_share(folder: Path, job: bytes, items: bytes, frames: Mapping[Hashable, Any]) -> bytes:
-    session = Session(load_registry(), folder)
+    session = new_session(folder)
     known = common_objects(session) | dict(frames)
     step = unpack(job, known)
     known |= declared_objects(step)
@@ -44,4 +45,5 @@ def run_share(folder: Path, job: bytes, items: bytes, frames: Mapping[Hashable, 
     except BlythError as error:
         outcome.failure = error
     outcome.diagnostics, outcome.files_read = session.diagnostics, list(session.files_read)
+    outcome.evidence = session.evidence
     return pack(outcome, known)

@@ -43,6 +43,9 @@ def _binder(name: Name, domain: Node | None = None) -> Binder:
 
 
 class _Builder:
+    entry, range, conditional = nodes.Entry, nodes.Range, nodes.Conditional
+    assertion, save = nodes.Assert, nodes.Save
+
     def __init__(self, text: str) -> None:
         self._lines = text.split("\n")
 
@@ -105,9 +108,6 @@ class _Builder:
     def finite_set(self, span: Span, *items: Node) -> Node:
         return nodes.FiniteSet(span, items)
 
-    def entry(self, span: Span, key: Node, value: Node) -> Node:
-        return nodes.Entry(span, key, value)
-
     def map(self, span: Span, *entries: nodes.Entry) -> Node:
         return nodes.Map(span, entries)
 
@@ -160,9 +160,6 @@ class _Builder:
 
     product = sum
 
-    def range(self, span: Span, low: Node, high: Node) -> Node:
-        return nodes.Range(span, low, high)
-
     def operator(self, span: Span, token: Token) -> str:
         return str(token)
 
@@ -180,9 +177,6 @@ class _Builder:
 
     conjunction = partialmethod(_logic, op="and")
     disjunction = partialmethod(_logic, op="or")
-
-    def conditional(self, span: Span, condition: Node, then: Node, otherwise: Node) -> Node:
-        return nodes.Conditional(span, condition, then, otherwise)
 
     def within(self, span: Span, claim: Node, tolerance: Node) -> Node:
         if not isinstance(claim, nodes.Comparison) or {"!=", "in", "not in"} & set(claim.ops):
@@ -242,12 +236,6 @@ class _Builder:
 
     def show_named(self, span: Span, name: Name, value: Node) -> Node:
         return nodes.Show(span, _binder(name), self._quoted(value))
-
-    def assertion(self, span: Span, claim: Node) -> Node:
-        return nodes.Assert(span, claim)
-
-    def save(self, span: Span, value: Node, path: Node) -> Node:
-        return nodes.Save(span, value, path)
 
     def curves(self, span: Span, *curves: Node) -> tuple[nodes.Quoted, ...]:
         return tuple(self._quoted(curve) for curve in curves)

@@ -12,7 +12,6 @@ from blythdsl.objects.families import Law, Reduction, Statistic
 COUNTS = integers(0, math.inf)
 NONNEGATIVE = interval(0, math.inf, "[)")
 PROBABILITY = interval(0, 1, "[]")
-LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 Sample = Sequence[Formula]
 
@@ -23,6 +22,10 @@ def reciprocal(value: Formula) -> Formula:
 
 def root(value: Formula) -> Formula:
     return value ** Fraction(1, 2)
+
+
+def as_given(location: Formula, scale: Formula, **shapes: Formula) -> tuple[Formula, Formula]:
+    return location, scale
 
 
 def count_scale(variance: Formula) -> Formula:

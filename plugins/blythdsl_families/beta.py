@@ -6,19 +6,16 @@ import numpy as np
 import scipy
 
 from blythdsl.formula import Formula, Operand, lgamma, log, log1p
-from blythdsl.objects.domains import POSITIVE, Domain
+from blythdsl.formula.special import Tails, beta_tails
+from blythdsl.numerics import log_binomial
+from blythdsl.objects.domains import POSITIVE
 from blythdsl.objects.families import Family, Parameter, Stable
 from blythdsl.objects.numbers import Floats
 from blythdsl_families._shared import PROBABILITY, root
-from blythdsl_families._stable import log_binomial
 
 
 def log_density(x: Formula, a: Formula, b: Formula) -> Formula:
     return (a - 1) * log(x) + (b - 1) * log1p(-x) + lgamma(a + b) - lgamma(a) - lgamma(b)
-
-
-def support(a: Formula, b: Formula) -> Domain:
-    return PROBABILITY
 
 
 def location_scale(a: Formula, b: Formula) -> tuple[Operand, Operand]:
@@ -26,33 +23,34 @@ def location_scale(a: Formula, b: Formula) -> tuple[Operand, Operand]:
 
 
 def stable_log_density(x: Floats, a: Floats, b: Floats) -> Any:
-    inside = log_binomial(a, b, x) + np.log(a * b / (a + b)) - np.log(x) - np.log1p(-x)
+    inside = log_binomial(a, b, x, 1 - x) + np.log(a * (b / (a + b))) - np.log(x) - np.log1p(-x)
     powers = scipy.special.xlogy(a - 1, x) + scipy.special.xlog1py(b - 1, -x)
     # At an end the density is 0 or infinite, unless one parameter is 1: then it is the other.
     return np.where((x == 0) | (x == 1), powers + np.log(a * b), inside)
 
 
-def cdf(t: Floats, a: Floats, b: Floats) -> Any:
-    return scipy.special.betainc(a, b, t)
-
-
-def survival(t: Floats, a: Floats, b: Floats) -> Any:
-    return scipy.special.betaincc(a, b, t)
+def tails(t: Formula, a: Formula, b: Formula) -> Tails:
+    return beta_tails(t, a, b)
 
 
 def inverse_cdf(level: Floats, a: Floats, b: Floats) -> Any:
     return scipy.special.betaincinv(a, b, level)
 
 
+def mirrored(a: Formula, b: Formula) -> dict[str, Formula]:
+    return {"a": b, "b": a}
+
+
 BETA = Family(
     "Beta",
     (Parameter("a", POSITIVE), Parameter("b", POSITIVE)),
-    support,
+    PROBABILITY,
     log_density,
     help=__doc__,
+    totals_one=True,
     location_scale=location_scale,
     stable=Stable(stable_log_density, grows_with=("a", "b")),
-    cdf=cdf,
-    survival=survival,
+    tails=tails,
     inverse_cdf=inverse_cdf,
+    mirrored=mirrored,
 )

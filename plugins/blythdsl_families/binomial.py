@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import scipy
-
 from blythdsl.formula import Formula, Operand, lgamma, log, log1p
+from blythdsl.formula.special import Tails, beta_tails
+from blythdsl.numerics import log_binomial
 from blythdsl.objects.domains import Domain, integers
-from blythdsl.objects.families import Family, Parameter, Reduction, Stable
+from blythdsl.objects.families import Family, Law, Parameter, Reduction, Stable
 from blythdsl.objects.numbers import Floats
 from blythdsl_families._shared import COUNTS, PROBABILITY, Sample, by_count, count_scale
-from blythdsl_families._stable import log_binomial
 
 
 def log_density(x: Formula, n: Formula, p: Formula) -> Formula:
@@ -26,19 +25,20 @@ def location_scale(n: Formula, p: Formula) -> tuple[Operand, Operand]:
 
 
 def stable_log_density(x: Floats, n: Floats, p: Floats) -> Any:
-    return log_binomial(x, n - x, p)
+    return log_binomial(x, n - x, p, 1 - p)
 
 
-def cdf(t: Floats, n: Floats, p: Floats) -> Any:
-    return scipy.special.betaincc(t + 1, n - t, p)
+def tails(t: Formula, n: Formula, p: Formula) -> Tails:
+    """There are at most t successes if the next smallest of n uniform draws is above p."""
+    return beta_tails(p, t + 1, n - t)[::-1]
 
 
-def survival(t: Floats, n: Floats, p: Floats) -> Any:
-    return scipy.special.betainc(t + 1, n - t, p)
+def sum_law(count: int, n: Formula, p: Formula) -> Law:
+    return BINOMIAL(n=count * n, p=p)
 
 
 def sufficient(sample: Sample, n: Formula, p: Formula) -> Reduction | None:
-    return by_count(sample, BINOMIAL(n=len(sample) * n, p=p), most=n) if n.is_constant else None
+    return by_count(sample, sum_law(len(sample), n, p), most=n) if n.is_constant else None
 
 
 BINOMIAL = Family(
@@ -47,9 +47,10 @@ BINOMIAL = Family(
     support,
     log_density,
     help=__doc__,
+    totals_one=True,
     location_scale=location_scale,
     stable=Stable(stable_log_density, grows_with=("n",)),
-    cdf=cdf,
-    survival=survival,
+    tails=tails,
     sufficient=sufficient,
+    sum_law=sum_law,
 )

@@ -6,19 +6,16 @@ import numpy as np
 import scipy
 
 from blythdsl.formula import Formula, Operand, lgamma, log
-from blythdsl.objects.domains import POSITIVE, Domain
-from blythdsl.objects.families import Family, Parameter, Reduction, Stable
+from blythdsl.formula.special import Tails, gamma_tails
+from blythdsl.numerics import log_poisson
+from blythdsl.objects.domains import POSITIVE
+from blythdsl.objects.families import Family, Law, Parameter, Reduction, Stable
 from blythdsl.objects.numbers import Floats
 from blythdsl_families._shared import NONNEGATIVE, Sample, by_sum, reciprocal, root
-from blythdsl_families._stable import gamma_cdf, gamma_survival, log_poisson
 
 
 def log_density(x: Formula, shape: Formula, rate: Formula) -> Formula:
     return shape * log(rate) + (shape - 1) * log(x) - rate * x - lgamma(shape)
-
-
-def support(shape: Formula, rate: Formula) -> Domain:
-    return NONNEGATIVE
 
 
 def location_scale(shape: Formula, rate: Formula) -> tuple[Operand, Operand]:
@@ -31,22 +28,20 @@ def stable_log_density(x: Floats, shape: Floats, rate: Floats) -> Any:
     return np.log(rate) + np.where(shape < 1, below_one, from_one)
 
 
-def cdf(t: Floats, shape: Floats, rate: Floats) -> Any:
-    return gamma_cdf(shape, rate * t)
-
-
-def survival(t: Floats, shape: Floats, rate: Floats) -> Any:
-    return gamma_survival(shape, rate * t)
+def tails(t: Formula, shape: Formula, rate: Formula) -> Tails:
+    return gamma_tails(rate * t, shape)
 
 
 def inverse_cdf(level: Floats, shape: Floats, rate: Floats) -> Any:
     return scipy.special.gammaincinv(shape, level) / rate
 
 
+def sum_law(count: int, shape: Formula, rate: Formula) -> Law:
+    return GAMMA(shape=count * shape, rate=rate)
+
+
 def sufficient(sample: Sample, shape: Formula, rate: Formula) -> Reduction | None:
-    return (
-        by_sum(sample, GAMMA(shape=len(sample) * shape, rate=rate)) if shape.is_constant else None
-    )
+    return by_sum(sample, sum_law(len(sample), shape, rate)) if shape.is_constant else None
 
 
 GAMMA = Family(
@@ -56,13 +51,14 @@ GAMMA = Family(
         Parameter("rate", POSITIVE, named=True),
         Parameter("scale", POSITIVE, named=True, instead_of="rate", convert=reciprocal),
     ),
-    support,
+    NONNEGATIVE,
     log_density,
     help=__doc__,
+    totals_one=True,
     location_scale=location_scale,
     stable=Stable(stable_log_density, grows_with=("shape",)),
-    cdf=cdf,
-    survival=survival,
+    tails=tails,
     inverse_cdf=inverse_cdf,
     sufficient=sufficient,
+    sum_law=sum_law,
 )

@@ -8,20 +8,17 @@ import numpy as np
 import scipy
 
 from blythdsl.formula import Formula, Operand, add, lgamma, log
-from blythdsl.objects.domains import POSITIVE, Domain
+from blythdsl.formula.special import Tails, gamma_tails
+from blythdsl.numerics import log_poisson
+from blythdsl.objects.domains import POSITIVE
 from blythdsl.objects.families import Family, Parameter, Reduction, Stable
 from blythdsl.objects.numbers import Floats
 from blythdsl_families._shared import Sample, by_one, reciprocal, root
-from blythdsl_families._stable import gamma_cdf, gamma_survival, log_poisson
 from blythdsl_families.gamma import GAMMA
 
 
 def log_density(x: Formula, shape: Formula, scale: Formula) -> Formula:
     return shape * log(scale) - (shape + 1) * log(x) - scale / x - lgamma(shape)
-
-
-def support(shape: Formula, scale: Formula) -> Domain:
-    return POSITIVE
 
 
 def location_scale(shape: Formula, scale: Formula) -> tuple[Operand, Operand]:
@@ -32,12 +29,8 @@ def stable_log_density(x: Floats, shape: Floats, scale: Floats) -> Any:
     return log_poisson(shape + 1, scale / x) + np.log(shape * (shape + 1) / scale)
 
 
-def cdf(t: Floats, shape: Floats, scale: Floats) -> Any:
-    return gamma_survival(shape, scale / t)
-
-
-def survival(t: Floats, shape: Floats, scale: Floats) -> Any:
-    return gamma_cdf(shape, scale / t)
+def tails(t: Formula, shape: Formula, scale: Formula) -> Tails:
+    return gamma_tails(scale / t, shape)[::-1]
 
 
 def inverse_cdf(level: Floats, shape: Floats, scale: Floats) -> Any:
@@ -56,13 +49,13 @@ def sufficient(sample: Sample, shape: Formula, scale: Formula) -> Reduction | No
 INVERSE_GAMMA = Family(
     "InverseGamma",
     (Parameter("shape", POSITIVE), Parameter("scale", POSITIVE, named=True)),
-    support,
+    POSITIVE,
     log_density,
     help=__doc__,
+    totals_one=True,
     location_scale=location_scale,
     stable=Stable(stable_log_density, grows_with=("shape",)),
-    cdf=cdf,
-    survival=survival,
+    tails=tails,
     inverse_cdf=inverse_cdf,
     sufficient=sufficient,
 )

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.formula import Formula, Operand, add, log
-from blythdsl.objects.domains import POSITIVE, REAL, Domain
+from blythdsl.formula import Formula, add, compare, exp, log, where
+from blythdsl.formula.special import Tails
+from blythdsl.objects.domains import POSITIVE, REAL
 from blythdsl.objects.families import Family, Parameter, Reduction
 from blythdsl.objects.numbers import Floats
-from blythdsl_families._shared import Sample, by_one
+from blythdsl_families._shared import Sample, as_given, by_one
 from blythdsl_families.gamma import GAMMA
 
 
@@ -17,21 +18,10 @@ def log_density(x: Formula, location: Formula, scale: Formula) -> Formula:
     return -abs(x - location) / scale - log(2 * scale)
 
 
-def support(location: Formula, scale: Formula) -> Domain:
-    return REAL
-
-
-def location_scale(location: Formula, scale: Formula) -> tuple[Operand, Operand]:
-    return location, scale
-
-
-def cdf(t: Floats, location: Floats, scale: Floats) -> Any:
-    tail = np.exp(-np.abs(t - location) / scale) / 2
-    return np.where(t < location, tail, 1 - tail)
-
-
-def survival(t: Floats, location: Floats, scale: Floats) -> Any:
-    return cdf(-t, -location, scale)
+def tails(t: Formula, location: Formula, scale: Formula) -> Tails:
+    z, left = (t - location) / scale, compare("lt", t, location)
+    below, above = exp(z) / 2, exp(-z) / 2
+    return where(left, below, 1 - above), where(left, 1 - below, above)
 
 
 def inverse_cdf(level: Floats, location: Floats, scale: Floats) -> Any:
@@ -54,12 +44,12 @@ def _off_centre(location: Formula, n: int, distances: Formula) -> Formula:
 LAPLACE = Family(
     "Laplace",
     (Parameter("location"), Parameter("scale", POSITIVE, named=True)),
-    support,
+    REAL,
     log_density,
     help=__doc__,
-    location_scale=location_scale,
-    cdf=cdf,
-    survival=survival,
+    totals_one=True,
+    location_scale=as_given,
+    tails=tails,
     inverse_cdf=inverse_cdf,
     sufficient=sufficient,
 )

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from blythdsl.formula import Formula, Operand, exp, log
-from blythdsl.objects.domains import POSITIVE, Domain
+from blythdsl.formula.special import Tails
+from blythdsl.objects.domains import POSITIVE
 from blythdsl.objects.families import Family, Parameter, Reduction
 from blythdsl.objects.numbers import Floats
 from blythdsl_families import normal
@@ -18,20 +19,12 @@ def log_density(x: Formula, meanlog: Formula, sdlog: Formula) -> Formula:
     return normal.log_density(log(x), meanlog, sdlog) - log(x)
 
 
-def support(meanlog: Formula, sdlog: Formula) -> Domain:
-    return POSITIVE
-
-
 def location_scale(meanlog: Formula, sdlog: Formula) -> tuple[Operand, Operand]:
     return exp(meanlog), sdlog * exp(meanlog)
 
 
-def cdf(t: Floats, meanlog: Floats, sdlog: Floats) -> Any:
-    return normal.cdf(np.log(t), meanlog, sdlog)
-
-
-def survival(t: Floats, meanlog: Floats, sdlog: Floats) -> Any:
-    return normal.survival(np.log(t), meanlog, sdlog)
+def tails(t: Formula, meanlog: Formula, sdlog: Formula) -> Tails:
+    return normal.tails(log(t), meanlog, sdlog)
 
 
 def inverse_cdf(level: Floats, meanlog: Floats, sdlog: Floats) -> Any:
@@ -51,12 +44,12 @@ def _from_logs(of_logs: Reduction, *values: Formula) -> tuple[Formula, ...]:
 LOG_NORMAL = Family(
     "LogNormal",
     (Parameter("meanlog"), Parameter("sdlog", POSITIVE, named=True)),
-    support,
+    POSITIVE,
     log_density,
     help=__doc__,
+    totals_one=True,
     location_scale=location_scale,
-    cdf=cdf,
-    survival=survival,
+    tails=tails,
     inverse_cdf=inverse_cdf,
     sufficient=sufficient,
 )

@@ -5,7 +5,8 @@ from typing import Any
 import scipy
 
 from blythdsl.formula import Formula, Operand, exp, log, log1p
-from blythdsl.objects.domains import POSITIVE, REAL, Domain
+from blythdsl.formula.special import Tails, logistic_tails
+from blythdsl.objects.domains import POSITIVE, REAL
 from blythdsl.objects.families import Family, Parameter
 from blythdsl.objects.numbers import Floats
 
@@ -16,20 +17,12 @@ def log_density(x: Formula, location: Formula, scale: Formula) -> Formula:
     return -z - 2 * log1p(exp(-z)) - log(scale)
 
 
-def support(location: Formula, scale: Formula) -> Domain:
-    return REAL
-
-
 def location_scale(location: Formula, scale: Formula) -> tuple[Operand, Operand]:
     return location, 2 * scale
 
 
-def cdf(t: Floats, location: Floats, scale: Floats) -> Any:
-    return scipy.special.expit((t - location) / scale)
-
-
-def survival(t: Floats, location: Floats, scale: Floats) -> Any:
-    return scipy.special.expit((location - t) / scale)
+def tails(t: Formula, location: Formula, scale: Formula) -> Tails:
+    return logistic_tails((t - location) / scale)
 
 
 def inverse_cdf(level: Floats, location: Floats, scale: Floats) -> Any:
@@ -39,11 +32,11 @@ def inverse_cdf(level: Floats, location: Floats, scale: Floats) -> Any:
 LOGISTIC = Family(
     "Logistic",
     (Parameter("location"), Parameter("scale", POSITIVE, named=True)),
-    support,
+    REAL,
     log_density,
     help=__doc__,
+    totals_one=True,
     location_scale=location_scale,
-    cdf=cdf,
-    survival=survival,
+    tails=tails,
     inverse_cdf=inverse_cdf,
 )

@@ -7,10 +7,12 @@ from typing import Any
 import scipy
 
 from blythdsl.formula import Formula, Operand, add, const, log
-from blythdsl.objects.domains import POSITIVE, REAL, Domain
-from blythdsl.objects.families import Family, Parameter, Reduction, Statistic
+from blythdsl.formula.special import Tails, normal_tails
+from blythdsl.numerics import LOG_ROOT_TWO_PI
+from blythdsl.objects.domains import POSITIVE, REAL
+from blythdsl.objects.families import Family, Law, Parameter, Reduction, Statistic
 from blythdsl.objects.numbers import Floats
-from blythdsl_families._shared import LOG_ROOT_TWO_PI, Sample, by_one, root, same
+from blythdsl_families._shared import Sample, by_one, root, same
 from blythdsl_families.gamma import GAMMA
 
 
@@ -18,24 +20,20 @@ def log_density(x: Formula, mean: Formula, sd: Formula) -> Formula:
     return -(((x - mean) / sd) ** 2) / 2 - log(sd) - LOG_ROOT_TWO_PI
 
 
-def support(mean: Formula, sd: Formula) -> Domain:
-    return REAL
-
-
 def location_scale(mean: Formula, sd: Formula) -> tuple[Operand, Operand]:
     return mean, sd
 
 
-def cdf(t: Floats, mean: Floats, sd: Floats) -> Any:
-    return scipy.special.ndtr((t - mean) / sd)
-
-
-def survival(t: Floats, mean: Floats, sd: Floats) -> Any:
-    return scipy.special.ndtr((mean - t) / sd)
+def tails(t: Formula, mean: Formula, sd: Formula) -> Tails:
+    return normal_tails((t - mean) / sd)
 
 
 def inverse_cdf(level: Floats, mean: Floats, sd: Floats) -> Any:
     return mean + sd * scipy.special.ndtri(level)
+
+
+def sum_law(count: int, mean: Formula, sd: Formula) -> Law:
+    return NORMAL(mean=count * mean, sd=root(const(count)) * sd)
 
 
 def sufficient(sample: Sample, mean: Formula, sd: Formula) -> Reduction:
@@ -68,12 +66,13 @@ NORMAL = Family(
         Parameter("sd", POSITIVE, named=True, per_coordinate=True),
         Parameter("var", POSITIVE, named=True, instead_of="sd", convert=root, per_coordinate=True),
     ),
-    support,
+    REAL,
     log_density,
     help=__doc__,
+    totals_one=True,
     location_scale=location_scale,
-    cdf=cdf,
-    survival=survival,
+    tails=tails,
     inverse_cdf=inverse_cdf,
     sufficient=sufficient,
+    sum_law=sum_law,
 )

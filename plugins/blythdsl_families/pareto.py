@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.formula import Formula, Operand, add, apply, exp, log
+from blythdsl.formula import Formula, Operand, add, apply, exp, log, log1p
+from blythdsl.formula.special import Tails, exponential_tails
 from blythdsl.objects.domains import POSITIVE, Domain, interval
 from blythdsl.objects.families import Family, Parameter, Reduction, Statistic
 from blythdsl.objects.numbers import Floats
@@ -26,12 +27,8 @@ def location_scale(shape: Formula, scale: Formula) -> tuple[Operand, Operand]:
     return scale + scale / shape, scale / shape
 
 
-def cdf(t: Floats, shape: Floats, scale: Floats) -> Any:
-    return -np.expm1(-shape * np.log(t / scale))
-
-
-def survival(t: Floats, shape: Floats, scale: Floats) -> Any:
-    return (scale / t) ** shape
+def tails(t: Formula, shape: Formula, scale: Formula) -> Tails:
+    return exponential_tails(shape * log1p((t - scale) / scale))
 
 
 def inverse_cdf(level: Floats, shape: Floats, scale: Floats) -> Any:
@@ -65,9 +62,9 @@ PARETO = Family(
     support,
     log_density,
     help=__doc__,
+    totals_one=True,
     location_scale=location_scale,
-    cdf=cdf,
-    survival=survival,
+    tails=tails,
     inverse_cdf=inverse_cdf,
     sufficient=sufficient,
 )

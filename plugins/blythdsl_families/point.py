@@ -24,5 +24,6 @@ POINT = Family(
     support,
     log_density,
     help=__doc__,
+    totals_one=True,
     sufficient=sufficient,
 )

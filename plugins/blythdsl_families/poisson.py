@@ -3,19 +3,15 @@
 from typing import Any
 
 from blythdsl.formula import Formula, Operand, lgamma, log
-from blythdsl.objects.domains import Domain
-from blythdsl.objects.families import Family, Parameter, Reduction, Stable
+from blythdsl.formula.special import Tails, gamma_tails
+from blythdsl.numerics import log_poisson
+from blythdsl.objects.families import Family, Law, Parameter, Reduction, Stable
 from blythdsl.objects.numbers import Floats
 from blythdsl_families._shared import COUNTS, NONNEGATIVE, Sample, by_count, count_scale
-from blythdsl_families._stable import gamma_cdf, gamma_survival, log_poisson
 
 
 def log_density(x: Formula, mean: Formula) -> Formula:
     return x * log(mean) - mean - lgamma(x + 1)
-
-
-def support(mean: Formula) -> Domain:
-    return COUNTS
 
 
 def location_scale(mean: Formula) -> tuple[Operand, Operand]:
@@ -26,27 +22,29 @@ def stable_log_density(x: Floats, mean: Floats) -> Any:
     return log_poisson(x, mean)
 
 
-def cdf(t: Floats, mean: Floats) -> Any:
-    return gamma_survival(t + 1, mean)
+def tails(t: Formula, mean: Formula) -> Tails:
+    """There are at most t arrivals if the next one comes after the time `mean`."""
+    return gamma_tails(mean, t + 1)[::-1]
 
 
-def survival(t: Floats, mean: Floats) -> Any:
-    return gamma_cdf(t + 1, mean)
+def sum_law(count: int, mean: Formula) -> Law:
+    return POISSON(mean=count * mean)
 
 
 def sufficient(sample: Sample, mean: Formula) -> Reduction:
-    return by_count(sample, POISSON(mean=len(sample) * mean))
+    return by_count(sample, sum_law(len(sample), mean))
 
 
 POISSON = Family(
     "Poisson",
     (Parameter("mean", NONNEGATIVE),),
-    support,
+    COUNTS,
     log_density,
     help=__doc__,
+    totals_one=True,
     location_scale=location_scale,
     stable=Stable(stable_log_density, grows_with=("mean",)),
-    cdf=cdf,
-    survival=survival,
+    tails=tails,
     sufficient=sufficient,
+    sum_law=sum_law,
 )

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from blythdsl.formula import Formula, Operand, add, apply, compare, log
+from blythdsl.formula.special import Tails
 from blythdsl.objects.domains import Domain, interval
 from blythdsl.objects.families import Family, Parameter, Reduction, Requirement
 from blythdsl.objects.numbers import Floats
@@ -22,12 +23,8 @@ def location_scale(low: Formula, high: Formula) -> tuple[Operand, Operand]:
     return (low + high) / 2, (high - low) / 2
 
 
-def cdf(t: Floats, low: Floats, high: Floats) -> Any:
-    return (t - low) / (high - low)
-
-
-def survival(t: Floats, low: Floats, high: Floats) -> Any:
-    return (high - t) / (high - low)
+def tails(t: Formula, low: Formula, high: Formula) -> Tails:
+    return (t - low) / (high - low), (high - t) / (high - low)
 
 
 def inverse_cdf(level: Floats, low: Floats, high: Floats) -> Any:
@@ -74,10 +71,20 @@ def _near_low(n: Formula, low: Formula, high: Formula) -> tuple[Operand, Operand
 
 _OF_SAMPLE = Parameter("n"), Parameter("low"), Parameter("high")
 _MAXIMUM = Family(
-    "UniformMaximum", _OF_SAMPLE, _extreme_support, _log_maximum, location_scale=_near_high
+    "UniformMaximum",
+    _OF_SAMPLE,
+    _extreme_support,
+    _log_maximum,
+    location_scale=_near_high,
+    totals_one=True,
 )
 _MINIMUM = Family(
-    "UniformMinimum", _OF_SAMPLE, _extreme_support, _log_minimum, location_scale=_near_low
+    "UniformMinimum",
+    _OF_SAMPLE,
+    _extreme_support,
+    _log_minimum,
+    location_scale=_near_low,
+    totals_one=True,
 )
 
 
@@ -87,9 +94,9 @@ UNIFORM = Family(
     support,
     log_density,
     help=__doc__,
+    totals_one=True,
     location_scale=location_scale,
-    cdf=cdf,
-    survival=survival,
+    tails=tails,
     inverse_cdf=inverse_cdf,
     sufficient=sufficient,
     requires=Requirement(_ordered, "low < high"),

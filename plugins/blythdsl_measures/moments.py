@@ -1,261 +1,245 @@
-"""The functionals that every distribution has, from its expectations and quantiles."""
+"""The functionals that every distribution has: each one's value, and its terms in a set."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from blythdsl.errors import ProgramError
-from blythdsl.formula import Formula, apply, compare, const
-from blythdsl.formula.nodes import CONDITIONS
-from blythdsl.formula.scalars import Scalar
+from blythdsl.formula import CONDITIONS, Formula, Scalar, apply, compare, const, multiply, term
+from blythdsl.objects import stand_in
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Bracket, Distribution, Functional
-from blythdsl.objects.numbers import EPSILON, Estimate, as_formula, as_scalar, is_list
-from blythdsl_measures.brackets import exactly, formulas_in, one_or_list, paired
+from blythdsl.objects.numbers import EPSILON, Estimate, Floats, as_items, is_list
+from blythdsl.sets import Central, Quantile, TailMean, Unknown, define_functional
+from blythdsl.tables import Table
+
+Given: TypeAlias = Formula | None
+Event: TypeAlias = Floats | None
+
+# A variance that cancels to this share of its terms is a constant's: the rounding of its mean.
+_CANCELLED = 1e-6
 
 
-@dataclass(frozen=True)
-class _Moments:
-    """The moments of one distribution, given one event or none."""
+def _means(context: Context, d: Distribution, given: Given, *formulas: Formula) -> Estimate:
+    found: Estimate = d.expect(context, formulas, given)
+    return found
 
-    context: Context
-    distribution: Distribution
-    given: Formula | None
 
-    def expect(self, *formulas: Formula) -> Estimate:
-        found: Estimate = self.distribution.expect(self.context, formulas, self.given)
-        return replace(found, error=np.broadcast_to(found.error, len(formulas)))
+def _centred(formula: Formula, mean: Estimate) -> tuple[Formula, Fraction]:
+    """A quantity less its mean, and the unit that this is in.
 
-    def central(self, formula: Formula, order: int) -> Estimate:
-        """The central moments from the second up to `order`.
+    The unit is a power of 2 near its size, if its fourth power could leave the range of floats.
+    The mean's error shows that size where the mean itself is 0.
+    """
+    size = max(abs(mean.value), mean.error / EPSILON)
+    extreme = 1e-290 < size < 1e-60 or 1e60 < size < math.inf
+    unit = Fraction(2) ** (math.frexp(size)[1] - 1) if extreme else Fraction(1)
+    return formula / unit - mean.value / float(unit), unit
 
-        They are taken about the computed mean, so an offset costs no digits, and then moved by
-        what that mean was short of the true one.
-        """
-        mean = self.expect(formula)[0]
-        if not math.isfinite(mean.value):
-            beyond = np.full(order - 1, math.nan)
-            beyond[0] = abs(mean.value)
-            return Estimate(beyond, np.zeros(order - 1), mean.method, _no_mean(formula, mean))
-        found = self.expect(*((formula - mean.value) ** k for k in range(1, order + 1)))
-        moments, errors = np.r_[1.0, found.value], np.r_[0.0, found.error]
-        shift, reach = -moments[1], abs(moments[1]) + errors[1]
-        values, bounds = moments[2:].copy(), errors[2:].copy()
-        for k in range(2, order + 1):
-            for j in range(k if math.isfinite(moments[k]) else 0):
-                ways = math.comb(k, j)
-                values[k - 2] += ways * moments[j] * shift ** (k - j)
-                bounds[k - 2] += ways * errors[j] * reach ** (k - j)
-                bounds[k - 2] += ways * abs(moments[j]) * (k - j) * reach ** (k - j - 1) * errors[1]
-        if values[0] <= bounds[0] and values[0] <= 1e-6 * moments[2]:
-            values[0] = 0.0
-        return replace(found, value=values, error=bounds)
 
-    def variance(self, formula: Formula) -> Estimate:
-        return self.central(formula, 2)[0]
+def _without_mean(formula: Formula, mean: Estimate) -> Estimate:
+    return replace(mean, value=math.nan, reason=f"the mean of `{formula}` is {const(mean.value)}")
 
-    def deviation(self, formula: Formula) -> Estimate:
-        variance = self.variance(formula)
-        if not math.isfinite(variance.value):
-            return variance
-        root = math.sqrt(variance.value)
-        error = min(math.sqrt(variance.error), variance.error / root if root else math.inf)
-        return replace(variance, value=root, error=error + EPSILON * root)
 
-    def standardised(self, formula: Formula, order: int) -> Estimate:
-        moments = self.central(formula, order)
-        return _scaled(moments[-1], [(formula, moments[0])] * order)
+def _central(
+    context: Context, d: Distribution, given: Given, x: Formula, order: int
+) -> list[Estimate]:
+    """The central moments from the second up to `order`.
 
-    def covariance(self, first: Formula, second: Formula) -> Estimate:
-        means = self.expect(first, second)
-        for formula, mean in ((first, means[0]), (second, means[1])):
-            if not math.isfinite(mean.value):
-                return Estimate(math.nan, 0.0, mean.method, _no_mean(formula, mean))
-        left, right = first - means.value[0], second - means.value[1]
-        found = self.expect(left * right, left, right)
-        (product, a, b), (error, a_error, b_error) = found.value, found.error
-        error += abs(a) * b_error + abs(b) * a_error + a_error * b_error
-        return replace(found[0], value=float(product - a * b), error=float(error))
+    They are taken about the computed mean, so an offset costs no digits, and then moved by what
+    that mean was short of the true one.
+    """
+    mean = _means(context, d, given, x)[0]
+    if not math.isfinite(mean.floats()):
+        beyond = _without_mean(x, mean)
+        return [replace(beyond, value=abs(mean.value)), *[beyond] * (order - 2)]
+    gap, unit = _centred(x, mean)
+    found = _means(context, d, given, *(gap**k for k in range(1, order + 1)))
+    about: list[Any] = [1, *(found[k] for k in range(order))]
+    moments = about[2:]
+    for k in range(2, order + 1):
+        for j in range(k if _is_finite(about[k]) else 0):
+            moments[k - 2] += math.comb(k, j) * about[j] * (-about[1]) ** (k - j)
+    variance = moments[0]
+    if not variance.extended and variance.value <= min(variance.error, _CANCELLED * about[2].value):
+        moments[0] = replace(variance, value=0.0) if _is_finite(variance) else variance
+    return moments if unit == 1 else [each * unit**k for k, each in enumerate(moments, 2)]
 
-    def correlation(self, first: Formula, second: Formula) -> Estimate:
-        variances = [(formula, self.variance(formula)) for formula in (first, second)]
-        found = _scaled(self.covariance(first, second), variances)
-        return replace(found, value=float(np.clip(found.value, -1, 1)))
 
-    def quantile(self, formula: Formula, level: Scalar) -> Estimate:
-        found: Estimate = self.distribution.quantile(self.context, formula, level, self.given)
+def _is_finite(number: Estimate) -> bool:
+    return math.isfinite(stand_in(number))
+
+
+def _clipped(found: Estimate, low: float, high: float) -> Estimate:
+    outside = np.any((found.value < low) | (found.value > high))
+    if not outside:
         return found
-
-    def tail_mean(self, formula: Formula, level: Scalar) -> Estimate:
-        """The threshold plus the mean excess over it, which splits an atom at the threshold."""
-        if level == 0:
-            return self.expect(formula)[0]
-        threshold = self.quantile(formula, level)
-        if level == 1 or not math.isfinite(threshold.value):
-            return threshold
-        excess = self.expect(apply("max", formula - threshold.value, 0))[0]
-        tail = float(1 - level)
-        error = excess.error / tail + threshold.error + EPSILON * abs(threshold.value)
-        return replace(excess, value=threshold.value + excess.value / tail, error=error)
-
-
-def _no_mean(formula: Formula, mean: Estimate) -> str:
-    return f"the mean of `{formula}` is {const(mean.value)}"
+    if is_list(found):
+        return Estimate.listed([_clipped(item, low, high) for item in as_items(found, "a list")])
+    return replace(found, value=float(np.clip(found.value, low, high)))
 
 
 def _scaled(moment: Estimate, variances: Sequence[tuple[Formula, Estimate]]) -> Estimate:
     """A moment over the square root of each variance."""
-    value, error, relative = moment.value, moment.error, 2 * EPSILON
     for formula, variance in variances:
-        if not 0 < variance.value < math.inf:
+        if not 0 < stand_in(variance) < math.inf:
             reason = f"the variance of `{formula}` is {const(variance.value)}"
-            return Estimate(math.nan, 0.0, moment.method, reason)
-        root = math.sqrt(variance.value)
-        value, error = value / root, error / root
-        relative += variance.error / variance.value / 2
-    if not math.isfinite(value):
-        return moment
-    return replace(moment, value=value, error=error + abs(value) * relative)
+            return replace(variance, value=math.nan, error=0.0, reason=reason)
+        moment /= variance ** Fraction(1, 2)
+    return moment
 
 
-def _listed(parts: Sequence[Estimate]) -> Estimate:
-    return Estimate(
-        np.array([part.value for part in parts]),
-        np.array([part.error for part in parts]),
-        parts[0].method if parts else "exact",
-        next((part.reason for part in parts if part.reason), ""),
-    )
-
-
-def _each(bracket: Bracket, name: str, compute: Callable[[Formula], Estimate]) -> Estimate:
-    found = _listed([compute(formula) for formula in formulas_in(bracket.arguments, name)])
-    return one_or_list(found, *bracket.arguments)
-
-
-def _each_pair(
-    bracket: Bracket,
-    form: str,
-    compute: Callable[[Formula, Any], Estimate],
-    read_second: Callable[[Any, str], Any],
-) -> Estimate:
-    name = form.partition("[")[0]
-    first, second = exactly(bracket, 2, form)
-    parts = [
-        compute(as_formula(left, f"the first expression of `{name}`"), read_second(right, name))
-        for left, right in paired(first, second, name)
-    ]
-    return _listed(parts) if is_list(first) or is_list(second) else parts[0]
-
-
-def _second(value: Any, name: str) -> Formula:
-    return as_formula(value, f"the second expression of `{name}`")
-
-
-def _level(value: Any, name: str) -> Scalar:
-    if isinstance(value, Formula) and not value.is_constant:
-        raise ProgramError(
-            f"the level of `{name}` must be a number, not `{value}`",
-            hint=f"the level comes second, as in `{name}[x, 0.95]`",
-        )
-    level = as_scalar(value, f"the level of `{name}`")
-    if not 0 <= level <= 1:
-        hint = f"for {const(level)}%, write {const(level / 100)}" if 1 < level <= 100 else None
-        raise ProgramError(
-            f"the level of `{name}` must be from 0 to 1, not {const(level)}", hint=hint
-        )
-    return level
-
-
-def expectation(context: Context, d: Distribution, bracket: Bracket) -> Estimate:
+def expectation(context: Context, d: Distribution, bracket: Bracket) -> Any:
     """The expectation: `d.E[f]`, or `d.E[f | event]`. Several expressions give a list."""
-    found = _Moments(context, d, bracket.given).expect(*formulas_in(bracket.arguments, "E"))
-    return one_or_list(found, *bracket.arguments)
+    if isinstance(d, Unknown):
+        return d.means(context, bracket)
+    return bracket.shaped(d.expect(context, bracket.formulas(), bracket.given))
 
 
-def probability(context: Context, d: Distribution, bracket: Bracket) -> Estimate:
+def probability(context: Context, d: Distribution, bracket: Bracket) -> Any:
     """The probability of an event: `d.P[x > 0]`, or `d.P[x > 1 | x > 0]`."""
-    moments = _Moments(context, d, bracket.given)
-    events = formulas_in(bracket.arguments, "P")
-    for event in events:
+    # In a set any row may gain weight, so every row counts.
+    whole = Table(d.base.frame) if isinstance(d, Unknown) else d
+    for event in bracket.formulas():
+        if event.op in CONDITIONS or event.has_terms:
+            continue
         neither = apply("and", compare("ne", event, 0), compare("ne", event, 1))
-        if event.op not in CONDITIONS and moments.expect(neither).value[0] > 0:
+        if stand_in(_means(context, whole, bracket.given, neither)[0]) > 0:
             raise ProgramError(
                 f"`P` needs an event, but `{event}` takes values other than true and false",
                 hint=f"compare it with something, or write `E[{event}]` for its mean",
             )
-    found = moments.expect(*events)
-    return one_or_list(replace(found, value=np.clip(found.value, 0, 1)), *bracket.arguments)
+    found = expectation(context, d, bracket)
+    return _clipped(found, 0, 1) if isinstance(found, Estimate) and not found.extended else found
 
 
-def variance(context: Context, d: Distribution, bracket: Bracket) -> Estimate:
+def _variance(context: Context, d: Distribution, given: Given, x: Formula) -> Estimate:
     """The variance of the distribution itself, with no n - 1: `d.var[f]`."""
-    return _each(bracket, "var", _Moments(context, d, bracket.given).variance)
+    return _central(context, d, given, x, 2)[0]
 
 
-def deviation(context: Context, d: Distribution, bracket: Bracket) -> Estimate:
+def _variance_terms(x: Floats, per: Event) -> Formula:
+    return term(Central((x, x), per))
+
+
+def _deviation(context: Context, d: Distribution, given: Given, x: Formula) -> Estimate:
     """The standard deviation of the distribution itself, with no n - 1: `d.sd[f]`."""
-    return _each(bracket, "sd", _Moments(context, d, bracket.given).deviation)
+    return _variance(context, d, given, x) ** Fraction(1, 2)
 
 
-def skewness(context: Context, d: Distribution, bracket: Bracket) -> Estimate:
-    """The third central moment over the cube of the standard deviation: `d.skew[f]`."""
-    moments = _Moments(context, d, bracket.given)
-    return _each(bracket, "skew", lambda formula: moments.standardised(formula, 3))
+def _deviation_terms(x: Floats, per: Event) -> Formula:
+    return _variance_terms(x, per) ** Fraction(1, 2)
 
 
-def kurtosis(context: Context, d: Distribution, bracket: Bracket) -> Estimate:
-    """The fourth central moment over the squared variance: `d.kurtosis[f]`. A normal's is 3."""
-    moments = _Moments(context, d, bracket.given)
-    return _each(bracket, "kurtosis", lambda formula: moments.standardised(formula, 4))
-
-
-def covariance(context: Context, d: Distribution, bracket: Bracket) -> Estimate:
+def _covariance(
+    context: Context, d: Distribution, given: Given, x: Formula, y: Formula
+) -> Estimate:
     """The covariance of two expressions, with no n - 1: `d.cov[f, g]`."""
-    return _each_pair(bracket, "cov[x, y]", _Moments(context, d, bracket.given).covariance, _second)
+    means = _means(context, d, given, x, y)
+    for formula, mean in ((x, means[0]), (y, means[1])):
+        if not math.isfinite(mean.floats()):
+            return _without_mean(formula, mean)
+    (left, x_unit), (right, y_unit) = _centred(x, means[0]), _centred(y, means[1])
+    found = _means(context, d, given, left * right, left, right)
+    scaled = found[0] - found[1] * found[2]
+    return scaled if x_unit == y_unit == 1 else scaled * (x_unit * y_unit)
 
 
-def correlation(context: Context, d: Distribution, bracket: Bracket) -> Estimate:
+def _covariance_terms(x: Floats, y: Floats, per: Event) -> Formula:
+    return term(Central((x, y), per))
+
+
+def _correlation(
+    context: Context, d: Distribution, given: Given, x: Formula, y: Formula
+) -> Estimate:
     """The correlation of two expressions: `d.corr[f, g]`. It is undefined if one is constant."""
-    moments = _Moments(context, d, bracket.given)
-    return _each_pair(bracket, "corr[x, y]", moments.correlation, _second)
+    variances = [(each, _variance(context, d, given, each)) for each in (x, y)]
+    return _clipped(_scaled(_covariance(context, d, given, x, y), variances), -1, 1)
 
 
-def quantile(context: Context, d: Distribution, bracket: Bracket) -> Estimate:
+def _correlation_terms(x: Floats, y: Floats, per: Event) -> Formula:
+    scales = (_variance_terms(each, per) ** Fraction(-1, 2) for each in (x, y))
+    return multiply(_covariance_terms(x, y, per), *scales)
+
+
+def _standardised(
+    order: int, context: Context, d: Distribution, given: Given, x: Formula
+) -> Estimate:
+    moments = _central(context, d, given, x, order)
+    return _scaled(moments[-1], [(x, moments[0])] * order)
+
+
+def _standardised_terms(order: int, x: Floats, per: Event) -> Formula:
+    return term(Central((x,) * order, per)) * _variance_terms(x, per) ** Fraction(-order, 2)
+
+
+def _quantile(
+    context: Context, d: Distribution, given: Given, x: Formula, level: Scalar
+) -> Estimate:
     """The least value with that much probability at or below it: `d.quantile[f, 0.95]`.
 
     Nothing is interpolated. A list of levels gives a list.
     """
-    moments = _Moments(context, d, bracket.given)
-    return _each_pair(bracket, "quantile[x, 0.95]", moments.quantile, _level)
+    found: Estimate = d.quantile(context, x, level, given)
+    return found
 
 
-def tail_mean(context: Context, d: Distribution, bracket: Bracket) -> Estimate:
+def _quantile_terms(x: Floats, level: float, per: Event) -> Formula:
+    return term(Quantile(x, level, per))
+
+
+def _tail_mean(
+    context: Context, d: Distribution, given: Given, x: Formula, level: Scalar
+) -> Estimate:
     """The mean of the highest values: `d.cvar[f, 0.95]` is that of the highest 5%.
 
     An atom at the threshold counts for the part of it that lies in the tail. For the expected
     shortfall of a return, write `cvar[-r, 0.95]`.
     """
-    moments = _Moments(context, d, bracket.given)
-    return _each_pair(bracket, "cvar[x, 0.95]", moments.tail_mean, _level)
+    if level == 0:
+        return _means(context, d, given, x)[0]
+    threshold = _quantile(context, d, given, x, level)
+    if level == 1 or not math.isfinite(threshold.value):
+        return threshold
+    return threshold + _means(context, d, given, apply("max", x - threshold.value, 0))[0] / (
+        1 - level
+    )
 
 
-FUNCTIONALS: tuple[Functional, ...] = tuple(
-    Functional(name, Distribution, run, takes_given=True)
-    for name, run in {
-        "E": expectation,
-        "P": probability,
-        "var": variance,
-        "sd": deviation,
-        "cov": covariance,
-        "corr": correlation,
-        "skew": skewness,
-        "kurtosis": kurtosis,
-        "quantile": quantile,
-        "cvar": tail_mean,
-    }.items()
+def _tail_mean_terms(x: Floats, level: float, per: Event) -> Formula:
+    return term((TailMean if level < 1 else Quantile)(x, level, per))
+
+
+FUNCTIONALS: tuple[Functional, ...] = (
+    Functional("E", Distribution, expectation, takes_given=True),
+    Functional("P", Distribution, probability, takes_given=True),
+    define_functional("var", _variance, _variance_terms, limits=(0, math.inf)),
+    define_functional("sd", _deviation, _deviation_terms, limits=(0, math.inf)),
+    define_functional("cov", _covariance, _covariance_terms, second="expression"),
+    define_functional(
+        "corr", _correlation, _correlation_terms, second="expression", limits=(-1, 1)
+    ),
+    define_functional(
+        "skew",
+        partial(_standardised, 3),
+        partial(_standardised_terms, 3),
+        help="The third central moment over the cube of the standard deviation: `d.skew[f]`.",
+    ),
+    define_functional(
+        "kurtosis",
+        partial(_standardised, 4),
+        partial(_standardised_terms, 4),
+        limits=(1, math.inf),
+        help="The fourth central moment over the squared variance: `d.kurtosis[f]`. "
+        "A normal's is 3.",
+    ),
+    define_functional("quantile", _quantile, _quantile_terms, second="level"),
+    define_functional("cvar", _tail_mean, _tail_mean_terms, second="level"),
 )

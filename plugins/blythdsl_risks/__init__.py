@@ -5,19 +5,19 @@ from collections.abc import Iterable
 from blythdsl.hookspecs import hookimpl
 from blythdsl.objects.context import Backend
 from blythdsl.objects.functions import Function
-from blythdsl_risks import bayesian, dimensions, theorems, worst_case
+from blythdsl_risks import backends, queries
 
 
 @hookimpl
 def blythdsl_functions() -> Iterable[Function]:
-    return bayesian.FUNCTIONS + dimensions.FUNCTIONS + theorems.FUNCTIONS + worst_case.FUNCTIONS
+    return queries.FUNCTIONS
 
 
 @hookimpl
 def blythdsl_risk_backends() -> Iterable[Backend]:
-    return bayesian.BACKENDS + dimensions.BACKENDS + theorems.BACKENDS + worst_case.BACKENDS
+    return backends.BACKENDS
 
 
 @hookimpl
 def blythdsl_measure_backends() -> Iterable[Backend]:
-    return dimensions.MEASURE_BACKENDS
+    return backends.MEASURE_BACKENDS

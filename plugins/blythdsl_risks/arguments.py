@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from blythdsl.decisions import Model, Setting, Shape, check_parameters
 from blythdsl.errors import ProgramError, spelling_hint
-from blythdsl.formula import Formula, apply, const, evaluate_formula, var
-from blythdsl.formula.labels import label_of
-from blythdsl.objects.decisions import Model
-from blythdsl.objects.domains import REAL, Domain, Finite, Stretch, coordinates
+from blythdsl.formula import const, label_of
+from blythdsl.objects import Points, point_text
+from blythdsl.objects.domains import REAL, Domain, Stretch, coordinates
 from blythdsl.objects.measures import Independent
 from blythdsl.objects.numbers import Estimate, as_floats, as_items, is_list
-from blythdsl.objects.settings import Points, Setting, Shape, point_text
 
 
 @dataclass(frozen=True)
@@ -91,30 +90,6 @@ def parameter_batch(model: Model, given: Mapping[str, Any]) -> Batch:
     return batch
 
 
-def check_parameters(model: Model, points: Points, lead: str = "") -> None:
-    """Refuse parameter values outside their domains, or for which the model has no law."""
-    for variable in model.parameters:
-        names = [coordinate.value for coordinate in variable.coordinates]
-        together = {variable.name: np.concatenate([points[name] for name in names])}
-        place = _first_outside([variable.axis], var(variable.name), together)
-        if place is not None:
-            column, row = divmod(place, len(points[names[0]]))
-            at = {names[column]: points[names[column]]}
-            raise ProgramError(
-                f"{lead}{point_text(at, row)}{', which' if lead else ''} lies outside "
-                f"the model `{model.name}`, where {variable}"
-            )
-
-
-def _first_outside(domains: Sequence[Domain], x: Formula, at: Points) -> int | None:
-    values = at[x.value]
-    if values.dtype == object:
-        domains = [domain for domain in domains if domain == REAL or isinstance(domain, Finite)]
-    inside = evaluate_formula(apply("or", 0, *(domain.contains(x) for domain in domains)), at) != 0
-    outside = np.flatnonzero(~inside | (values == np.inf) | (values == -np.inf))
-    return int(outside[0]) if len(outside) else None
-
-
 def observation_batch(setting: Setting, given: Mapping[str, Any]) -> Batch:
     """Observations, checked against the supports that do not move with the parameters."""
     model = setting.model
@@ -125,10 +100,10 @@ def observation_batch(setting: Setting, given: Mapping[str, Any]) -> Batch:
         for law, x in zip(laws, at, strict=False):
             supports = [part.domains[0][1] for part in law.components_over([x])]
             seen = {x.value: batch.points[x.value]}
-            row = _first_outside([fixed_part(support) for support in supports], x, seen)
-            if row is not None:
+            allowed = np.any([fixed_part(each).allows(seen[x.value]) for each in supports], axis=0)
+            if not allowed.all():
                 raise ProgramError(
-                    f"{point_text(seen, row)} cannot occur in the model "
+                    f"{point_text(seen, int(allowed.argmin()))} cannot occur in the model "
                     f"`{model.name}`, where {x} lies in {' or '.join(map(str, supports))}"
                 )
     return batch

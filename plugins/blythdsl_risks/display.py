@@ -3,37 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from blythdsl.decisions import Setting
 from blythdsl.errors import NoAnswer, ProgramError
-from blythdsl.formula import evaluate_formula
 from blythdsl.integration import Integral
+from blythdsl.objects import Block, Grid, Layer, Picture, Sentence, Value, cells_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval, Stretch
-from blythdsl.objects.pictures import Layer, Picture
-from blythdsl.objects.settings import Setting
-from blythdsl.objects.summaries import Block, Grid, Sentence
-from blythdsl_risks.bayesian.joint import Unsupported, parts_of
-from blythdsl_risks.bayesian.probes import cells_of, numbers
-from blythdsl_risks.bayesian.risks import scalar_problem
-from blythdsl_risks.bayesian.sketches import Sketch
-from blythdsl_risks.rules import BayesRule, ComputedRule
+from blythdsl_risks.analysis.values import numbers
+from blythdsl_risks.bayes.quadrature_nodes import QuadratureNodes
+from blythdsl_risks.reductions.sufficiency import through_statistic
+from blythdsl_risks.rules import BayesRule, ComputedRule, Display
+from blythdsl_risks.unsupported import Unsupported, require_one_observation
 
 _ROWS = 7
 _DRAWN = 161
 
 
-def rule_summary(context: Context, rule: ComputedRule) -> Sequence[Block]:
+@dataclass(frozen=True, eq=False)
+class _Portrait(Value):
+    rule: ComputedRule
+
+    def summary(self, context: Context) -> Sequence[Block]:
+        return _summary(context, self.rule)
+
+    def pictures(self, context: Context) -> Sequence[Picture]:
+        return _pictures(context, self.rule)
+
+
+def portrait(context: Context, problem: Display) -> Value:
+    """The rule at likely values of its one observation, or of its sufficient statistic."""
+    rule = through_statistic(context, problem.rule.setting, problem.rule)[1]
+    assert isinstance(rule, ComputedRule)
+    return _Portrait(rule)
+
+
+def _summary(context: Context, rule: ComputedRule) -> Sequence[Block]:
     setting = rule.setting
     what = f"The Bayes rule of `{rule.prior.name}`" if isinstance(rule, BayesRule) else "A rule"
     heading = Sentence(
         f"{what} for the model `{setting.model.name}` and the loss `{setting.loss_name}`."
     )
     try:
-        name, places, at = _observations(context, rule, _ROWS)
-    except (Unsupported, NoAnswer):
+        name, places, at = _observations(rule, _ROWS)
+    except NoAnswer:
         return [heading]
     rows = []
     for row, place in enumerate(places.tolist()):
@@ -49,9 +66,9 @@ def rule_summary(context: Context, rule: ComputedRule) -> Sequence[Block]:
     return [heading, Grid((name, "action"), rows)]
 
 
-def rule_pictures(context: Context, rule: ComputedRule) -> Sequence[Picture]:
+def _pictures(context: Context, rule: ComputedRule) -> Sequence[Picture]:
     try:
-        name, places, at = _observations(context, rule, _DRAWN)
+        name, places, at = _observations(rule, _DRAWN)
     except Unsupported:
         raise ProgramError(
             "only a rule of one number has a picture",
@@ -69,32 +86,29 @@ def rule_pictures(context: Context, rule: ComputedRule) -> Sequence[Picture]:
     return [Picture(layers, name, "chance of the action", rule.name)]
 
 
-def _observations(context: Context, rule: ComputedRule, count: int) -> tuple[str, Any, Any]:
+def _observations(rule: ComputedRule, count: int) -> tuple[str, Any, Any]:
     """The name of the rule's one number, likely values of it, and observations with those."""
-    problem = scalar_problem(context, rule.setting)
-    setting = problem.setting
+    setting = rule.setting
+    require_one_observation(setting)
     at = {setting.parameters[0].value: _likely_parameters(setting, rule)}
-    sketch = Sketch.of(Integral(setting.sampling), at, 1e-6)
-    places = sketch.quantiles([0.02, 0.3, -0.3, -0.02])[~sketch.empty].ravel()
+    nodes = QuadratureNodes.of(Integral(setting.sampling), at, 1e-6)
+    places = nodes.quantiles([0.02, 0.3, -0.3, -0.02])[~nodes.empty].ravel()
     supports = [law.domains[0][1] for law in setting.sampling]
     if places.dtype == object or not any(isinstance(each, Stretch) for each in supports):
-        places = np.array(list(dict.fromkeys(sketch.places[sketch.shares > 0])), places.dtype)[
-            :count
-        ]
+        places = np.array(list(dict.fromkeys(nodes.places[nodes.shares > 0])), places.dtype)[:count]
     elif any(isinstance(each, Interval) for each in supports):
         places = _spaced(places.min(), places.max(), count, least=0)
     else:
         places = _spaced(places.min(), places.max(), count, least=1)
-    sample = [evaluate_formula(each, {problem.x.value: places}) for each in problem.sample]
-    pairs = zip(rule.setting.observations, sample, strict=True)
-    return problem.x.value, places, {c.value: np.broadcast_to(v, len(places)) for c, v in pairs}
+    name = setting.observations[0].value
+    return name, places, {name: places}
 
 
 def _likely_parameters(setting: Setting, rule: ComputedRule) -> Any:
     if isinstance(rule, BayesRule):
-        prior = Integral(parts_of(rule.prior))
+        prior = Integral(rule.prior.parts())
         if np.isfinite(prior.run(rtol=1e-4).values).all():
-            return Sketch.of(prior, {}, 1e-6).quantiles([0.1, 0.5, -0.1])[0]
+            return QuadratureNodes.of(prior, {}, 1e-6).quantiles([0.1, 0.5, -0.1])[0]
     axis = setting.model.parameters[0].axis
     if not isinstance(axis, Stretch):
         return cells_of(axis.formulas)

@@ -4,25 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from blythdsl.errors import ProgramError
-from blythdsl.formula import Formula, compare, evaluate_formula, substitute, where
-from blythdsl.formula.labels import label_of
-from blythdsl.objects.context import Context
-from blythdsl.objects.decisions import Rule, WrittenRule
+from blythdsl.decisions import (
+    BayesActions,
+    BayesFormulas,
+    Choice,
+    PosteriorLosses,
+    Prior,
+    Rule,
+    Setting,
+    WrittenRule,
+)
+from blythdsl.errors import ProgramError, Unverified
+from blythdsl.formula import Formula, compare, label_of, substitute, where
+from blythdsl.objects import (
+    Block,
+    NeedsNumbers,
+    Picture,
+    Points,
+    Signature,
+    Value,
+    values_at,
+)
+from blythdsl.objects.context import Area, Context, Problem
 from blythdsl.objects.domains import REAL, Interval, Variable
 from blythdsl.objects.functions import is_symbolic
 from blythdsl.objects.numbers import EPSILON, Estimate, as_formula, as_items, is_list, wrong_kind
-from blythdsl.objects.pictures import Picture
-from blythdsl.objects.risks import BayesActions, PosteriorLosses
-from blythdsl.objects.settings import Choice, Points, Prior, Setting, count_of
-from blythdsl.objects.signatures import Signature
-from blythdsl.objects.summaries import Block
-from blythdsl.objects.values import NeedsNumbers, Value
 from blythdsl_risks.arguments import Batch, observation_batch, unknown_name
+from blythdsl_risks.written_data import solved_at_data
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +74,10 @@ class ComputedRule(Rule):
         ]
         if len(cells) != len(self.setting.observations):
             raise NeedsNumbers
-        (first, *others) = self.formulas(context)
+        try:
+            (first, *others) = self.formulas(context)
+        except Unverified:
+            raise NeedsNumbers from None
         if others and not isinstance(self, BayesRule):
             raise NeedsNumbers
         action = first.action
@@ -79,14 +94,18 @@ class ComputedRule(Rule):
         return {"rule": self.name, "model": self.setting.model.name, "loss": self.setting.loss_name}
 
     def summary(self, context: Context) -> Sequence[Block]:
-        from blythdsl_risks.display import rule_summary
-
-        return rule_summary(context, self)
+        return context.solve(Display(self)).answer.summary(context)
 
     def pictures(self, context: Context) -> Sequence[Picture]:
-        from blythdsl_risks.display import rule_pictures
+        return context.solve(Display(self)).answer.pictures(context)
 
-        return rule_pictures(context, self)
+
+@dataclass(frozen=True, eq=False)
+class Display(Problem[Value]):
+    """A value that shows and draws a rule. It is posed, since likely data take integrals."""
+
+    area: ClassVar[Area] = "risks"
+    rule: ComputedRule
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,21 +115,11 @@ class BayesRule(ComputedRule):
     prior: Prior
 
     def decisions(self, context: Context, at: Points, *, listed: bool) -> Any:
-        found = context.solve(BayesActions(self.setting, self.prior, at)).answer
+        found = solved_at_data(context, BayesActions(self.setting, self.prior, at))
         return _shown(self.setting, found, listed=listed)
 
     def formulas(self, context: Context) -> tuple[Choice, ...]:
-        from blythdsl_risks.bayesian.joint import Unsupported
-        from blythdsl_risks.bayesian.risks import exact_choices
-        from blythdsl_risks.dimensions.bayes_rules import bayes_action
-
-        try:
-            return exact_choices(context, self)
-        except Unsupported:
-            action = bayes_action(context, self)
-        if action is None:
-            raise NeedsNumbers
-        return (Choice(tuple(action)),)
+        return context.solve(BayesFormulas(self.setting, self.prior)).answer
 
     def field_names(self) -> Sequence[str]:
         return ("expected_loss",)
@@ -130,9 +139,8 @@ class _ExpectedLoss(Value):
     def call(self, context: Context, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         rule = self.rule
         batch = rule.observed(rule.arguments(args, named))
-        return batch.answer(
-            context.solve(PosteriorLosses(rule.setting, rule.prior, batch.points)).answer
-        )
+        problem = PosteriorLosses(rule.setting, rule.prior, batch.points)
+        return batch.answer(solved_at_data(context, problem))
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +158,7 @@ class ExplicitRule(ComputedRule):
 
     def decisions(self, context: Context, at: Points, *, listed: bool) -> Any:
         def table(formulas: Sequence[Formula]) -> Any:
-            columns = [np.broadcast_to(evaluate_formula(f, at), count_of(at)) for f in formulas]
+            columns = [values_at(f, at) for f in formulas]
             cells = np.stack(columns, axis=1)
             return cells.astype(float if cells.dtype.kind in "fb" else object)
 
@@ -230,3 +238,12 @@ def _check_size(setting: Setting, rule: Rule, size: int | None) -> None:
             f"the rule `{rule.name}` gives {described(size)}, but the action of the loss "
             f"`{setting.loss_name}` is {described(setting.action.size)}"
         )
+
+
+def actions_at(context: Context, setting: Setting, rule: Rule, at: Points) -> Any:
+    """A row for each observation: the rule's action, or its actions and their probabilities."""
+    if isinstance(rule, BayesRule):
+        return np.asarray(context.solve(BayesActions(rule.setting, rule.prior, at)).answer.value)
+    choices = choices_of(context, setting, rule) or ()
+    formulas = [f for c in choices for f in (*c.action, *[c.probability] * (len(choices) > 1))]
+    return np.column_stack([values_at(f, at) for f in formulas])

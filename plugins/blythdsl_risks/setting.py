@@ -6,14 +6,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from blythdsl.decisions import Loss, Model, Setting, Weighting, Weights, Written
 from blythdsl.errors import ProgramError
-from blythdsl.formula import Formula, var
+from blythdsl.formula import Formula, var, walk
+from blythdsl.objects import exact_box
 from blythdsl.objects.context import Context
-from blythdsl.objects.decisions import Loss, Model, Weights, Written
 from blythdsl.objects.domains import REAL, Variable
 from blythdsl.objects.numbers import as_formula, is_list, wrong_kind
-from blythdsl.objects.settings import Setting, Weighting
 from blythdsl_risks.arguments import read_batch, unknown_name
+from blythdsl_risks.entropies import with_entropies_defined
 
 
 def setting_of(context: Context, model: Any = None, loss: Any = None) -> Setting:
@@ -36,7 +37,11 @@ def _bound(context: Context, model: Model, loss: Loss) -> Setting:
         before = context.roundings
         value = context.call(loss, *(each.symbol for each in parameters), action.symbol)
         rounded = model.rounded or loss.rounded or context.roundings > before
-        return Setting(model, loss.name, action, _one_number(value, loss), rounded)
+        domains = ((c, each.axis) for each in (*parameters, action) for c in each.coordinates)
+        formula = _one_number(value, loss)
+        if any(node.op == "log" for node in walk(formula)):
+            formula = with_entropies_defined(formula, exact_box(domains))
+        return Setting(model, loss.name, action, formula, rounded)
 
     if declared in loss.domains:
         return with_action(Variable.over(name, loss.domains[declared]))

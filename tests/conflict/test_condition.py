@@ -2,7 +2,8 @@ import math
 
 import numpy as np
 import pytest
-from blythdsl_projections.deviations import posterior, sampling
+from blythdsl_projections.conditioning import result as posterior
+from blythdsl_projections.conditioning import sampling
 from programs import failure, value
 from scipy.special import betainc, gammaln
 from scipy.stats import dirichlet_multinomial

@@ -1,6 +1,7 @@
 """Every solver of convex programs, against cvxpy's own answer and against the certificates."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,20 +9,19 @@ from blythdsl_projections.convex.columns import column_generation
 from blythdsl_projections.convex.general import cvxpy_answer, cvxpy_polished
 from blythdsl_projections.convex.interior import interior_point
 from blythdsl_projections.convex.likelihood import reverse_newton
+from blythdsl_projections.convex.programs import LeastCost, LeastEntropy
+from blythdsl_projections.convex.regions import Multipliers, Region
 from blythdsl_projections.convex.tilting import tilt_in_ball
 
-from blythdsl.constraints import Empty
-from blythdsl.constraints.convex.balls import (
-    EntropyBall,
-    EuclideanBall,
-    LikelihoodBall,
-    VariationBall,
-)
-from blythdsl.constraints.convex.programs import LeastCost, LeastEntropy
-from blythdsl.constraints.convex.regions import Multipliers, Region
 from blythdsl.errors import Unverified
+from blythdsl.sets.constraints import Ball
+from blythdsl.sets.divergences import EUCLIDEAN, RELATIVE_ENTROPY, TOTAL_VARIATION
+from blythdsl.sets.forward import Empty
 
-KINDS = (EntropyBall, LikelihoodBall, EuclideanBall, VariationBall)
+KINDS = [
+    partial(Ball, None, "", divergence)
+    for divergence in (RELATIVE_ENTROPY, RELATIVE_ENTROPY.reverse, EUCLIDEAN, TOTAL_VARIATION)
+]
 
 
 def simplex(size):

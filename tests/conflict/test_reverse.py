@@ -107,7 +107,7 @@ def test_a_variance_is_profiled_over_the_mean():
         return value("reverse_project(t, onto = s).kl", preamble, t={"x": x}, m=mean)
 
     assert fit.kl == pytest.approx(minimize_scalar(at, bounds=(-0.5, 0.5)).fun, abs=1e-9)
-    assert fit.optimum == "local"
+    assert fit.optimum == "global"
 
 
 @pytest.mark.parametrize("distance", ["l2(self, g) <= 0.1 * sqrt(2)", "tv(self, g) <= 0.1"])

@@ -4,10 +4,14 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from blythdsl_projections.deviations import chances, importance
+from blythdsl_projections.sanov import importance
+from blythdsl_projections.sanov import unions as chances
 from programs import estimate, failure, value
 from scipy.special import logsumexp
 from scipy.stats import binom
+
+import blythdsl
+from blythdsl.objects.evidence import Evidence
 
 WEIGHTS = (1, 2, 3, 4)
 FOUR = """
@@ -190,6 +194,21 @@ def test_sampling_at_the_kinks_of_a_ball_in_total_variation(more, monkeypatch):
     assert 0 < found.relative_error < 0.01
     assert abs(found.log_probability - exact.log_probability) < 4 * found.relative_error
     assert found.sample.probs == pytest.approx(exact.sample.probs, abs=1e-3)
+
+
+def test_the_bounds_of_a_sampled_chance_are_not_sampled(monkeypatch):
+    monkeypatch.setattr(importance, "BUDGET", 2e6)
+    results = blythdsl.evaluate("""
+        let t = table(i = 1..20)
+        let g = t.weighted[i]
+        set near { tv(self, g) <= 0.05 }
+        let s = sanov(t, near, n = 10000)
+        let rate = s.rate
+        let upper = s.log_upper
+        let chance = s.log_probability
+        let mean = s.sample.E[i]""")
+    sampled = [name for name in results if results.evidence(name) == Evidence.SAMPLED]
+    assert sorted(sampled) == ["chance", "mean", "s"]
 
 
 def test_many_kinks_are_sampled_to_one_per_cent(monkeypatch):

@@ -42,6 +42,7 @@ MEMBERS = [
     ("StudentT", {"df": 5, "location": 1, "scale": 3}, 1, 15),
     ("StudentT", {"df": 10**9, "location": 0, "scale": 1}, 0, 1 / (1 - 2e-9)),
     ("Uniform", {"low": 1, "high": 7}, 4, 3),
+    ("Dirichlet", {"alpha": [1, 2, 3]}, [1 / 6, 1 / 3, 1 / 2], [5 / 252, 8 / 252, 9 / 252]),
 ]
 BY_NAME = {family.name: family for family in bundled.FAMILIES}
 
@@ -53,8 +54,8 @@ def test_bundled_family_conforms(name, parameters, mean, variance):
     check_family(BY_NAME[name], parameters, mean=mean, variance=variance)
 
 
-def test_every_family_of_numbers_is_checked():
-    assert {member[0] for member in MEMBERS} == set(BY_NAME) - {"Dirichlet"}
+def test_every_family_is_checked():
+    assert {member[0] for member in MEMBERS} == set(BY_NAME)
 
 
 def unnormalised(x, rate):

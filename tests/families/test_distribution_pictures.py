@@ -6,7 +6,7 @@ from scipy import stats
 
 from blythdsl.errors import ProgramError
 from blythdsl.interpreter import Interpreter
-from blythdsl.objects.distribution_pictures import overlaid
+from blythdsl.measures.pictures import overlaid
 
 LOCATION = "model m(theta in Real) { x ~ Normal(theta, sd = 1) }\nprior flat(theta in Real) = 1"
 

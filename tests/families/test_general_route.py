@@ -5,7 +5,7 @@ import types
 
 import numpy as np
 import pytest
-from programs import failure, value
+from programs import estimate, failure, value
 from scipy import stats
 
 import blythdsl
@@ -149,4 +149,10 @@ def test_a_scipy_family_serves_in_a_model():
     )
     assert results["action"] == exactly(2 - np.euler_gamma)
     assert results["r"] == exactly(math.pi**2 / 6)
-    assert "numerical evidence" in results.estimate("r").method
+    assert str(results.evidence("r")) == "searched"
+
+
+def test_a_list_of_quantiles_keeps_the_evidence_of_its_ends():
+    found = estimate("Decay(2).inverse_cdf([0.5, 1])", DECAY)
+    assert found.value == exactly([math.log(2) / 2, math.inf])
+    assert str(found.evidence) == "searched"

@@ -8,8 +8,10 @@ from scipy import special
 
 from blythdsl.errors import Unverified
 from blythdsl.formula import ONE, compare, exp, opaque, var
-from blythdsl.integration import Integral, Status
+from blythdsl.formula.opaque_functions import Opaque
+from blythdsl.integration import Integral
 from blythdsl.objects.domains import POSITIVE, REAL, interval
+from blythdsl.objects.integrals import Status
 
 X, T = var("x"), var("t")
 
@@ -36,7 +38,7 @@ def test_a_jump_of_an_opaque_function_is_found_for_each_item():
     assert found.value == pytest.approx(special.ndtr(np.arcsinh(levels)), rel=1e-12)
 
 
-class Reciprocal:
+class Reciprocal(Opaque):
     def __call__(self, x):
         return 1 / x
 
@@ -58,7 +60,7 @@ def test_a_stated_tail_turns_evidence_into_a_derivation(function, measured):
     assert found.estimate(1).value == pytest.approx([math.sqrt(math.pi)], rel=1e-10)
 
 
-class Biased:
+class Biased(Opaque):
     def with_error(self, x):
         return x + 1e-7, np.full(x.shape, 1e-7)
 

@@ -8,9 +8,11 @@ import mpmath
 import pytest
 import sympy
 
+from blythdsl.analysis.limits import leading_term
 from blythdsl.formula import ONE, apply, exp, lgamma, log, var
-from blythdsl.integration import Integral, Status, leading_term
+from blythdsl.integration import Integral
 from blythdsl.objects.domains import integers, interval
+from blythdsl.objects.integrals import Status
 
 X = var("x")
 INF = math.inf
@@ -168,8 +170,9 @@ def test_a_leading_term_agrees_with_sympy(build):
         half, exp, log = sympy.Rational(1, 2), sympy.exp, sympy.log
         sin, erf = sympy.sin, sympy.erf
 
-    coefficient, (exponent, (a, b, c)) = leading_term(build(X, Ours), X, INF)
+    lead = leading_term(build(X, Ours), X, INF)
+    coefficient, (a, b, c) = lead.coefficient, lead.powers
     t = sympy.Symbol("t", positive=True)
     scale = t ** sympy.Rational(a) * sympy.log(t) ** sympy.Rational(b)
-    assert (exponent, c) == ((), 0)
+    assert (lead.speed, c) == (0, 0)
     assert float(sympy.limit(build(t, Theirs) / scale, t, sympy.oo)) == pytest.approx(coefficient)

@@ -30,6 +30,13 @@ from programs import failure, value
         ("family F(r in (0, inf)) on x in (0, inf) = r", "totals inf"),
         ("family F(r in Real) on x in (0, 1) = 1 + r * (x - 0.5)", "negative"),
         ("model m(t in Real) { x ~ Poisson(t) }", "outside its domain at t = -"),
+        (
+            # The coordinate that goes wrong has neither the least nor the greatest of any number.
+            "let a = [0.1, 0.5, 5, 1, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6]\n"
+            "let b = [0.05, 0.8, 2, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1]\n"
+            "model m(t in [0, 1]) { x ~ Normal(a, sd = a - b * t) }",
+            "outside its domain",
+        ),
         ("model m(t in (0, 2)) { x ~ iid(Bernoulli(t), 3) }", "outside its domain"),
         ("model m(t in Real) { x ~ 2 * Normal(t, sd = 1) }", "totals 2"),
         ("model m(t in Real) { x ~ t * Point(0) + (1 - t) * Point(1) }", "negative"),

@@ -254,7 +254,6 @@ def test_an_infinity_says_where_and_how(expression, reason):
         (f"show {Z}.E[log(x)]", "undefined"),
         ("show Normal(100, sd = 1).E[sqrt(x)]", "undefined"),
         (f"show {Z}.E[x | x == 1]", "probability 0"),
-        (f"show {Z}.E[exp(50 * x)]", "too large"),
         ("show Lebesgue(Real).E[x]", "improper"),
         ("show Lebesgue(Real).E[x | abs(x) < 1]", "improper"),
         ("show Lebesgue(Real).quantile[x, 0.5]", "improper"),
@@ -262,3 +261,15 @@ def test_an_infinity_says_where_and_how(expression, reason):
 )
 def test_what_has_no_verified_answer_is_refused(program, reason):
     assert reason in failure(program, exit_code=3)
+
+
+@pytest.mark.parametrize(
+    ("expression", "truth"),
+    [
+        ("Exponential(rate = 1).quantile[min(x, 50), 1]", 50),
+        ("Normal(0, sd = 1).quantile[max(x, -1000), 0]", -1000),
+        ("(0.99 * Normal(0, sd = 1) + 0.01 * Point(1e9)).quantile[x, 0.999]", 1e9),
+    ],
+)
+def test_quantiles_beyond_a_thin_tail(expression, truth):
+    assert estimate(expression).value == truth

@@ -288,3 +288,20 @@ def test_a_prepared_integral_pickles():
 )
 def test_a_bad_query_is_explained(line, code, message):
     assert message in failure(LOCATION + line, code)
+
+
+def test_written_data_keep_their_digits_under_a_student_likelihood():
+    program = """
+model fine(t in Real) { x ~ iid(StudentT(3, t, scale = 2e-12), 3) }
+prior flat(t in Real) = 1
+let found = posterior(flat, x = [6.327979e-7, 6.32800792e-7, 6.32799578e-7])
+"""
+    found = estimate("found.E[t - 6.328e-7] / 2e-12", program)
+
+    def likelihood(t):
+        return mpmath.fprod((1 + (mpmath.mpf(x) - t) ** 2 / 3) ** -2 for x in data)
+
+    with mpmath.workdps(30):
+        data, line = ["-1.05", "0.396", "-0.211"], [-mpmath.inf, -2, 0, 2, mpmath.inf]
+        exact = mpmath.quad(lambda t: t * likelihood(t), line) / mpmath.quad(likelihood, line)
+    assert abs(found.value - exact) <= found.error < 1e-12

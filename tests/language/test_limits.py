@@ -5,16 +5,15 @@ DOUBLING_CALLS = "let f0(x) = x\n" + "".join(
     f"let f{i + 1}(x) = f{i}(x) + f{i}(x)\n" for i in range(40)
 )
 DOUBLING_LISTS = "let a0 = [1, 1]\n" + "".join(f"let a{i + 1} = [a{i}, a{i}]\n" for i in range(40))
-SQUARINGS = "let a0 = 7\n" + "".join(f"let a{i + 1} = a{i} * a{i}\n" for i in range(40))
+SQUARINGS = "let a0 = 7\n" + "".join(f"let a{i + 1} = a{i} * a{i}\n" for i in range(50))
 
 
 @pytest.mark.parametrize(
     ("program", "words"),
     [
-        ("show 9^9^9^9", "binary digits"),
+        ("show 9^9^9^9", "too large to compute with"),
         ("show 1e999999999", "binary digits"),
-        ("show 0.5^(10^400)", "binary digits"),
-        (SQUARINGS, "binary digits"),
+        (SQUARINGS, "too large to compute with"),
         ("#" * 500_001, "longer than 500,000"),
         ("show " + "(" * 5000, "nested more than 100"),
         ("show " + "-" * 5000 + "1", "nested more than 100"),

@@ -9,12 +9,16 @@ ROWS = 150_000
 
 @pytest.fixture(scope="module")
 def data():
-    rng = np.random.default_rng(3)
-    factor = rng.normal(size=ROWS)
-    columns = {"x": factor + rng.standard_t(6, ROWS), "w": rng.gamma(4, size=ROWS)}
+    return survey(3, ROWS)
+
+
+def survey(seed, rows):
+    rng = np.random.default_rng(seed)
+    factor = rng.normal(size=rows)
+    columns = {"x": factor + rng.standard_t(6, rows), "w": rng.gamma(4, size=rows)}
     for name, levels in zip("abcdef", (3, 7, 40, 50, 60, 2500), strict=True):
-        ranks = np.argsort(np.argsort(factor + 2 * rng.normal(size=ROWS)))
-        columns[name] = ranks * levels // ROWS
+        ranks = np.argsort(np.argsort(factor + 2 * rng.normal(size=rows)))
+        columns[name] = ranks * levels // rows
     return columns
 
 
@@ -69,7 +73,9 @@ def test_a_label_with_no_rows_is_named_among_very_many():
     assert "to 4321" in failure(program, 3, goal={"a": np.arange(7000)})
 
 
-def test_zeros_that_two_margins_force_are_exact(data):
+@pytest.mark.parametrize(("seed", "rows"), [(3, ROWS), (37, 136_889), (52, 151_844)])
+def test_zeros_that_two_margins_force_are_exact(seed, rows):
+    data = survey(seed, rows)
     b = np.where(data["a"] == 0, data["b"] % 2, 0)
     lines = "share[a] == {0: 0.5, 1: 0.25, 2: 0.25}; share[b] == {0: 0.5, 1: 0.5}; E[x] == 0"
     fit = value("project(t, onto = s)", f"set s {{ {lines} }}", t=data | {"b": b})

@@ -179,7 +179,7 @@ def test_a_single_distribution_is_its_own_projection():
         ("share[sex] == [0.5, 0.5]", ["never by position"]),
         ('share[sex] == {"f": 0.5, "m": 0.49}', ["0.99", "normalize"]),
         ('share[area] == {"n": 0.5, "s": 0.5}', ['leave out "e"']),
-        ('share[sex] == {"F": 0.5, "m": 0.5}', ['"f"', '"F"']),
+        ('share[sex] == {"f ": 0.5, "m": 0.5}', ['"f"', '"f "']),
         ('share[sex] == {"f": 1.5, "m": -0.5}', ["cannot be -0.5"]),
         ('share[sex]["x"] == 0.5', ['no label "x"']),
         ("prob <= [0.5, 0.5]", ["8 rows"]),
@@ -188,7 +188,7 @@ def test_a_single_distribution_is_its_own_projection():
         ("E[age] == undefined", ["undefined"]),
         ("E[sex] == 1", ["sex"]),
         ("quantile[age, 95] <= 50", ["from 0 to 1"]),
-        ("cov[age] == 1", ["two arguments"]),
+        ("cov[age] == 1", ["two expressions"]),
         ("ratio <= E[age]", ["only be compared with numbers"]),
     ],
 )

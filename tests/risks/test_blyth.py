@@ -111,3 +111,38 @@ def test_an_infinite_risk_leaves_the_bayes_risk_finite():
     assert list(result.risk) == list(result.G) == [math.inf]
     assert result.bayes_risk == pytest.approx([0.6], rel=1e-9)
     assert result.verdict == "not applicable"
+
+
+@pytest.mark.parametrize(
+    ("density", "verdict"),
+    [("1 + 1e-14 * theta^4", "inconclusive"), ("1 + 1 / (1 + (theta / 100)^2)", "supports")],
+)
+def test_the_gap_is_followed_past_the_scales_of_the_prior(density, verdict):
+    # Far out, the first prior's rule is about x + 4 var / x, which pushes away and can be beaten.
+    preamble = f"{NORMAL}prior p(theta in Real) = {density}"
+    preamble = preamble.replace("Normal(theta, sd = 1)", "Logistic(theta, scale = 0.5)")
+    result = value("blyth(bayes(p), p, bell, k = [1, 8, 32])", preamble)
+    assert all(result.checks) and result.verdict == verdict
+
+
+def test_a_power_near_the_invariant_one_leaves_the_limit_unresolved():
+    preamble = """
+    family Wear(s in (0, inf)) on x in (0, inf) = 2 * x / s^2 * exp(-(x / s)^2)
+    model m(theta in (0, inf)) { x ~ Wear(theta) }
+    prior p(theta in (0, inf)) = theta^-1.0001
+    loss l(theta, a) = (a / theta^2 - 1)^2
+    weights w(theta, k) = max(0, 1 - abs(log(theta)) / k)^2"""
+    result = value("blyth(bayes(p), p, w, k = [1, 16, 64])", preamble)
+    assert all(result.checks) and result.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("factor", "cause"),
+    [
+        ("1 + 2 * exp(-1e8 * (theta + theta^3 - 7)^2)", "must lie in [0, 1]"),
+        ("abs(theta + theta^3 - 7) > 1e-6", "do not tend to 1"),
+    ],
+)
+def test_a_narrow_fault_in_the_weights(factor, cause):
+    preamble = f"{NORMAL}weights w(theta, k) = taper(theta, k) * ({factor})"
+    assert cause in value("blyth(usual, flat, w, k = 16).reason", preamble)

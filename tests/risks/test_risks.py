@@ -160,7 +160,7 @@ def test_a_bayes_rule_of_another_loss_must_fit_the_domain_too():
 
 
 def test_a_rule_with_endless_jumps_is_refused():
-    program = """model m(t in Real) { x ~ StudentT(5, t, scale = 1) }
+    program = """model m(t in Real) { x ~ StudentT(3, t, scale = 1000) }
     loss l(t, a in -inf..inf) = (a - t)^2
     prior flat(t in Real) = 1
     show risk(bayes(flat), t = 0)"""

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from blythdsl.cli import main
-from blythdsl.output.digits import number_text
+from blythdsl.objects.digits import number_text
 
 
 @pytest.fixture
@@ -133,7 +133,7 @@ def test_a_small_program_imports_nothing_heavy(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "blythdsl", "run", program]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert not imported & {"cvxpy", "scipy.stats", "matplotlib", "duckdb", "distributed", "pandas"}
+    assert not imported & {"cvxpy", "scipy.stats", "matplotlib", "polars", "distributed", "pandas"}
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,9 @@ def test_only_supported_digits_are_shown(number, error, text):
     assert number_text(number, error) == text
 
 
-@pytest.mark.parametrize("text", ["2024-01-05", "30-45", "1/2/2024", "00123"])
+@pytest.mark.parametrize(
+    "text", ["2024-01-05", "30-45", "1/2/2024", "00123", "survey (1).csv", "2024 #2 [a].XLSX"]
+)
 def test_set_keeps_dates_and_ids_as_text(command, text):
     _, out, _ = command("run", "p.bdt", "--json", "--set", f"day={text}", program="show day")
     (result,) = json.loads(out)["results"]

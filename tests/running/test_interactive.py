@@ -92,3 +92,7 @@ def test_the_magic_shares_names_with_a_real_kernel(cell):
     assert cell("%%bdt\nlet v = [1, 2]\nlet huge = 10^400")[0] == "ok"
     cell("v[0] = 9")
     assert cell("%%bdt\nassert v == [9, 2] and huge > 1")[0] == "ok"
+    cell("w = pandas.Series([3.0, 1.0], index=[1, 0])")
+    status, messages = cell("%%bdt\nshow df.weighted[w].E[x]")
+    assert status == "error"
+    assert "another order" in "".join(message.get("text", "") for message in messages)

@@ -75,7 +75,17 @@ def test_a_table_travels_once(cluster, tmp_path, capsys, monkeypatch):
     assert all(len(each) < 10_000 for each in sent if isinstance(each, bytes))
 
 
-def test_a_worker_is_killed_midway(cluster, tmp_path, capsys):
+def test_ctrl_c_while_workers_start(tmp_path, capsys, monkeypatch):
+    def pressed(**options):
+        signal.raise_signal(signal.SIGINT)
+        return LocalCluster(**options)
+
+    monkeypatch.setattr("distributed.LocalCluster", pressed)
+    status, printed = outcome(tmp_path, capsys, "show 1", "--workers", "1")
+    assert (status, printed["results"]) == (130, [])
+
+
+def test_every_worker_is_killed_midway(cluster, tmp_path, capsys):
     _, serial = outcome(tmp_path, capsys, LONG)
     command = [sys.executable, "-m", "blythdsl", "run", Path(tmp_path, "p.bdt"), "--json"]
     command += ["--scheduler", cluster.scheduler_address]
@@ -86,5 +96,6 @@ def test_a_worker_is_killed_midway(cluster, tmp_path, capsys):
             time.sleep(0.005)
             tasks = list(cluster.scheduler.tasks.values())
             states = {task.state for task in tasks if "run_share" in str(task.key)}
-        os.kill(cluster.workers[0].pid, signal.SIGKILL)
+        for worker in cluster.workers.values():
+            os.kill(worker.pid, signal.SIGKILL)
         assert json.loads(run.communicate(timeout=120)[0]) == serial

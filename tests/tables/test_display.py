@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from blythdsl.objects.tables import Table
+from blythdsl.tables.table import Table
 
 
 def test_a_long_table_shows_its_first_rows():

@@ -11,6 +11,7 @@ prior spike(x) ~ 0.25 * Point(0) + 0.75 * Normal(0, sd = 1)
 prior other(x) ~ 0.5 * Point(0) + 0.5 * Normal(1, sd = 1)
 prior unscaled(theta in (0, inf)) = 7 * exp(-2 * theta)
 prior flat(theta in Real) = 1
+prior faint(theta in Real) = exp(-2000 - theta^2 / 2)
 model m(theta in Real) { x ~ Normal(theta, sd = 1) }
 """
 Z = ndtri(0.95)
@@ -42,6 +43,7 @@ FINITE = {
     "kl(Uniform(0, 1), 0.5 * Uniform(0, 1) + 0.5 * Uniform(0, 2))": -math.log(0.75),
     "entropy(Normal(5, sd = 1))": NORMAL_ENTROPY,
     "entropy(posterior(flat, x = 2))": NORMAL_ENTROPY,
+    "entropy(faint)": NORMAL_ENTROPY,
     "entropy(Gamma(3, rate = 1))": 3 + math.log(2) - 2 * digamma(3),
     "entropy(Binomial(2, 0.5))": 1.5 * math.log(2),
     "entropy(Bernoulli(1))": 0,

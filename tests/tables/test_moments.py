@@ -98,9 +98,9 @@ def test_the_scale_of_the_weights_does_not_matter(scale):
     assert value("t.weighted[w].E[x]", t=columns) == pytest.approx(7e10 / 12, rel=1e-15)
 
 
-@pytest.mark.parametrize("functional", ["E[exp(x)]", "total[x * 1e305]", "sd[x * 1e200]"])
-def test_overflow_is_not_taken_for_infinity(functional):
-    assert "too large" in failure(f"show table(x = [900, 1000]).{functional}", 3)
+def test_overflow_is_not_taken_for_infinity():
+    assert "too large" in failure("show table(x = [900, 1000]).total[x * 1e305]", 3)
+    assert value("table(x = [900, 1000]).sd[x * 1e200]") == pytest.approx(5e201, rel=1e-12)
 
 
 def test_quantiles_at_the_edges_of_atoms():

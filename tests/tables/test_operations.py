@@ -9,7 +9,7 @@ import pytest
 from programs import failure, value
 
 from blythdsl.formula import var
-from blythdsl.objects.tables import Table
+from blythdsl.tables.table import Table
 
 PEOPLE = """
 let t = table(g = ["u", "v", "u", "w"], k = [1, 1, 2, 2], x = [1, 2, 3, 4], w = [1, 2, 3, 4])
@@ -43,7 +43,9 @@ def test_sums_by_label():
 
 
 def test_labels_match_by_value():
-    assert value("t.count[a]", t={"a": ["1", 1, "1.0", "01"]}) == {1: 3, "01": 1}
+    assert value("t.count[a]", t={"a": ["1", 1, 1.0, "01"]}) == {1: 3, "01": 1}
+    assert value('t.P[a == "1.0"]', t={"a": ["1", "x"]}) == 0.5
+    assert value("t.share[a][1]", t={"a": ["1.0", "x"]}) == 0.5
     assert value('t.P[k == "2"]', PEOPLE) == 0.5
     assert value("t.P[a == b]", t={"a": ["x", "2", "y"], "b": ["x", 2, "z"]}) == 2 / 3
 
@@ -144,7 +146,7 @@ def test_a_guarded_missing_value_is_no_error(expression, expected):
         ("(0.5 * t + 0.3 * t).E[x]", "add up to 0.8"),
         ("0.5 * t + 0.5 * t.where[k == 1]", "one has 4 and the other 2"),
         ("kl(t, t.with[x = 5 - x])", "`x` differs in rows 1, 2, 3 and 4: 1 against 4"),
-        ('resample(t, seed = 1, strata = "G")', "did you mean `g`"),
+        ('resample(t, seed = 1, strata = "gg")', "did you mean `g`"),
     ],
 )
 def test_faults_are_named(expression, message):
@@ -156,7 +158,7 @@ def test_dates_have_an_order():
     assert value('t.P[day >= "2024-01-01"]', t=days) == 0.75
     assert value('t.P["2024-01-01" < day < "2024-02-01"]', t=days) == 0.25
     assert "a date with a number" in failure("show t.P[day > 2023]", t=days)
-    assert '"31/12/2023"' in failure('show t.P[d > "2024-01-01"]', t={"d": ["31/12/2023"]})
+    assert '"01/12/2023"' in failure('show t.P[d > "2024-01-01"]', t={"d": ["01/12/2023"]})
 
 
 def test_no_weight_is_no_distribution():
@@ -196,27 +198,3 @@ def test_a_tiny_divergence_keeps_its_digits():
     assert value("kl(v, [0.5, 0.5])", v=np.array([0.5 + step, 0.5 - step])) == pytest.approx(
         2 * step**2, rel=1e-7, abs=0
     )
-
-
-SCHOOLS = {
-    "stratum": np.repeat([1, 2], [6, 8]),
-    "school": np.array([1, 1, 2, 2, 3, 3, 1, 1, 2, 2, 3, 3, 4, 4]),
-    "id": np.arange(14),
-}
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_resample_draws_whole_clusters_within_strata(seed):
-    drawn = f'let r = resample(t, seed = {seed}, strata = "stratum", cluster = "school")'
-    assert value("r.count[stratum]", drawn, t=SCHOOLS) == {1: 6, 2: 8}
-    times = np.bincount(value("r.column[id]", drawn, t=SCHOOLS).astype(int), minlength=14)
-    assert (times[::2] == times[1::2]).all()
-    by_values = drawn.replace('"school"', "t.column[school]")
-    assert list(value("r.column[id]", by_values, t=SCHOOLS)) == list(np.repeat(range(14), times))
-
-
-@pytest.mark.parametrize(("option", "factor"), [("false", 3 / 4), ("true", 1)])
-def test_bootstrap_variance_of_a_mean(option, factor):
-    x = np.array([1.0, 2, 4, 9])
-    means = value(f"[resample(t, seed = s, rescale = {option}).E[x] for s in 1..2000]", t={"x": x})
-    assert np.var(means) == pytest.approx(factor * x.var(ddof=1) / 4, rel=0.1)

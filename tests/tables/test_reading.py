@@ -11,7 +11,7 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 from programs import failure, value
 
@@ -40,7 +40,18 @@ def assert_clean(preamble="", **inputs):
     assert results["counts"] == {"North": 2, "South": 1, "Île": 1}
 
 
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 SAME_CONTENT = {
+    "decimal comma": EUROPEAN,
+    "decimal comma between tabs": EUROPEAN.replace(";", "\t"),
+    "thousands": CLEAN.replace("1200.5", '"1,200.5"'),
+    "thousands and a decimal comma": EUROPEAN.replace("1200", "1.200"),
+    "spaced thousands": EUROPEAN.replace("1200", "1\u202f200"),
+    "swiss thousands": CLEAN.replace("1200", "1'200"),
+    "wide digits": CLEAN.replace("800", "８００"),
+    "units": CLEAN.replace("income\n", "income\n,years,euros\n"),
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "commented header below comments": "# wave 2\n# by region, age\n" + CLEAN,
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", " | "),
@@ -71,12 +82,14 @@ def test_forms_that_need_no_option(text):
     assert_clean(read())
 
 
-EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 NEED_AN_OPTION = {
-    "decimal comma": (EUROPEAN, 'decimal = ","', ['"1200,5"', "line 2"]),
-    "thousands": (CLEAN.replace("1200.5", '"1,200.5"'), 'thousands = ","', ["line 2"]),
-    "both": (EUROPEAN.replace("1200", "1.200"), 'thousands = ".", decimal = ","', ["1.200,5"]),
-    "spaced thousands": (CLEAN.replace("1200", "1\u202f200"), 'thousands = " "', ["line 2"]),
+    "decimal comma between commas": (
+        CLEAN.replace("1200.5", '"1200,5"')
+        .replace("1000.25", '"1000,25"')
+        .replace("999.25", '"999,25"'),
+        'decimal = ","',
+        ['"1200,5"', "line 2"],
+    ),
     "percent": (CLEAN.replace("800", "80000%"), "percent = true", ['"80000%"', "line 3"]),
     "currency": (CLEAN.replace("800", "$800"), 'unit = "$"', ['"$800"']),
     "case": (
@@ -119,6 +132,12 @@ def test_the_message_names_the_option_that_mends_the_file(text, option, words):
         ("#,x\n1,1\n2,3\n", 2),
         ("g,z,x\n\nu,,\nv,1,2\n", 2),
         ("x;y\n1.125;0.5\n2.875;1\n", 2),
+        ("#order,x\n#1001,1\n#1002,3\n", 2),
+        ("#order,x\n#1001,1\n1002,3\n", 2),
+        ("colour,x\n#ff0000,1\n#00ff00,3\n", 2),
+        ("x^2,x\n1,1\n9,3\n", 2),
+        ('pipe,x\n5" steel,1\n8" steel,3\n', 2),
+        ('g,x\n"a" b,1\n "c, d" ,3\n', 2),
         ("name;x\nSmith, J;1\nJones, K;3\n", 2),
     ],
 )
@@ -131,6 +150,36 @@ def test_sound_files_are_not_mistaken_for_faulty_ones(text, mean):
 def test_skip_and_separator():
     write("a,b,c\n1,2,3\n" + CLEAN.replace(",", "   "))
     assert_clean(read('skip = 2, separator = " "'))
+
+
+def test_a_separator_outside_ascii():
+    write(CLEAN.replace(",", "¦"))
+    assert_clean(read('separator = "¦"'))
+
+
+@pytest.mark.parametrize(
+    ("text", "total"),
+    [
+        ('g,x\na,"1,234,567"\nb,"1,000"\n', 1_235_567),
+        ('g,x\na,"12,34,567"\nb,3\n', 1_234_570),
+        ('g,x\na,"15,000"\nb,800\n', 15_800),
+        ("g;x\na;38,25\nb;1.041\n", 1079.25),
+        ("g;x\na;1.234.567\nb;1.000\n", 1_235_567),
+        ("y;x\n0,5;1,250\n1;2,125\n", 3.375),
+        ("g;x\na;12,50-\nb;\u22121,5\n", -14),
+    ],
+)
+def test_marks_that_the_column_settles(text, total):
+    write(text)
+    assert value("t.total[x]", read()) == total
+
+
+@pytest.mark.parametrize(
+    "text", ['g,x\na,"1,2"\nb,3\n', "g;x\na;1,2\nb;1.5\n", "g;x\na;1,125\nb;1.250\nc;0,25\n"]
+)
+def test_marks_that_it_does_not(text):
+    write(text)
+    assert "decimal =" in failure(f"{read()}\nshow t.E[x]")
 
 
 def test_one_column():
@@ -195,7 +244,7 @@ def test_repeated_names_are_told_apart():
 
 def test_a_misspelt_label_gets_a_note():
     write(CLEAN)
-    results = blythdsl.evaluate(f'{read()}\nlet p = t.P[region == "north"]')
+    results = blythdsl.evaluate(f'{read()}\nlet p = t.P[region == "Norht"]')
     assert 'did you mean "North"' in str(results.diagnostics[0])
 
 
@@ -227,10 +276,11 @@ def test_broken_files(text, message):
         (".", "a folder"),
         ("text.xlsx", "cannot be read as a spreadsheet"),
         ("text.parquet", "cannot be read as Parquet"),
+        ("text.dta", "cannot be read in Stata format"),
     ],
 )
 def test_a_path_is_one_local_file(name, message):
-    for each in ("f.csv", "text.xlsx", "text.parquet"):
+    for each in ("f.csv", "text.xlsx", "text.parquet", "text.dta"):
         write(CLEAN, each)
     assert message in failure(read(name=name))
 
@@ -266,10 +316,54 @@ def test_a_workbook():
     assert 'its sheets are "Sheet", "People"' in failure(read('sheet = "Data"', "f.xlsx"))
 
 
-def test_parquet_whose_name_looks_like_a_pattern():
-    pq.write_table(pa.table(COLUMNS), "it's [1].parquet")
-    pq.write_table(pa.table({"other": [1]}), "it's 1.parquet")
-    assert_clean(read(name="it's [1].parquet"))
+@pytest.mark.parametrize("ending", ["csv", "parquet", "xlsx", "dta", "sav"])
+def test_a_name_that_looks_like_a_pattern(ending):
+    Path("~ é/k=1").mkdir(parents=True)
+    name, other = f"~ é/k=1/it's [1].{ending}", f"~ é/k=1/it's 1.{ending}"
+    blythdsl.evaluate(
+        f'save t to "{name}"\nsave table(z = [1]) to "{other}"', inputs={"t": COLUMNS}
+    )
+    assert_clean(read(name=name))
+
+
+def test_a_worksheet_with_errors_and_numbers_as_text():
+    book = openpyxl.Workbook()
+    for row in [["x", "g", "z", "k"], [1, "a", 1.234, "1,5"], ["#DIV/0!", "#REF!", "1,5", 2]]:
+        book.active.append(row)
+    book.save("f.xlsx")
+    preamble = read(name="f.xlsx")
+    assert '"#DIV/0!" in row 2 (line 3' in failure(f"{preamble}\nshow t.E[x]")
+    assert "#REF!" in failure(f"{preamble}\nshow t.share[g]")
+    assert 'decimal = ","' in failure(f"{preamble}\nshow t.E[z]")
+    assert value("t.total[k]", preamble) == 3.5
+
+
+def test_statistics_files():
+    frame = pd.DataFrame({"sex": [2, 1, 9, 2], "age": [30, 40, 98, 50], "g": ["a", "", "b", "b"]})
+    labels = {"sex": {1: "male", 2: "female", 9: "refused"}, "age": {98: "98 or more"}}
+    pyreadstat.write_sav(frame, "f.sav", variable_value_labels=labels, missing_ranges={"sex": [9]})
+    pyreadstat.write_xport(frame, "f.xpt")
+    pd.DataFrame({"x": np.float32([0.7, 0.1])}).to_stata("f.dta")
+    sav = read(name="f.sav")
+    assert value("t.count[sex | not missing(sex)]", sav) == {"male": 1, "female": 2}
+    assert list(value("t.E[age, missing(g)]", sav)) == [54.5, 0.25]
+    assert value("t.E[age]", read(name="f.xpt")) == 54.5
+    assert list(value("t.column[x]", read(name="f.dta"))) == [0.7, 0.1]
+
+
+def test_codes_that_differ_in_a_last_zero():
+    write("icd,dose\n250.1,0.50\n250.10,0.50\n250.10,1.00\n250.2,1.00\n")
+    preamble = read('labels = ["icd", "dose"]')
+    assert value("t.count[icd]", preamble) == {250.1: 1, "250.10": 2, 250.2: 1}
+    shares = 't.P[icd == "250.1", icd == "250.10", icd in {"250.1", "250.10"}, dose == 0.5]'
+    assert list(value(shares, preamble)) == [0.25, 0.5, 0.75, 0.5]
+    margin = 'set s { share[icd] == {"250.1": 0.5, "250.10": 0.3, "250.2": 0.2} }'
+    fit = value("project(t, onto = s).probs", f"{preamble}\n{margin}")
+    assert fit == pytest.approx([0.5, 0.15, 0.15, 0.2])
+    for reading, label in [(preamble, "0.5"), (read(), '"0.50"')]:
+        assert value(f"t.P[dose == {label}]", reading) == 0.5
+        margin = f"set s {{ share[dose] == {{{label}: 0.2, 1: 0.8}} }}"
+        assert value("project(t, onto = s).probs[1]", f"{reading}\n{margin}") == pytest.approx(0.1)
 
 
 FRAMES = {
@@ -283,6 +377,14 @@ FRAMES = {
     "polars": lambda columns: pl.DataFrame(columns, strict=False),
     "polars lazy": lambda columns: pl.LazyFrame(columns, strict=False),
     "arrow": pa.table,
+    "arrow batch": pa.record_batch,
+    "arrow views": lambda columns: pa.table(
+        columns | {"region": pa.array(columns["region"], pa.string_view())}
+    ),
+    "pandas on arrow": lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype),
+    "pandas on arrow views": lambda columns: pa.table(
+        columns | {"region": pa.array(columns["region"], pa.string_view())}
+    ).to_pandas(types_mapper=pd.ArrowDtype),
 }
 
 
@@ -295,6 +397,10 @@ def test_frames(make):
         == [0.5] * 4
     )
     assert "`k` is missing in row 1" in failure("show t.E[k]", t=gaps)
+
+
+def test_a_stream_of_batches():
+    assert_clean(t=pa.table(COLUMNS).to_reader(2))
 
 
 def test_near_labels_in_a_frame_get_a_note():
@@ -311,8 +417,7 @@ def test_dates_and_decimals_in_frames():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_long_files_read_as_the_csv_module_reads_them(seed, monkeypatch):
-    monkeypatch.setattr("blythdsl.tables.delimited._BLOCK_BYTES", 300)
+def test_long_files_read_as_the_csv_module_reads_them(seed):
     chance = random.Random(seed)
     awkward = ["a, b", 'a 5" pipe', "two\nlines"][: seed // 2 * 2]
     rows = [
@@ -329,3 +434,18 @@ def test_long_files_read_as_the_csv_module_reads_them(seed, monkeypatch):
         assert [row[:3] for row in csv.reader(file)][1:] == rows
     last_line = Path("f.csv").read_bytes().count(b"\n")
     assert f"row 899 (line {last_line} of" in failure(f"{read()}\nshow t.E[i]")
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "missing"),
+    [
+        ('pay\n10\n""\n30\n', 3, 1),  # As pandas writes a missing value.
+        ("pay\n10\n20\n\n\n30\n40\n", 6, 2),
+        ("pay\n\n10\n20\n30\n\n\n", 3, 0),
+        ("pay\n\n10\n\n20\n\n30\n", 3, 0),
+    ],
+)
+def test_a_blank_among_the_values_of_one_column_is_missing(text, rows, missing):
+    write(text)
+    assert value("t.rows", read()) == rows
+    assert value("t.P[missing(pay)]", read()) == pytest.approx(missing / rows)

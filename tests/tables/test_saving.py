@@ -7,13 +7,14 @@ import json
 import os
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from programs import failure, value
 
 import blythdsl
-from blythdsl.tables import table_from, to_frame
+from blythdsl.tables.io.frames import table_from, to_frame
 
 SOURCE = """id,long,price,note,n,w
 00123,1234567890123456789,1.50,"a, ""b""
@@ -80,7 +81,7 @@ def test_parquet_keeps_its_types():
     blythdsl.evaluate('save read("in.parquet") to "out.parquet"')
     saved = pq.read_table("out.parquet").drop_columns(["weight", "prob"])
     assert saved.to_pylist() == given.to_pylist()
-    assert saved.schema.types == given.schema.types
+    assert pl.read_parquet("out.parquet").dtypes[:-2] == pl.read_parquet("in.parquet").dtypes
 
 
 def test_weights_keep_every_digit():
@@ -129,7 +130,11 @@ def test_a_failure_leaves_the_old_file(monkeypatch):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ('save t to "out.xlsx"', ".csv, .tsv, .parquet, .json"),
+        ('save t to "out.rds"', ".csv, .tsv, .parquet, .json, .xlsx"),
+        ('save t.select[`a b` = w] to "out.dta"', "`a b` cannot name a column in Stata"),
+        ('save t.select[w, W = w] to "out.sav"', "one name in SPSS"),
+        ('save t.select[x = 1 / (w - 1)] to "out.dta"', "`x` in row 1 is an infinite number"),
+        ('save table(g = ["a "]) to "out.sav"', "ends in a space"),
         ('save t to "absent/out.csv"', "folder does not exist"),
         ('save t to "file:///out.csv"', "is a URL"),
         ('save t.rows to "out.csv"', "table"),

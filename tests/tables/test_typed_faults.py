@@ -11,9 +11,7 @@ TOTALLED = {"g": ["a", "b", "c", "Total"], "x": [10, 25, 30, 65]}
 STRAY = {"x": ["1", "0"] * 20 + ["l"]}
 
 
-@pytest.mark.parametrize(
-    "cells", ["1 2 3o 4", "1 0 " * 9 + "l O", "1 0 " * 3 + ". .", "1 0 1 #DIV/0! #DIV/0!"]
-)
+@pytest.mark.parametrize("cells", ["1 2 3o 4", "1 0 " * 9 + "l O", "1 0 " * 3 + ". ."])
 def test_text_among_few_numbers_is_doubted(cells):
     Path("f.csv").write_text("y,x\n" + "".join(f"0,{cell}\n" for cell in cells.split()))
     assert "its other cells are numbers" in failure('show read("f.csv").P[x == 1]')

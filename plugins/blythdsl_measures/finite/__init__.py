@@ -1,18 +1,16 @@
 """Tables, their operations and the distances between them."""
 
 from blythdsl.objects.functions import Function, Functional
-from blythdsl.objects.tables import Table
-from blythdsl_measures.finite import distances, operations, sources
+from blythdsl.sets import Unknown
+from blythdsl.tables import Table
+from blythdsl_measures.finite import distances, operations, resampling, sources
 
 FUNCTIONS: tuple[Function, ...] = (
     Function("table", sources.table),
     Function("read", sources.read),
     Function("stack", sources.stack),
-    Function("resample", sources.resample),
-    Function("kl", distances.kl),
-    Function("entropy", distances.entropy),
-    Function("l2", distances.l2),
-    Function("tv", distances.tv),
+    Function("resample", resampling.resample),
+    *distances.FUNCTIONS,
 )
 FUNCTIONALS: tuple[Functional, ...] = (
     Functional("where", Table, operations.where),
@@ -20,7 +18,9 @@ FUNCTIONALS: tuple[Functional, ...] = (
     Functional("weighted", Table, operations.weighted),
     Functional("select", Table, operations.select, takes_names=True),
     Functional("column", Table, operations.column),
-    Functional("share", Table, operations.share, takes_given=True),
-    Functional("count", Table, operations.count, takes_given=True),
-    Functional("total", Table, operations.total, takes_given=True),
+    *(
+        Functional(run.__name__, receiver, run, takes_given=True)
+        for run in (operations.share, operations.count, operations.total)
+        for receiver in (Table, Unknown)
+    ),
 )

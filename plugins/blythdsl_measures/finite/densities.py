@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
-from blythdsl.formula import ONE, ZERO, Formula, add, apply, compare, exp, log, where
-from blythdsl.formula.scaling import log_of
+from blythdsl.formula import ONE, ZERO, Formula, add, apply, compare, exp, log, log_of, where
+from blythdsl.measures import stable_density
+from blythdsl.objects import stand_in
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval
 from blythdsl.objects.families import Law
 from blythdsl.objects.measures import Component, Independent, Measure
 from blythdsl.objects.numbers import EPSILON, Estimate, describe
+from blythdsl.sets import Divergence
 
 
 @dataclass(frozen=True)
@@ -28,13 +33,13 @@ class _LogDensity:
     @staticmethod
     def of(context: Context, measure: Measure, at: Sequence[Formula]) -> _LogDensity:
         components = measure.components_over(at)
-        if isinstance(measure, Law):
+        if measure.is_probability:
             return _LogDensity(components, 0.0, 0.0)
-        mass = context.call("mass", measure)
-        total, error = (mass.value, mass.error) if isinstance(mass, Estimate) else (mass, 0.0)
-        if not 0 < total < math.inf:
-            raise NoAnswer(f"this {measure.kind} is not a distribution: its mass is {total}")
-        return _LogDensity(components, math.log(total), error / total)
+        mass = measure.total_mass(context)
+        if not 0 < stand_in(mass) < math.inf:
+            raise NoAnswer(f"this {measure.kind} is not a distribution: its mass is {mass.value}")
+        log_mass = mass.log()
+        return _LogDensity(components, log_mass.value, log_mass.error)
 
     @property
     def kinds(self) -> set[tuple[bool, ...]]:
@@ -47,7 +52,7 @@ class _LogDensity:
             apply("and", ONE, *(domain.contains(x) for x, domain in component.domains))
             for component in alike
         ]
-        logs = [log_of(component.density) for component in alike]
+        logs = [log_of(stable_density(component)) for component in alike]
         if len(alike) < 2:
             return apply("or", 0, *supports), add(*logs, -self.log_mass)
         logs = [where(*pair, -math.inf) for pair in zip(supports, logs, strict=True)]
@@ -63,8 +68,12 @@ def _kind(component: Component) -> tuple[bool, ...]:
     return tuple(isinstance(domain, Interval) for _, domain in component.domains)
 
 
-def distance_of_measures(context: Context, name: str, first: Any, second: Any) -> Estimate:
-    for side in (first,) if name == "entropy" else (first, second):
+def distance_of_measures(
+    divergence: Divergence | None, context: Context, first: Any, second: Any = None
+) -> Estimate:
+    """Relative entropy or total variation; with no `divergence`, the entropy of the first."""
+    name = divergence.name if divergence else "entropy"
+    for side in (first, second) if divergence else (first,):
         if not isinstance(side, Measure):
             raise ProgramError(f"`{name}` cannot compare a family with {describe(side)}")
     if second is not None and len(first.coordinates) != len(second.coordinates):
@@ -72,20 +81,35 @@ def distance_of_measures(context: Context, name: str, first: Any, second: Any) -
             f"`{name}` needs distributions of one dimension, not {len(first.coordinates)} and "
             f"{len(second.coordinates)}"
         )
-    if name != "tv" and isinstance(first, Independent) and isinstance(second, Independent | None):
+    adds_up = divergence is None or divergence.is_entropy
+    if adds_up and isinstance(first, Independent) and isinstance(second, Independent | None):
         others = second.parts if second else [None] * len(first.parts)
-        return _sum(context, name, list(zip(first.parts, others, strict=True)))
+        pairs = Counter(zip(first.parts, others, strict=True))
+        terms = (n * distance_of_measures(divergence, context, *pair) for pair, n in pairs.items())
+        return reduce(operator.add, terms)
+    try:
+        return _integrated(context, divergence, first, second)
+    except Unverified:
+        laws = [first] if second is None else [first, second]
+        if not all(isinstance(law, Law) and law.family is first.family for law in laws):
+            raise
+        if not (mirrored := first.family.mirrored):
+            raise
+        # Floats are finer beside 0 than beside 1, and a reflection changes none of these.
+        return _integrated(
+            context, divergence, *(law.family.member(mirrored(**law.parameters)) for law in laws)
+        )
+
+
+def _integrated(
+    context: Context, divergence: Divergence | None, first: Measure, second: Any = None
+) -> Estimate:
     own = _LogDensity.of(context, first, first.coordinates)
-    if second is None:
+    if divergence is None:
         return _entropy(context, first, own)
-    return _distance(context, name, first, own, _LogDensity.of(context, second, first.coordinates))
-
-
-def _sum(context: Context, name: str, pairs: list[tuple[Measure, Measure | None]]) -> Estimate:
-    found = {pair: distance_of_measures(context, name, *pair) for pair in dict.fromkeys(pairs)}
-    parts = [found[pair] for pair in pairs]
-    worst = max(parts, key=lambda part: abs(part.value))
-    return replace(worst, value=sum(p.value for p in parts), error=sum(p.error for p in parts))
+    return _distance(
+        context, divergence, first, own, _LogDensity.of(context, second, first.coordinates)
+    )
 
 
 def _mean(context: Context, measure: Measure, formula: Formula, error: float) -> Estimate:
@@ -100,7 +124,7 @@ def _entropy(context: Context, measure: Measure, own: _LogDensity) -> Estimate:
 
 
 def _distance(
-    context: Context, name: str, measure: Measure, own: _LogDensity, other: _LogDensity
+    context: Context, divergence: Divergence, measure: Measure, own: _LogDensity, other: _LogDensity
 ) -> Estimate:
     shared: Formula = ZERO
     log_ratio: Formula = ZERO
@@ -113,7 +137,7 @@ def _distance(
         log_ratio = where(support, mine - theirs, log_ratio)
         # Large constants cancel in the difference, which then shows nothing of their rounding.
         rounding += 16 * EPSILON * (_offset(mine) + _offset(theirs))
-    if name == "tv":
+    if divergence.has_corners:
         excess = where(compare("gt", log_ratio, 0), -apply("expm1", -log_ratio), 0)
         integrand = where(shared, excess, 1)
     elif _is_possible(context, measure, apply("not", shared)):

@@ -1,5 +1,7 @@
 """Masses, posteriors and expectations under a measure."""
 
+from __future__ import annotations
+
 from blythdsl.objects.context import Backend, Context, Declined
 from blythdsl.objects.functions import Function
 from blythdsl.objects.integrals import Integrals, Integration
@@ -25,4 +27,4 @@ FUNCTIONS = (
     Function("Lebesgue", building.lebesgue, as_domain=("domain",)),
     Function("iid", building.iid, symbolic=True),
 )
-BACKENDS = (Backend("quadrature", Integration, _by_quadrature),)
+BACKENDS = (Backend("quadrature", Integration, _by_quadrature, nested=False),)

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from blythdsl import limits
+from blythdsl.decisions import Model
 from blythdsl.errors import ProgramError
 from blythdsl.formula import ZERO, Formula
+from blythdsl.limits import DIMENSION
 from blythdsl.objects.context import Context
-from blythdsl.objects.decisions import Model
 from blythdsl.objects.domains import Domain, Variable
-from blythdsl.objects.families import Law
+from blythdsl.objects.families import Law, VectorLaw
 from blythdsl.objects.measures import (
     Component,
     Density,
@@ -38,8 +38,8 @@ def iid(context: Context, /, law: Any, n: Any) -> Measure:
     if len(measure.coordinates) != 1:
         raise ProgramError("`iid` needs a law of one number")
     size = as_whole(n, "the size of a sample", least=1)
-    if size > limits.DIMENSION:
-        raise ProgramError(f"a sample may have at most {limits.DIMENSION:,} draws")
+    if size > DIMENSION:
+        raise ProgramError(f"a sample may have at most {DIMENSION:,} draws")
     return Independent((measure,) * size)
 
 
@@ -88,8 +88,9 @@ class _AtParameters(Measure):
 
 
 def _at(law: Measure, values: Mapping[Formula, Formula]) -> Measure:
-    if isinstance(law, Law):
-        return law.substituted(values)
+    if isinstance(law, Law | VectorLaw):
+        member: Measure = law.substituted(values)
+        return member
     if isinstance(law, Independent):
         members = {part: _at(part, values) for part in dict.fromkeys(law.parts)}
         return Independent(tuple(members[part] for part in law.parts))

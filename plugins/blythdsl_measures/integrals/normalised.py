@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from blythdsl.errors import NoAnswer, Unverified
+from blythdsl.errors import NoAnswer
 from blythdsl.formula import Formula, const
+from blythdsl.objects import Block, Evidence, Facts, Sentence
 from blythdsl.objects.context import Context
 from blythdsl.objects.integrals import Integrals, Status
-from blythdsl.objects.measure_display import moment_blocks, support_text
 from blythdsl.objects.measures import Component, Measure
 from blythdsl.objects.numbers import EPSILON, Estimate
-from blythdsl.objects.summaries import Block, Facts, Sentence
 
 _FIELDS = ("normalizer", "log_normalizer", "proper")
 
@@ -50,16 +48,21 @@ class Normalised(Measure):
         return self.mass.method
 
     @property
+    def evidence(self) -> Evidence:
+        return self.mass.evidence
+
+    @property
     def normalizer(self) -> Estimate:
-        return self.mass.estimate()[0]
+        return self.mass.estimate(any_size=True)[0]
 
     @property
     def log_normalizer(self) -> Estimate:
         value, error = float(self.mass.values[0, 0]), float(self.mass.errors[0, 0])
         if not self.proper:
-            return Estimate(math.inf if value else -math.inf, 0.0, self.method, self._fault)
+            log = math.inf if value else -math.inf
+            return Estimate(log, 0.0, self.method, self._fault, self.evidence)
         log = float(self.mass.log_scale[0]) + math.log(value)
-        return Estimate(log, error / value + EPSILON * abs(log), self.method)
+        return Estimate(log, error / value + EPSILON * abs(log), self.method, "", self.evidence)
 
     @property
     def _fault(self) -> str:
@@ -98,17 +101,14 @@ class Normalised(Measure):
         return (*_FIELDS, *super().field_names())
 
     def exported(self, context: Context) -> Mapping[str, Any]:
-        fields = {"proper": self.proper, "log_normalizer": self.log_normalizer}
-        with suppress(Unverified):
-            fields["normalizer"] = self.normalizer
+        fields = {name: getattr(self, name) for name in _FIELDS[::-1]}
         return {"variables": tuple(self.shape), **fields}
 
     def summary(self, context: Context) -> Sequence[Block]:
         if not self.proper:
             return [Sentence(f"An improper {self.noun}: {self._fault}.")]
-        name = "normalizer" if abs(self.log_normalizer.value) < 690 else "log_normalizer"
         return [
-            Sentence(f"A {self.noun} on {support_text(self)}."),
-            Facts([(name, getattr(self, name))]),
-            *moment_blocks(context, self),
+            Sentence(f"A {self.noun} on {self.support_text}."),
+            Facts([("normalizer", self.normalizer)]),
+            *self.moment_table(context),
         ]

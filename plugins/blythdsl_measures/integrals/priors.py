@@ -5,29 +5,31 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from blythdsl.errors import NoAnswer, ProgramError
-from blythdsl.formula import ONE, ZERO, Formula, apply, compare
-from blythdsl.formula.features import features_of
-from blythdsl.formula.nodes import CONDITIONS
+from blythdsl.analysis import features_of
+from blythdsl.decisions import Weights
+from blythdsl.errors import NoAnswer, ProgramError, Unverified
+from blythdsl.formula import CONDITIONS, ONE, ZERO, Formula, apply, compare, const, is_nonnegative
+from blythdsl.measures import shape_text
+from blythdsl.objects import decide_on
 from blythdsl.objects.context import Context
-from blythdsl.objects.decisions import Weights
-from blythdsl.objects.domains import Interval, Variable, coordinates
-from blythdsl.objects.expectations import total
+from blythdsl.objects.domains import Interval, coordinates
 from blythdsl.objects.integrals import Integration, Status
 from blythdsl.objects.measures import Component, Measure, as_measure
-from blythdsl.objects.mixtures import shape_text
 from blythdsl.objects.numbers import as_formula, as_kind, plain
-from blythdsl.objects.probes import witness
+from blythdsl.tables import Table
 from blythdsl_measures.integrals.arguments import Point, for_each
 from blythdsl_measures.integrals.normalised import Normalised
+
+# A weight that is 1 in exact arithmetic may be computed just above it.
+_ROUNDED_ONE = 1 + 1e-12
 
 
 def mass(context: Context, /, prior: Any) -> Any:
     """The total mass of a measure, which may be `inf`. A table, as a prior, has mass 1."""
-    if not isinstance(prior, Measure) and hasattr(prior, "atoms"):
+    if isinstance(prior, Table):
         return 1
     measure = as_measure(prior, "the argument of `mass`")
-    return 1 if measure.is_probability else total(context, measure).estimate()[0]
+    return 1 if measure.is_probability else measure.total_mass(context)
 
 
 def weighted(
@@ -55,17 +57,26 @@ def weighted(
     value = context.call(weights, **{name: symbols[name] for name in names}, **{last: plain(index)})
     weight = as_formula(value, f"the value of `{weights.name}`")
     if weight.op not in CONDITIONS:
-        outside = apply("or", compare("lt", weight, 0), compare("gt", weight, 1 + 1e-12))
         for part in components:
-            if any(domain.variables for _, domain in part.domains):
-                continue
-            variables = [Variable(x.value, domain) for x, domain in part.domains]
-            if place := witness(outside, variables):
-                raise ProgramError(
-                    f"weights must lie in [0, 1], but `{weights.name}` does not at {place}, "
-                    f"{last} = {index}"
-                )
+            _check_weight(weight, part, f"`{weights.name}`", f"{last} = {index}")
     return tuple(part.times(weight) for part in components)
+
+
+def _check_weight(weight: Formula, part: Component, name: str, index: str) -> None:
+    """Only a negative weight would make an answer wrong, so only that must be ruled out."""
+    signed = ONE if is_nonnegative(weight) else compare("ge", weight, 0)
+    sign, size = (
+        decide_on(claim, part.domains) for claim in (signed, compare("le", weight, _ROUNDED_ONE))
+    )
+    point = size.counterexample if sign.counterexample is None else sign.counterexample
+    if point is not None:
+        place = "".join(f"{variable} = {const(value)}, " for variable, value in point.items())
+        raise ProgramError(f"weights must lie in [0, 1], but {name} does not at {place}{index}")
+    if not sign.proved:
+        raise Unverified(
+            f"{name} could not be shown never to be negative, at {index}",
+            hint="write it as max(0, ...)",
+        )
 
 
 def _restricted(context: Context, measure: Measure, k: Formula) -> tuple[Component, ...]:
@@ -76,9 +87,7 @@ def _restricted(context: Context, measure: Measure, k: Formula) -> tuple[Compone
     for part in measure.components:
         tests = []
         for x, domain in part.domains:
-            if not any(
-                isinstance(each.value, str) and each.is_constant for each in domain.formulas
-            ):
+            if not domain.has_labels:
                 tests.append(compare("le", abs(x), k))
             if isinstance(domain, Interval):
                 poles = features_of(part.density, (), x).poles

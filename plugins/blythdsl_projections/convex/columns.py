@@ -5,7 +5,8 @@ the two sets under a row of ones, is
 
     minimise x[0] + y[0]  such that  exp(-x @ a) <= 1 + y @ b  at every outcome.
 
-Its multipliers are p, and v = p exp(-x @ a).
+Its multipliers are p, and v = p exp(-x @ a). It is solved on a few outcomes, and those whose
+constraints are then most violated join them, until none is.
 """
 
 from __future__ import annotations
@@ -15,28 +16,30 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from blythdsl.constraints.convex.programs import LeastEntropy, Optimum
-from blythdsl.constraints.convex.regions import Mask, Multipliers
 from blythdsl.objects.context import Context, Declined
 from blythdsl.objects.numbers import Floats
+from blythdsl_projections.convex.complementarity import SlackPairs, shrinkage
+from blythdsl_projections.convex.programs import LeastEntropy, Optimum
+from blythdsl_projections.convex.regions import Mask, Multipliers
 
 FEWEST_OUTCOMES = 300
 BATCH = 80
 ROUNDS = 30
 LARGEST_SUPPORT = 200
+# An outcome with less slack than this may belong to an optimum.
 TIE = 1e-9
 
 
 @dataclass(frozen=True)
-class _Dual:
+class _JointDual:
     """`rows` stacks a on b, `split` is the length of x, and `signed` marks the inequalities."""
 
     rows: Floats
     split: int
     signed: Mask
 
-    def on(self, outcomes: NDArray[np.intp]) -> _Dual:
-        return _Dual(self.rows[:, outcomes], self.split, self.signed)
+    def on(self, outcomes: NDArray[np.intp]) -> _JointDual:
+        return _JointDual(self.rows[:, outcomes], self.split, self.signed)
 
     @property
     def costs(self) -> Floats:
@@ -67,7 +70,7 @@ def column_generation(context: Context, program: LeastEntropy) -> Optimum | Decl
     ):
         return Declined("column generation is for two polyhedra on many outcomes")
     ones = np.ones((1, sample.size))
-    whole = _Dual(
+    whole = _JointDual(
         np.vstack([ones, sample.rows, ones, truth.rows]),
         1 + len(sample.rows),
         np.concatenate([[False], ~sample.equal, [False], ~truth.equal]),
@@ -82,15 +85,15 @@ def column_generation(context: Context, program: LeastEntropy) -> Optimum | Decl
     dual, p, movement = found
     logs = whole.logs(dual)
     v = p * np.exp(np.where(p > 0, logs, 0))
-    prices = Multipliers(dual[1 : whole.split]), Multipliers(dual[whole.split + 1 :])
-    return Optimum((v, p), prices, logs, movement)
+    multipliers = Multipliers(dual[1 : whole.split]), Multipliers(dual[whole.split + 1 :])
+    return Optimum((v, p), multipliers, logs, movement)
 
 
 def _least(values: Floats, count: int) -> NDArray[np.intp]:
     return np.argpartition(values, count)[:count]
 
 
-def _generate(whole: _Dual) -> tuple[Floats, Floats, float] | None:
+def _generate(whole: _JointDual) -> tuple[Floats, Floats, float] | None:
     sides = whole.rows[1 : whole.split], whole.rows[whole.split + 1 :]
     chosen = np.union1d(*(_least(side.sum(axis=0), BATCH // 2) for side in sides))
     for done in range(ROUNDS):
@@ -116,45 +119,50 @@ def _generate(whole: _Dual) -> tuple[Floats, Floats, float] | None:
     return dual, p, movement
 
 
-def _follow_path(problem: _Dual, tolerance: float) -> tuple[Floats, Floats, Floats, Floats]:
-    """Mehrotra's method: the dual, p, the outcomes' slacks and the rows' slacks."""
+def _follow_path(problem: _JointDual, tolerance: float) -> tuple[Floats, Floats, Floats, Floats]:
+    """Mehrotra's method: the dual, p, the outcomes' slacks and the rows' slacks.
+
+    A step towards products of 0 predicts how far the gap can fall. That sets the target of a
+    second step, which also cancels the product ds dz that the first left out.
+    """
     size, signed, costs = problem.rows.shape[1], np.flatnonzero(problem.signed), problem.costs
     dual = np.where(problem.signed, 0.1, 0.0)
     dual[problem.split] = 1 - problem.slack(dual, np.exp(problem.logs(dual))).min()
     # Each outcome's slack pairs with its p, and each signed multiplier with its row's slack.
-    slacks = np.concatenate([problem.slack(dual, np.exp(problem.logs(dual))), dual[signed]])
-    prices = np.concatenate([np.full(size, 1 / size), np.full(len(signed), 10 / size)])
+    pairs = SlackPairs(
+        np.concatenate([problem.slack(dual, np.exp(problem.logs(dual))), dual[signed]]),
+        np.concatenate([np.full(size, 1 / size), np.full(len(signed), 10 / size)]),
+    )
     selector = np.eye(len(dual))[:, signed]
     for _ in range(60):
-        slack, gradients, hessian = problem.linearised(dual, prices[:size])
+        slack, gradients, hessian = problem.linearised(dual, pairs.multiplier[:size])
         gradients = np.hstack([gradients, selector])
-        drift = np.concatenate([slack, dual[signed]]) - slacks
-        unbalanced = costs - gradients @ prices
-        gap = slacks @ prices
-        misses = max(np.abs(unbalanced).max(), np.abs(drift).max())
+        drift = np.concatenate([slack, dual[signed]]) - pairs.slack
+        gap = pairs.slack @ pairs.multiplier
+        misses = max(np.abs(costs - gradients @ pairs.multiplier).max(), np.abs(drift).max())
         if gap < tolerance * (1 if misses < tolerance**0.5 else 1e-3) or np.abs(dual).max() > 1e3:
             break
-        stiffness = prices / slacks
-        inverse = np.linalg.inv(hessian + (gradients * stiffness) @ gradients.T)
-        push = np.zeros(len(slacks))
+        diagonal = pairs.diagonal
+        inverse = np.linalg.inv(hessian + (gradients * diagonal) @ gradients.T)
+        targets: Floats | float = 0.0
         for predicting in (True, False):
-            step = inverse @ (gradients @ (push - stiffness * drift) - costs)
-            slack_step = step @ gradients + drift
-            price_step = push - prices - stiffness * slack_step
-            reach = 1 / max(1e-9, -(slack_step / slacks).min(), -(price_step / prices).min())
+            pull = pairs.barrier_gradient(targets) - diagonal * drift
+            step = inverse @ (gradients @ pull - costs)
+            pairs.aim(step @ gradients + drift, targets)
+            reach = 1 / max(1e-9, *shrinkage([pairs]))
             if predicting:
                 reach = min(reach, 1.0)
-                left = (slacks + reach * slack_step) @ (prices + reach * price_step)
-                target = max((left / gap) ** 2, 0.01) * gap / len(slacks)
-                push = (target - reach * slack_step * price_step) / slacks
+                change, dual_change = reach * pairs.change, pairs.multiplier_change
+                left = (pairs.slack + change) @ (pairs.multiplier + reach * dual_change)
+                targets = max((left / gap) ** 2, 0.01) * gap / len(change) - change * dual_change
         length = min(1.0, 0.97 * reach, 1 / np.abs(problem.logs(step)).max())
         dual = dual + length * step
-        slacks, prices = slacks + length * slack_step, prices + length * price_step
-    return dual, prices[:size], slacks[:size], selector @ prices[size:]
+        pairs.advance(length, length)
+    return dual, pairs.multiplier[:size], pairs.slack[:size], selector @ pairs.multiplier[size:]
 
 
 def _cross_over(
-    problem: _Dual, dual: Floats, p: Floats, binding: Mask
+    problem: _JointDual, dual: Floats, p: Floats, binding: Mask
 ) -> tuple[Floats, Floats, float]:
     """Newton's method on the optimality conditions, with the support and binding rows known."""
     count, costs = np.count_nonzero(binding), problem.costs

@@ -7,42 +7,37 @@ from dataclasses import replace
 
 import numpy as np
 
-from blythdsl.constraints import (
-    Ball,
-    Empty,
-    ForwardProblem,
-    Piece,
-    Single,
-    Solution,
-    View,
-    solve_piece,
-)
-from blythdsl.constraints.convex.programs import GAP, LeastEntropy, Optimum
-from blythdsl.constraints.convex.regions import Region
-from blythdsl.constraints.convex.shapes import polyhedral_part, shape_of, touching_point
-from blythdsl.constraints.duality import open_rows
 from blythdsl.objects.context import Context, Declined
-from blythdsl_projections.convex.interior import from_scratch
+from blythdsl.sets import Ball, Empty, ForwardProblem, Piece, Single, Solution, View, open_rows
+from blythdsl_projections.convex.general import cvxpy_polished
+from blythdsl_projections.convex.interior import with_curvatures, with_differences
+from blythdsl_projections.convex.members import touching_point
+from blythdsl_projections.convex.programs import GAP, LeastEntropy, Optimum
+from blythdsl_projections.convex.regions import Region
+from blythdsl_projections.convex.shapes import polyhedral_part, shape_of
+from blythdsl_projections.solvers.projection import solve_piece
 
 
 def by_interior_point(context: Context, problem: ForwardProblem) -> Solution | Declined:
-    return _projected(context, problem, from_scratch)
+    return _projected(context, problem, with_curvatures)
 
 
 def by_cvxpy(context: Context, problem: ForwardProblem) -> Solution | Declined:
-    if problem.piece.of(View):
-        return Declined("the set is not convex")
-    from blythdsl_projections.convex.general import cvxpy_polished
-
     return _projected(context, problem, cvxpy_polished)
 
 
+def by_differences(context: Context, problem: ForwardProblem) -> Solution | Declined:
+    return _projected(context, problem, with_differences)
+
+
 def _projected(
-    context: Context, problem: ForwardProblem, solver: Callable[[Context, LeastEntropy], Optimum]
+    context: Context,
+    problem: ForwardProblem,
+    solver: Callable[[Context, LeastEntropy], Optimum | Declined],
 ) -> Solution | Declined:
     piece = problem.piece
-    if piece.of(View):
-        return Declined("the set is not convex")
+    if views := piece.of(View):
+        return Declined(f"{views[0].origin} is neither linear nor a ball")
     shape = shape_of(piece)
     flat = _without_balls(context, piece) if piece.of(Ball) else None
     faces = flat.faces if flat else ()
@@ -53,6 +48,8 @@ def _projected(
         raise Empty
     shape = shape.around(region, flat.probs) if flat else replace(shape, region=region)
     optimum = solver(context, LeastEntropy(shape.region, Region.point(piece.base)))
+    if isinstance(optimum, Declined):
+        return optimum
     is_strained = optimum.error > GAP / 10
     if is_strained and (point := touching_point(context, shape.region)) is not None:
         only = Single(piece.of(Ball)[0].origin, "self", point)

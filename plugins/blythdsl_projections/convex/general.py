@@ -5,42 +5,44 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 
-from blythdsl.constraints.convex.balls import (
-    EntropyBall,
-    EuclideanBall,
-    LikelihoodBall,
-    Neighbourhood,
-)
-from blythdsl.constraints.convex.programs import GAP, RESIDUAL, LeastCost, Optimum, Program
-from blythdsl.constraints.convex.regions import Multipliers, Region
-from blythdsl.errors import Unverified
-from blythdsl.objects.context import Context
+from blythdsl.objects.context import Context, Declined
 from blythdsl.objects.numbers import Floats
-from blythdsl_projections.convex.interior import interior_point
+from blythdsl.sets import Ball
+from blythdsl_projections.convex.interior import interior_point, on_its_face, without_curvature
+from blythdsl_projections.convex.programs import GAP, RESIDUAL, LeastCost, Optimum, Program
+from blythdsl_projections.convex.regions import Multipliers, Region
 
 SOLVERS: dict[str, dict[str, Any]] = {"CLARABEL": {}, "SCS": {"max_iters": 2000}}
+# Past this, a conic solver takes seconds where the interior-point method takes a tenth of one.
+MOST_ROWS = 2000
 
 
-def cvxpy_polished(context: Context, program: Program) -> Optimum:
+def cvxpy_polished(context: Context, program: Program) -> Optimum | Declined:
     """No solver's status is trusted: an answer stands or falls by its gap after polishing."""
+    for ball in program.balls:
+        if ball.strictly_convex and ball.divergence.conic is None:
+            return Declined(f"`{ball.divergence.name}` has no `conic` form for cvxpy")
+    # For such a ball another backend follows, which can also prove a set empty.
+    is_first = without_curvature(program.balls) is not None
+    if is_first and program.regions[0].size > MOST_ROWS:
+        return Declined(f"cvxpy takes a plugin's ball on at most {MOST_ROWS:,} rows")
     answer = None
-    for solver in SOLVERS:
+    for solver in [*SOLVERS][: 1 if is_first else None]:
         rough = cvxpy_answer(program, solver)
         for barrier in (1e-7, 1e-3) if rough else ():
             answer = interior_point(program, rough, barrier)
             if answer.gap <= GAP and answer.residual <= RESIDUAL:
-                return answer
-    if answer is None:
-        raise Unverified("cvxpy found no solution")
-    return answer
+                return on_its_face(program, answer) or answer
+    return answer or Declined("cvxpy found no solution")
 
 
 def cvxpy_answer(program: Program, solver: str) -> Optimum | None:
     """What cvxpy returns, as it stands."""
-    models = [_Model(region) for region in program.regions]
+    import cvxpy as cp
+
+    models = [_CvxpyRegion(cp, region) for region in program.regions]
     if isinstance(program, LeastCost):
         objective = program.costs @ models[0].probs
     else:
@@ -59,12 +61,12 @@ def cvxpy_answer(program: Program, solver: str) -> Optimum | None:
     return Optimum(points, tuple(m.multipliers(p) for m, p in zip(models, points, strict=True)))
 
 
-class _Model:
-    def __init__(self, region: Region) -> None:
+class _CvxpyRegion:
+    def __init__(self, cp: Any, region: Region) -> None:
         self.region = region
         self.rows: list[Any] = []
         self.balls: list[Any] = []
-        self.margins: dict[Neighbourhood, Any] = {}
+        self.margins: dict[Ball, Any] = {}
         self.constraints: list[Any] = []
         if region.is_point:
             self.probs = cp.Constant(region.lower)
@@ -72,20 +74,16 @@ class _Model:
         self.probs = probs = cp.Variable(region.size)
         for row, equal in zip(region.rows, region.equal, strict=True):
             self.rows.append(row @ probs == 0 if equal else row @ probs <= 0)
-        self.balls = [self._inside(ball) for ball in region.balls]
+        self.balls = [self._inside(cp, ball) for ball in region.balls]
         self.constraints += [cp.sum(probs) == 1, probs >= region.lower, *self.rows, *self.balls]
         limited = np.flatnonzero(region.upper < 1)
         if len(limited):
             self.constraints.append(probs[limited] <= region.upper[limited])
 
-    def _inside(self, ball: Neighbourhood) -> Any:
+    def _inside(self, cp: Any, ball: Ball) -> Any:
         probs, centre = self.probs, ball.centre
-        if isinstance(ball, EntropyBall):
-            seen = np.flatnonzero(centre)
-            order = -1 if isinstance(ball, LikelihoodBall) else 1
-            return cp.sum(cp.rel_entr(*(probs[seen], centre[seen])[::order])) <= ball.radius
-        if isinstance(ball, EuclideanBall):
-            return cp.norm(probs - centre) <= ball.radius
+        if ball.strictly_convex:
+            return ball.divergence.for_cvxpy(cp, probs, centre) <= ball.level
         gain = cp.Variable(len(centre), nonneg=True)
         self.margins[ball] = probs - centre <= gain
         self.constraints.append(self.margins[ball])
@@ -96,12 +94,11 @@ class _Model:
             return self.region.no_multipliers()
         balls = []
         for ball, constraint in zip(self.region.balls, self.balls, strict=True):
-            price = max(_dual(constraint), 1e-300)
+            weight = max(_dual(constraint), 1e-300)
             if ball in self.margins:
-                balls.append((price, self.margins[ball].dual_value / price))
+                balls.append((weight, self.margins[ball].dual_value / weight))
             else:
-                unit = ball.unit if isinstance(ball, EntropyBall) else 1.0
-                balls.append((price * unit, ball.derivatives(probs)[0]))
+                balls.append((weight * ball.unit / ball.divergence.power, probs))
         return Multipliers(np.array([_dual(row) for row in self.rows]), tuple(balls))
 
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from blythdsl.constraints.convex.programs import LeastEntropy, Optimum
-from blythdsl.constraints.convex.regions import Mask, Multipliers
 from blythdsl.objects.context import Context, Declined
 from blythdsl.objects.numbers import EPSILON, Floats
-from blythdsl_projections.forward.steps import newton_step
+from blythdsl_projections.convex.programs import LeastEntropy, Optimum
+from blythdsl_projections.convex.regions import Mask, Multipliers
+from blythdsl_projections.solvers.steps import newton_step
 
 STEPS = 60
 BLOCK = 8192
@@ -34,8 +34,8 @@ def likelihood_optimum(program: LeastEntropy) -> Optimum | None:
         found = _maximise(truth.rows[:, seen], ~truth.equal, v[seen])
     if found is None:
         return None
-    prices, movement = found
-    tilt = prices @ truth.rows
+    dual, movement = found
+    tilt = dual @ truth.rows
     if isinstance(seen, slice):
         logs = np.log1p(tilt)
         tilt += 1
@@ -46,19 +46,19 @@ def likelihood_optimum(program: LeastEntropy) -> Optimum | None:
     else:
         p, logs = np.zeros(len(v)), np.full(len(v), -np.inf)
         p[seen], logs[seen] = v[seen] / (1 + tilt[seen]), np.log1p(tilt[seen])
-    multipliers = program.sample.no_multipliers(), Multipliers(prices)
+    multipliers = program.sample.no_multipliers(), Multipliers(dual)
     return Optimum((v, p), multipliers, logs, movement * float(p.max()))
 
 
 def _sweep(
-    rows: Floats, v: Floats, prices: Floats, stretch: Floats, hessian: Floats | None
+    rows: Floats, v: Floats, dual: Floats, stretch: Floats, hessian: Floats | None
 ) -> Floats:
     """The dual's gradient, in cache-sized blocks. Fills in v / p, and minus the Hessian."""
     gradient = np.zeros(len(rows))
     for start in range(0, len(v), BLOCK):
         block = slice(start, start + BLOCK)
         part, ratios = rows[:, block], stretch[block]
-        np.matmul(prices, part, out=ratios)
+        np.matmul(dual, part, out=ratios)
         ratios += 1
         p = v[block] / ratios
         gradient += part @ p
@@ -70,27 +70,27 @@ def _sweep(
 
 def _maximise(rows: Floats, signed: Mask, v: Floats) -> tuple[Floats, float] | None:
     """The multipliers, and the relative error of the probabilities."""
-    prices, stretch, drift = np.zeros(len(rows)), np.empty(len(v)), np.inf
+    dual, stretch, drift = np.zeros(len(rows)), np.empty(len(v)), np.inf
     reach = np.maximum(rows.max(axis=1), -rows.min(axis=1))
     for _ in range(STEPS):
         # The Hessian is kept while the probabilities are within 1% of those that gave it.
         if drift > 1e-2:
             hessian, drift = np.zeros((len(rows), len(rows))), 0.0
-        gradient = _sweep(rows, v, prices, stretch, None if drift else hessian)
+        gradient = _sweep(rows, v, dual, stretch, None if drift else hessian)
         least = float(stretch.min())
         # So far out, rounding cannot tell the edge of the data from a point just inside it.
         if not (least > 1e-9 and stretch.max() < 1e12):
             return None
-        step, length = _step(gradient, hessian, prices, signed), 1.0
+        step, length = _step(gradient, hessian, dual, signed), 1.0
         if (size := float(np.abs(step) @ reach) / least) > 0.5:
             change = step @ rows / stretch
             if change.min() >= 0 and change.any() and not (step[signed] < 0).any():
                 return None
             if (size := float(max(change.max(), -change.min()))) > 0.5:
                 length = _length(change, v, float(gradient @ step))
-        prices, drift = prices + length * step, drift + size
+        dual, drift = dual + length * step, drift + size
         if size * drift < 1e-13:
-            return prices, 4 * size * drift + 4 * EPSILON / min(least, 0.25)
+            return dual, 4 * size * drift + 4 * EPSILON / min(least, 0.25)
     return None
 
 
@@ -101,7 +101,7 @@ def _length(change: Floats, v: Floats, slope: float) -> float:
     return length
 
 
-def _step(gradient: Floats, hessian: Floats, prices: Floats, signed: Mask) -> Floats:
+def _step(gradient: Floats, hessian: Floats, dual: Floats, signed: Mask) -> Floats:
     """Newton's step, with the multipliers of inequalities kept from going negative."""
     lacks = np.where(signed, -np.inf, -gradient), -gradient
     sizes = np.sqrt(np.diag(hessian))
@@ -109,4 +109,4 @@ def _step(gradient: Floats, hessian: Floats, prices: Floats, signed: Mask) -> Fl
         scaled = hessian / sizes / sizes[:, None]
         if np.linalg.eigvalsh(scaled)[0] > 1e-6:
             return np.asarray(np.linalg.solve(scaled, gradient / sizes) / sizes)
-    return -newton_step(hessian, sizes, -prices, lacks, 4 * EPSILON * sizes)
+    return -newton_step(hessian, sizes, -dual, lacks, 4 * EPSILON * sizes)

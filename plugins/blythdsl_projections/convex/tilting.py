@@ -1,4 +1,9 @@
-"""The least expectation over one ball in relative entropy: a root in one variable."""
+"""The least expectation over one ball in relative entropy: a root in one variable.
+
+With a multiplier m for the ball, stationarity reads costs + m log(p / centre) = constant for
+I(p, centre), and costs - m centre / p = constant for I(centre, p). Each fixes p up to one number,
+the strength of the tilt. The divergence rises with it, and the optimum is where it is the radius.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +12,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import brentq
 
-from blythdsl.constraints.convex.balls import EntropyBall, LikelihoodBall
-from blythdsl.constraints.convex.programs import LeastCost, Optimum
-from blythdsl.constraints.convex.regions import Multipliers
 from blythdsl.objects.context import Context, Declined
 from blythdsl.objects.numbers import Floats
+from blythdsl_projections.convex.programs import LeastCost, Optimum
+from blythdsl_projections.convex.regions import Multipliers
 
 # The strength of the tilt is sought between exp(-REACH) and exp(REACH).
 REACH = 300.0
@@ -19,21 +23,23 @@ REACH = 300.0
 
 def tilt_in_ball(context: Context, program: LeastCost) -> Optimum | Declined:
     region = program.region
-    ball = region.balls[0] if len(region.balls) == 1 else None
-    if not isinstance(ball, EntropyBall) or len(region.rows) or region.capped or region.lower.any():
-        return Declined("tilting is for one ball in relative entropy")
+    if len(region.balls) != 1 or len(region.rows) or region.capped or region.lower.any():
+        return Declined("tilting is for one ball, with no other line")
+    (ball,) = region.balls
+    if not (ball.divergence.is_entropy or ball.divergence.is_reverse_entropy):
+        return Declined("tilting is for a ball in relative entropy")
     seen, possible = ball.centre > 0, region.upper > 0
     if not possible[seen].all():
         return Declined("the set rules out part of the ball's centre")
     costs = program.costs - program.costs[possible].min()
-    tilt = _likelihood if isinstance(ball, LikelihoodBall) else _exponential
-    probs, slope, price = tilt(ball.centre[seen], costs[seen], ball.radius)
-    whole, slopes = np.zeros(region.size), np.ones(region.size)
-    whole[seen], slopes[seen] = probs, slope
+    tilt = _exponential if ball.divergence.is_entropy else _likelihood
+    probs, multiplier = tilt(ball.centre[seen], costs[seen], ball.radius)
+    whole = np.zeros(region.size)
+    whole[seen] = probs
     escapes = possible & ~seen & (costs == 0)
     if escapes.any():
         whole[escapes] = max(1 - probs.sum(), 0) / np.count_nonzero(escapes)
-    multipliers = Multipliers(np.empty(0), ((price * ball.unit, slopes / ball.unit),))
+    multipliers = Multipliers(np.empty(0), ((multiplier * ball.unit, whole),))
     return Optimum((whole,), (multipliers,), movement=1e-14)
 
 
@@ -57,7 +63,7 @@ def _guess(centre: Floats, costs: Floats, radius: float) -> float:
     return float(np.sqrt(2 * radius / max(variance, 1e-100)))
 
 
-def _likelihood(centre: Floats, costs: Floats, radius: float) -> tuple[Floats, Floats, float]:
+def _likelihood(centre: Floats, costs: Floats, radius: float) -> tuple[Floats, float]:
     """p is proportional to centre / (1 + strength * costs), and may total less than 1."""
     mean = centre @ costs
 
@@ -73,26 +79,23 @@ def _likelihood(centre: Floats, costs: Floats, radius: float) -> tuple[Floats, F
         return float(centre @ logs + np.log1p(-centre @ (change / scale))) - radius
 
     if not costs.any():
-        return centre, np.zeros(len(centre)), 0.0
+        return centre, 0.0
     strength = _strength(excess, _guess(centre, costs, radius))
     if strength == np.inf and costs.min() > 0:
         # The budget outlasts the tilt, and what is left moves to the cheapest unseen outcome.
-        log_price = centre @ np.log(costs) - radius
-        price = float(np.exp(log_price))
-        return price * centre / costs, -np.expm1(np.log(costs) - log_price), price
+        multiplier = float(np.exp(centre @ np.log(costs) - radius))
+        return multiplier * centre / costs, multiplier
     strength = min(strength, np.exp(REACH))
     scale = stretch(strength)
-    change = departure(strength)
-    surplus = -centre @ (change / scale)
-    total = 1 + surplus
-    return centre / scale / total, -change - surplus * scale, float((1 / strength + mean) / total)
+    total = 1 - centre @ (departure(strength) / scale)
+    return centre / scale / total, float((1 / strength + mean) / total)
 
 
-def _exponential(centre: Floats, costs: Floats, radius: float) -> tuple[Floats, Floats, float]:
+def _exponential(centre: Floats, costs: Floats, radius: float) -> tuple[Floats, float]:
     """p is proportional to centre * exp(-strength * costs)."""
     cheapest = centre[costs == 0].sum()
     if radius >= -np.log(cheapest):
-        return centre * (costs == 0) / cheapest, np.zeros(len(centre)), 0.0
+        return centre * (costs == 0) / cheapest, 0.0
     mean = centre @ costs
 
     def logs(strength: float) -> Floats:
@@ -107,5 +110,4 @@ def _exponential(centre: Floats, costs: Floats, radius: float) -> tuple[Floats, 
         return float(centre @ (np.exp(slope) * slope - np.expm1(slope))) - radius
 
     strength = min(_strength(excess, _guess(centre, costs, radius)), np.exp(REACH))
-    slope = logs(strength)
-    return centre * np.exp(slope), slope, 1 / strength
+    return centre * np.exp(logs(strength)), 1 / strength

@@ -1,4 +1,10 @@
-"""Blyth's method: its four checks, and the verdict that they allow."""
+"""Blyth's method: its four checks, and the verdict that they allow.
+
+Let G_k be the rule's risk, less the least possible, integrated against the prior times w_k. If some
+rule dominates this one, its gain g(theta) is nowhere negative, and G_k is at least the integral of
+g w_k against the prior. As w_k tends to 1, Fatou's lemma makes the limit of G_k at least the
+integral of g. So if G_k tends to 0, no rule gains on a set to which the prior gives mass.
+"""
 
 from __future__ import annotations
 
@@ -10,25 +16,26 @@ from typing import Any
 
 import numpy as np
 
+from blythdsl.decisions import Admissibility, BuiltTaper, Finding, Prior, Rule, Setting, Weighting
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
+from blythdsl.objects import Record, point_text
 from blythdsl.objects.context import Context
-from blythdsl.objects.decisions import Rule
 from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl.objects.risks import Admissibility, BuiltTaper
-from blythdsl.objects.settings import Prior, Setting, Weighting, point_text
-from blythdsl.objects.values import Record
 from blythdsl_risks.arguments import read_batch
-from blythdsl_risks.bayesian.risks import through_statistic
+from blythdsl_risks.blyth.normalisers import examine
 from blythdsl_risks.blyth.points import unsupported_point
-from blythdsl_risks.blyth.posteriors import examine
-from blythdsl_risks.blyth.report import Check, Findings, record
-from blythdsl_risks.blyth.sequence import Sequence, quotient, undefined
-from blythdsl_risks.blyth.tapers import Survey, fading_point
+from blythdsl_risks.blyth.remote_scales import RemoteScales
+from blythdsl_risks.blyth.report import BlythTable, Check, record
+from blythdsl_risks.blyth.sequence import PriorSequence, quotient, undefined
 from blythdsl_risks.blyth.trend import Trend
+from blythdsl_risks.blyth.weights import ProbedWeights, fading_point
+from blythdsl_risks.reductions.sufficiency import through_statistic
 from blythdsl_risks.setting import weighting_of
 
+# A limit on effort.
 _MOST_INDICES = 200
 _BUILT_INDICES = (4, 16, 64, 256, 1024)
+_MANNERS = {True: "rise to 1", False: "tend to 1, though not monotonically", None: "tend to 1"}
 
 
 def blyth_method(
@@ -66,34 +73,22 @@ def blyth_method(
             f"no taper could be built here: {error.diagnostic.message}",
             hint="declare `weights` and pass them as the third argument",
         ) from None
-    sequence = Sequence(context, *through_statistic(context, setting, rule), prior, first)
+    sequence = PriorSequence(context, *through_statistic(context, setting, rule), prior, first)
     method = _Method(sequence, index, indices, weights_at, built)
-    return record(
-        method.findings(
-            lambda: context.cached(
-                (_ruled_out, setting, rule), lambda: _ruled_out(context, setting, rule)
-            )
-        )
-    )
+    key = (Admissibility, setting, rule)
+    return record(method.findings(lambda: context.cached(key, lambda: _theorem(context, *key[1:]))))
 
 
-def _ruled_out(context: Context, setting: Setting, rule: Rule) -> str:
-    """What a theorem says against the rule, if one does."""
+def _theorem(context: Context, setting: Setting, rule: Rule) -> Finding:
     try:
-        finding = context.solve(Admissibility(setting, rule)).answer
+        return context.solve(Admissibility(setting, rule)).answer
     except NoAnswer:
-        return ""
-    if finding.verdict != "inadmissible":
-        return ""
-    return (
-        f"No sequence can succeed, since the rule is inadmissible ({finding.theorem}). "
-        f"{' '.join(finding.reason.split())}"
-    )
+        return Finding("unknown", "", "")
 
 
 @dataclass(eq=False)
 class _Method:
-    sequence: Sequence
+    sequence: PriorSequence
     index: str
     indices: Floats
     weights_at: Callable[[Floats], Weighting]
@@ -110,14 +105,14 @@ class _Method:
             self.fading, self.limit = None, 0.0
         self.sizes = self.indices if self.limit else 1 / self.indices
         self.order = np.unique(self.sizes, return_index=True)[1]
-        self.survey = Survey.of(prior, weights)
+        self.probed = ProbedWeights.of(prior, weights)
 
     def _at(self, row: int) -> str:
         return point_text({self.index: self.indices}, row)
 
-    def findings(self, ruled_out: Callable[[], str]) -> Findings:
+    def findings(self, theorem: Callable[[], Finding]) -> BlythTable:
         sequence, count = self.sequence, len(self.indices)
-        negative = self.survey.outside(0, math.inf)
+        negative = self.probed.outside(0, math.inf)
         masses = undefined(count) if negative else sequence.masses()
         proper = (masses.value > 0) & (masses.value < np.inf)
         case = (sequence.setting, sequence.rule, sequence.prior)
@@ -126,8 +121,9 @@ class _Method:
         )
         checks = [self._weights_check(masses), Check(posteriors.holds, posteriors.text)]
         risks = gaps = least = undefined(count)
+        reached = False
         try:
-            risks = sequence.risks(proper)
+            risks, reached = sequence.risks(proper), bool(proper.any())
             gaps = sequence.gaps(risks)
             least = sequence.least_risks(risks, gaps)
         except NoAnswer as error:
@@ -136,7 +132,7 @@ class _Method:
                 raise
             self.notes.append(f"Some numbers are left undefined: {error.diagnostic.message}.")
         gaps.value[(risks.value == np.inf) & np.isfinite(least.value)] = np.inf
-        checks.append(self._risks_check(risks, proper))
+        checks.append(self._risks_check(risks, proper, reached))
         region, held = self._region(proper)
         trend = Trend(
             self.index, self.indices, self.sizes, self.order[proper[self.order]], gaps, masses, held
@@ -144,7 +140,7 @@ class _Method:
         applicable = all(check.holds for check in checks)
         checks.append(trend.check(self._gap_before if applicable else None))
         if applicable:
-            verdict, reason = self._verdict(checks[3], posteriors.mismatch, trend, ruled_out())
+            verdict, reason = self._verdict(checks[3], posteriors.mismatch, trend, theorem())
         else:
             failed = next(check for check in checks if not check.holds)
             verdict = "not applicable"
@@ -159,12 +155,12 @@ class _Method:
             "G": gaps,
         }
         numbers["bound"] = quotient(gaps, held)
-        return Findings(
+        return BlythTable(
             sequence, self.index, self.indices, numbers, checks, verdict, reason, region, self.notes
         )
 
     def _weights_check(self, masses: Estimate) -> Check:
-        if wrong := self.survey.outside(0, 1):
+        if wrong := self.probed.outside(0, 1):
             return Check(False, f"the weights must lie in [0, 1], but {wrong}")
         if self.fading:
             return Check(
@@ -180,13 +176,11 @@ class _Method:
             self.notes.append(
                 f"Z is zero up to {self._at(self.order[leading][-1])}; those rows do not count."
             )
-        manner = (
-            "rise to 1" if self.survey.rises(self.order) else "tend to 1, though not monotonically"
-        )
+        manner = _MANNERS[self.probed.rises(self.order)]
         return Check(True, f"0 < Z < inf, and the weights lie in [0, 1] and {manner}")
 
-    def _risks_check(self, risks: Estimate, proper: Any) -> Check:
-        if not proper.any() or not risks.method:
+    def _risks_check(self, risks: Estimate, proper: Any, reached: bool) -> Check:
+        if not reached:
             return Check(False, "the integrated risks were not reached")
         wrong = np.flatnonzero(proper & ~np.isfinite(risks.value))
         if len(wrong):
@@ -200,7 +194,7 @@ class _Method:
         """A fixed set, in words, and each weighted prior's mass on it."""
         rows = self.order[proper[self.order]]
         level = (
-            float(f"{min(1, self.survey.table[rows[0]].max(initial=0)) / 2:.1g}")
+            float(f"{min(1, self.probed.table[rows[0]].max(initial=0)) / 2:.1g}")
             if len(rows)
             else 0
         )
@@ -210,13 +204,27 @@ class _Method:
                 return f"the weight at {self._at(rows[0])} is at least {level:g}", held
         return "", undefined(len(proper))
 
+    def _weights_of(self, sizes: Floats) -> Weighting:
+        return self.weights_at(sizes if self.limit else 1 / sizes)
+
     def _gap_before(self, size: float) -> Estimate:
         """The gap at one more index, to see whether it is still falling at the last."""
-        weights = self.weights_at(np.array([size if self.limit else 1 / size]))
-        sequence = replace(self.sequence, weights=weights)
+        sequence = replace(self.sequence, weights=self._weights_of(np.array([size])))
         return sequence.gaps(sequence.risks(np.ones(1, bool)))[0]
 
-    def _verdict(self, gap: Check, mismatch: str, trend: Trend, ruled_out: str) -> tuple[str, str]:
+    def _unresolved(self) -> str:
+        """What keeps a table that passes the checks from speaking for the limit, if anything."""
+        if not self.built and not self.probed.lies_within(0, 1):
+            return (
+                "The first check is unresolved: bounds do not show that the weights lie in [0, 1]."
+            )
+        if self.sequence.has_finite_bayes_risk():
+            return ""
+        return RemoteScales(self.sequence, float(self.sizes.max()), self._weights_of).doubt()
+
+    def _verdict(
+        self, gap: Check, mismatch: str, trend: Trend, theorem: Finding
+    ) -> tuple[str, str]:
         sequence = self.sequence
         name, prior = sequence.rule.name, sequence.prior.name
         doubts = [] if gap.holds else [trend.failure(gap)]
@@ -227,9 +235,16 @@ class _Method:
                 f"`{prior}` has no mass around {point_text(bare, 0)}, "
                 "so a rule could be better there unseen."
             )
-        if doubts or ruled_out:
-            closing = ruled_out or "That does not make the rule inadmissible."
-            return "inconclusive", " ".join([*doubts, closing])
+        if theorem.verdict == "inadmissible":
+            reason = " ".join(theorem.reason.split())
+            closing = (
+                f"No sequence can succeed, since the rule is inadmissible ({theorem.theorem})."
+            )
+            return "inconclusive", " ".join([*doubts, closing, reason])
+        if not doubts and theorem.verdict != "admissible":
+            doubts = list(filter(None, [self._unresolved()]))
+        if doubts:
+            return "inconclusive", " ".join([*doubts, "That does not make the rule inadmissible."])
         return "supports", (
             f"The four checks hold, `{prior}` has full support, and `{name}` is its Bayes rule. "
             f"{gap.text}. That is evidence for admissibility at these indices, not a proof."

@@ -2,44 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from blythdsl.formula import Formula, apply, compare, const, evaluate_formula
-from blythdsl.formula.scaling import Scaling
-from blythdsl.objects.domains import REAL, Domain, Interval, Stretch
+from blythdsl.analysis import Finding, enclose, switches
+from blythdsl.decisions import Prior, Setting
+from blythdsl.formula import Formula, Scaling, apply, compare, evaluate_formula, substitute
+from blythdsl.objects import Domains, Points, count_of, decide_on, plainest, probe_points, rows_of
+from blythdsl.objects.domains import Interval, Stretch
 from blythdsl.objects.measures import Component
-from blythdsl.objects.settings import Points, Prior, Setting, count_of, rows_of
 from blythdsl_risks.arguments import fixed_part
-from blythdsl_risks.bayesian.probes import ladder, places_in, probes
-
-_RANDOM_POINTS = 400
 
 
-def points_of(
-    domains: Sequence[tuple[Formula, Domain]],
-    formulas: Sequence[Formula],
-    decades: float,
-    count: int = _RANDOM_POINTS,
+def _probes(
+    domains: Domains, formulas: Sequence[Formula], decades: float, count: int = 400
 ) -> Points:
-    """Points of a product of domains; for one coordinate, also around the formulas' features."""
-    if len(domains) == 1:
-        ((x, domain),) = domains
-        places = places_in([f for f in formulas if f.variables <= {x.value}], x)
-        return {x.value: probes(fixed_part(domain), places, decades)}
-    rng = np.random.default_rng(0)
-    radii = rng.choice(ladder(decades, 4), count)
-    points = {}
-    for x, domain in domains:
-        options = probes(fixed_part(domain), (), decades, per_decade=8)
-        picked = rng.integers(len(options), size=count)
-        if domain == REAL:
-            points[x.value] = radii * rng.standard_normal(count) / np.sqrt(len(domains))
-        else:
-            points[x.value] = options[picked]
-    return points
+    """Of the domains, without any ends that move."""
+    return probe_points([(x, fixed_part(d)) for x, d in domains], formulas, decades, count)
 
 
 def joined(batches: Sequence[Points]) -> Points:
@@ -53,20 +35,45 @@ def _has_density(part: Component, at: Points) -> Any:
     return np.broadcast_to(evaluate_formula(inside, at) != 0, count_of(at))
 
 
+def has_mass(prior: Prior, at: Points) -> Any:
+    """Where some component of the prior has a density or a mass."""
+    found = [_has_density(part, at) for part in prior.components]
+    return np.any([np.zeros(count_of(at), bool), *found], axis=0)
+
+
+def decide_where_mass(claim: Formula, prior: Prior, reach: float = math.inf) -> Finding:
+    """Whether a claim holds wherever a component has mass, for parameters up to a size."""
+    for part in prior.components:
+        remote = [compare("gt", abs(c), reach) for c, _ in part.domains if reach < math.inf]
+        remote += [
+            compare("lt", abs(c), 1 / reach)
+            for c, domain in part.domains
+            if reach < math.inf and isinstance(domain, Interval) and 0 in domain.bounds()
+        ]
+        found = decide_on(apply("or", claim, *remote), part.domains)
+        if not found.proved:
+            bare = compare("le", Scaling().split(part.density)[0], 0)
+            found = decide_on(apply("or", claim, bare, *remote), part.domains)
+        if not found.proved:
+            return found
+    return Finding(proved=True)
+
+
 def prior_points(prior: Prior, formulas: Sequence[Formula], decades: float) -> Points:
     """Parameter values where the prior has mass."""
     batches = [prior.atoms] if prior.atoms else []
     for part in prior.components:
-        at = points_of(part.domains, [part.density, *formulas], decades)
+        at = _probes(part.domains, [part.density, *formulas], decades)
         batches.append(rows_of(at, _has_density(part, at)))
     return joined(batches)
 
 
 def unsupported_point(setting: Setting, prior: Prior) -> Points | None:
     """A parameter value of the model that the prior has no mass around, if one is found."""
-    domains = [(c, each.axis) for each in setting.model.parameters for c in each.coordinates]
+    domains = setting.parameter_axes
     formulas = [f for part in prior.components for _, d in part.domains for f in d.formulas]
-    at = points_of(domains, [*formulas, *(part.density for part in prior.components)], 6)
+    at = _probes(domains, [*formulas, *(part.density for part in prior.components)], 6)
+    at = joined([at, *filter(None, (_hole(part, at) for part in prior.components))])
     continuous = {c for c, axis in domains if isinstance(axis, Interval)}
     covered = np.zeros(count_of(at), bool)
     for part in prior.components:
@@ -78,14 +85,20 @@ def unsupported_point(setting: Setting, prior: Prior) -> Points | None:
     return None if covered.all() else rows_of(at, [plainest(at, ~covered)])
 
 
-def plainest(at: Points, among: Any) -> int:
-    """Of some points, the one of the most ordinary size, to quote in a message."""
-    oddness = np.zeros(count_of(at))
-    for values in at.values():
-        if values.dtype != object:
-            oddness += abs(np.log(np.where(values == 0, 1, abs(values))))
-            oddness += 3 * (abs(values - np.round(values, 3)) > 1e-12)
-    return int(np.where(among, oddness, np.inf).argmin())
+def _hole(part: Component, like: Points) -> Points | None:
+    """A point with no density around it, found by bounds where no line of points would pass it."""
+    mantissa = Scaling().split(part.density)[0]
+    if len(part.domains) < 2 or not switches(mantissa):
+        return None
+    point = decide_on(compare("gt", mantissa, 0), part.domains).counterexample
+    if not point:
+        return None
+    around = {
+        name: (x - 1e-9 * (abs(x) or 1), x + 1e-9 * (abs(x) or 1)) for name, x in point.items()
+    }
+    if not enclose(mantissa, around).is_zero:
+        return None
+    return {name: np.array([point.get(name, values[0])]) for name, values in like.items()}
 
 
 def observation_points(
@@ -96,11 +109,13 @@ def observation_points(
     batches = []
     for law in setting.sampling[:8]:
         if all(isinstance(d, Stretch) or not d.variables for _, d in law.domains):
-            batches.append(points_of(law.domains, rule, decades, count=12))
+            batches.append(_probes(law.domains, rule, decades, count=12))
             continue
         # An observation that reveals the parameter takes the values that the parameter gives it.
         if len(law.domains) == 1:
-            thetas = prior_points(prior, [*map(const, places_in(rule, law.domains[0][0]))], decades)
+            x = law.domains[0][0]
+            seen = [substitute(f, {x: theta}) for f in rule for theta in setting.parameters[:1]]
+            thetas = prior_points(prior, seen, decades)
         some = {c.value: evaluate_formula(d.formulas[0], thetas) for c, d in law.domains}
         batches.append({n: np.broadcast_to(v, count_of(thetas)) for n, v in some.items()})
     return joined(batches)

@@ -8,13 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from blythdsl.formula.labels import label_of
+from blythdsl.formula import label_of
+from blythdsl.objects import Block, Evidence, Grid, Layer, Picture, Record, Sentence, Verdict
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl.objects.pictures import Layer, Picture
-from blythdsl.objects.summaries import Block, Grid, Sentence, Verdict
-from blythdsl.objects.values import Record
-from blythdsl_risks.blyth.sequence import Sequence
+from blythdsl_risks.blyth.sequence import PriorSequence
 
 _STEPS = ("proper priors", "normalisers", "finite risks", "vanishing gap")
 
@@ -26,8 +24,8 @@ class Check:
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
-    sequence: Sequence
+class BlythTable:
+    sequence: PriorSequence
     index: str
     indices: Floats
     numbers: Mapping[str, Estimate]
@@ -38,7 +36,7 @@ class Findings:
     notes: list[str]
 
 
-def record(found: Findings) -> Record:
+def record(found: BlythTable) -> Record:
     indices = tuple(label_of(index) for index in found.indices.tolist())
     fields = {
         "k": indices,
@@ -69,10 +67,12 @@ def record(found: Findings) -> Record:
         ),
         Verdict(found.verdict, found.reason),
     ]
-    return Record("Blyth table", fields, blocks, draw, found.numbers["G"].method)
+    return Record(
+        "Blyth table", fields, blocks, draw, found.numbers["G"].method, evidence=Evidence.SEARCHED
+    )
 
 
-def _bound_in_words(found: Findings) -> list[Block]:
+def _bound_in_words(found: BlythTable) -> list[Block]:
     if not found.region or not np.isfinite(found.numbers["bound"].value).any():
         return []
     text = (

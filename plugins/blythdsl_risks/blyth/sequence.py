@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.errors import Unverified
+from blythdsl.decisions import Gaps, IntegratedRisks, Masses, Prior, Rule, Setting, Weighting
+from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import Formula, compare
+from blythdsl.objects import rows_of
 from blythdsl.objects.context import Context
-from blythdsl.objects.decisions import Rule
 from blythdsl.objects.numbers import EPSILON, Estimate
-from blythdsl.objects.risks import Gaps, IntegratedRisks, Masses
-from blythdsl.objects.settings import Prior, Setting, Weighting, rows_of
-from blythdsl_risks.bayesian.probes import numbers
+from blythdsl_risks.analysis.values import numbers
 from blythdsl_risks.rules import BayesRule
 
+# A gap within its error of 0 is 0 only if that error is rounding in the risks: this share of them.
 _NEGLIGIBLE = 1e-12
+# With a larger relative error, the risk less the gap has lost too many digits to be shown.
 _CANCELLED = 1e-8
 
 
@@ -26,6 +27,7 @@ def undefined(count: int) -> Estimate:
 
 
 def quotient(above: Estimate, below: Estimate) -> Estimate:
+    """Unlike `/`, it leaves a row undefined where the divisor is, or is 0."""
     with np.errstate(all="ignore"):
         value = above.value / below.value
         error = (above.error + abs(value) * below.error) / below.value + EPSILON * abs(value)
@@ -33,7 +35,7 @@ def quotient(above: Estimate, below: Estimate) -> Estimate:
 
 
 @dataclass(frozen=True, eq=False)
-class Sequence:
+class PriorSequence:
     """A rule against the priors that some weights make. What is not asked for stays undefined."""
 
     context: Context
@@ -82,6 +84,14 @@ class Sequence:
                 continue
             value[row], error[row] = found.value, found.error
         return replace(risks, value=value, error=error, reason="")
+
+    def has_finite_bayes_risk(self) -> bool:
+        """Under the whole prior, if it is proper: then G vanishes by dominated convergence."""
+        whole = replace(self, weights=Weighting())
+        try:
+            return bool(np.isfinite(whole.risks(np.isfinite(whole.masses().value)).value).all())
+        except NoAnswer:
+            return False
 
     def _weighted(self, weight: Formula) -> Prior:
         prior = self.prior

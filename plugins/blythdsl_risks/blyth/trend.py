@@ -13,11 +13,33 @@ import numpy as np
 from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl_risks.blyth.report import Check
 
+# A gap vanishes, as far as a table can show, if it has fallen tenfold and still falls like a power.
+# A slower power passes for a logarithm, which admissible and inadmissible rules both show.
 _FALL = 10
 _LEAST_POWER = 0.25
 # The last power must keep this share of the one before it, or the gap is levelling off.
 _KEPT = 0.8
+# Over a longer step in the index, a gap may fall, turn and rise unseen.
 _WIDEST_STEP = 4.5
+# Weights that keep less of their mass on a fixed set are fading, which makes any gap vanish.
+_STILL_HELD = 0.5
+
+
+def powers_of(points: list[tuple[float, Estimate]]) -> list[float]:
+    """The least power at which the gap falls, over each step from one size to the next."""
+    with np.errstate(all="ignore"):
+        return [
+            float(np.log((early.value - early.error) / (late.value + late.error)) / np.log(b / a))
+            for (a, early), (b, late) in itertools.pairwise(points)
+        ]
+
+
+def slowing(powers: list[float]) -> str:
+    """How a fall at these powers fails to last, if it does."""
+    if not powers or not powers[-1] >= _LEAST_POWER:
+        return "no longer like a power of {index}"
+    levelling = len(powers) > 1 and powers[-1] < _KEPT * min(powers[-2], 1)
+    return "is levelling off" if levelling else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +60,7 @@ class Trend:
             return Check(False, "G is not finite at every index")
         last = f"{self.index} = {self.indices[self.rows[-1]]:g}"
         held = self.held.value[self.rows]
-        if held[-1] < held[0] / 2:
+        if held[-1] < _STILL_HELD * held[0]:
             return Check(False, f"G says nothing, since the weights have faded by {last}")
         if gaps[-1] == 0:
             return Check(True, f"G is zero at {'every index' if not gaps.any() else last}")
@@ -52,10 +74,8 @@ class Trend:
             )
             return Check(False, f"G {moved}")
         powers = self._powers(gap_before)
-        if not len(powers) or not powers[-1] >= _LEAST_POWER:
-            return Check(False, f"G has fallen {span}, but no longer like a power of {self.index}")
-        if len(powers) > 1 and powers[-1] < _KEPT * min(powers[-2], 1):
-            return Check(False, f"G has fallen {span}, but is levelling off")
+        if how := slowing(powers):
+            return Check(False, f"G has fallen {span}, but {how.format(index=self.index)}")
         sign = -1 if self.sizes is self.indices else 1
         rate = (
             f"like {self.index}^{sign * powers[-1]:.2f}"
@@ -71,13 +91,7 @@ class Trend:
             size = points[-1][0] / 2
             size = math.ceil(size) if points[-1][0] % 1 == 0 and size > 1 else size
             points.insert(-1, (size, gap_before(size)))
-        with np.errstate(all="ignore"):
-            return [
-                float(
-                    np.log((early.value - early.error) / (late.value + late.error)) / np.log(b / a)
-                )
-                for (a, early), (b, late) in itertools.pairwise(points[-3:])
-            ]
+        return powers_of(points[-3:])
 
     def failure(self, check: Check) -> str:
         """A failed check as a sentence, which says so when only the normalised gap vanishes."""

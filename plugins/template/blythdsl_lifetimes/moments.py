@@ -10,6 +10,7 @@ from blythdsl.objects.context import Context, Declined
 from blythdsl.objects.families import Law
 from blythdsl.objects.integrals import Integrals, Integration
 from blythdsl.objects.numbers import EPSILON, as_float
+from blythdsl_lifetimes.weibull import WEIBULL
 
 _LARGEST_LOG = 700
 
@@ -17,8 +18,8 @@ _LARGEST_LOG = 700
 def weibull_moments(context: Context, problem: Integration) -> Integrals | Declined:
     """E[x^r] is scale^r Gamma(1 + r / shape), for r >= 0."""
     law = problem.measure
-    if not (isinstance(law, Law) and law.family.name == "Weibull"):
-        return Declined()
+    if not (isinstance(law, Law) and law.belongs_to(WEIBULL)):
+        return Declined("the measure is not a Weibull law")
     (x,) = law.coordinates
     orders = [r for factor in problem.factors if (r := _order(factor, x)) is not None]
     if problem.given is not None or problem.values or len(orders) < len(problem.factors):

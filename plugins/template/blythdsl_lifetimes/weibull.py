@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from blythdsl.formula import Formula, log
+from blythdsl.formula.special import Tails, exponential_tails
 from blythdsl.objects.domains import POSITIVE, Domain
 from blythdsl.objects.families import Family, Parameter
 from blythdsl.objects.numbers import Floats
@@ -25,12 +26,8 @@ def location_scale(shape: Formula, scale: Formula) -> tuple[Formula, Formula]:
     return scale, scale / shape
 
 
-def cdf(t: Floats, shape: Floats, scale: Floats) -> Any:
-    return -np.expm1(-((t / scale) ** shape))
-
-
-def survival(t: Floats, shape: Floats, scale: Floats) -> Any:
-    return np.exp(-((t / scale) ** shape))
+def tails(t: Formula, shape: Formula, scale: Formula) -> Tails:
+    return exponential_tails((t / scale) ** shape)
 
 
 def inverse_cdf(level: Floats, shape: Floats, scale: Floats) -> Any:
@@ -44,7 +41,6 @@ WEIBULL = Family(
     log_density,
     help=__doc__,
     location_scale=location_scale,
-    cdf=cdf,
-    survival=survival,
+    tails=tails,
     inverse_cdf=inverse_cdf,
 )

@@ -1,0 +1,107 @@
+"""Interval bounds on log|f|, for a density or likelihood far beyond the range of floats."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial, reduce
+
+import numpy as np
+
+from blythdsl.analysis import bounds
+from blythdsl.analysis.bounds import UNKNOWN, Bounds
+from blythdsl.analysis.intervals import Boxes, CentredForm, enclosures
+from blythdsl.analysis.like_terms import by_shape, sum_over_rows
+from blythdsl.analysis.solving import depends
+from blythdsl.analysis.steepness import without_cancelled_squares
+from blythdsl.formula.build import apply, substitute
+from blythdsl.formula.nodes import Formula, add, walk
+from blythdsl.formula.scaling import log_terms
+from blythdsl.formula.signs import is_nonnegative
+from blythdsl.numerics.outward import LIBRARY_ERROR, Pair
+
+# From this many terms of one shape on, they are bounded together, as rows of one array.
+_MANY = 6
+_CELLS = 100_000
+
+
+class SumOfLogs:
+    """Bounds on a sum of terms in some variables, where a term may hold the log of a mixture.
+
+    The logarithm of a sum of exponentials is bounded from its parts' logarithms, which do not
+    underflow. A centred form bounds all the terms together, so that their slopes may cancel.
+    """
+
+    def __init__(self, terms: Sequence[Formula], xs: Sequence[Formula]) -> None:
+        many = by_shape(terms) if len(terms) >= _MANY else []
+        many = [alike for alike in many if len(alike.members) >= _MANY]
+        self._stacks = [(SumOfLogs([alike.shape], xs), alike.numbers) for alike in many]
+        stacked = {term for alike in many for term in alike.members}
+        rest = [term for term in terms if term not in stacked]
+        self._rest = add(*rest)
+        nodes = [node for node in walk(self._rest) if _is_log_of_mixture(node, xs)]
+        self._mixtures = {node: _Mixture(node, xs) for node in nodes}
+        smooth = {node: each.smooth for node, each in self._mixtures.items() if each.additive}
+        (total,) = without_cancelled_squares([substitute(self._rest, smooth)], xs[0])
+        self._centred = CentredForm(total, xs)
+
+    def over(self, boxes: Boxes, *, quick: bool = False) -> Pair:
+        """Below and above the sum, wherever it has a value. `quick` bounds take no derivative."""
+        ways = [] if quick else [self._centred.over(boxes)[0]]
+        if quick or self._mixtures:
+            known = {node: mixture.over(boxes, quick) for node, mixture in self._mixtures.items()}
+            ways.append(enclosures([self._rest], boxes, known)[self._rest])
+        total = Bounds(np.fmax(ways[0].low, ways[-1].low), np.fmin(ways[0].high, ways[-1].high))
+        for shape, numbers in self._stacks:
+            size = np.broadcast_shapes((1,), *(np.shape(end) for b in boxes.values() for end in b))
+            rows = partial(shape._with_numbers, boxes, quick)
+            total = bounds.add(total, sum_over_rows(rows, numbers, size, _CELLS))
+        return np.fmax(total.low, -np.inf), np.fmin(total.high, np.inf)
+
+    def _with_numbers(self, boxes: Boxes, quick: bool, numbers: dict[Formula, Bounds]) -> Bounds:
+        named = {name.value: (each.low, each.high) for name, each in numbers.items()}
+        return Bounds(*self.over({**boxes, **named}, quick=quick))
+
+
+def _summed(node: Formula) -> Formula:
+    inner = node.args[0] + 1 if node.op == "log1p" else node.args[0]
+    return inner.args[0] if inner.op == "abs" else inner
+
+
+def _is_log_of_mixture(node: Formula, xs: Sequence[Formula]) -> bool:
+    if node.op not in ("log", "log1p") or _summed(node).op != "add":
+        return False
+    terms = _summed(node).args
+    factors = (f for term in terms for f in (term.args if term.op == "mul" else [term]))
+    return any(_is_exponential(f) and any(depends(f, x) for x in xs) for f in factors)
+
+
+def _is_exponential(node: Formula) -> bool:
+    if node.op == "pow":
+        return not node.args[1].is_constant or abs(node.args[1].value) > 8
+    return node.op == "exp" or (node.op == "if" and any(map(_is_exponential, node.args[1:])))
+
+
+def _log_of_sum(a: Formula, b: Formula) -> Formula:
+    """log(e^a + e^b), in a form whose derivative does not overflow."""
+    return a - apply("log_expit", a - b)
+
+
+class _Mixture:
+    """log|a + b| is at most log(|a| + |b|), and is equal to it if neither can be negative."""
+
+    def __init__(self, node: Formula, xs: Sequence[Formula]) -> None:
+        self.node = node
+        terms = [log_terms(part) for part in _summed(node).args]
+        self.parts = [SumOfLogs(logs, xs) for logs, _ in terms]
+        self.additive = is_nonnegative(_summed(node)) and not any(gates for _, gates in terms)
+        self.smooth = reduce(_log_of_sum, (add(*logs) for logs, _ in terms))
+
+    def over(self, boxes: Boxes, quick: bool) -> Bounds:
+        plain = enclosures([self.node], boxes)[self.node]
+        pairs = [part.over(boxes, quick=quick) for part in self.parts]
+        low, high = (
+            np.logaddexp.reduce(np.broadcast_arrays(*side)) for side in zip(*pairs, strict=True)
+        )
+        slack = len(pairs) * LIBRARY_ERROR
+        low = np.fmax(plain.low, low - slack * (1 + abs(low))) if self.additive else plain.low
+        return Bounds(low, np.fmin(plain.high, high + slack * (1 + abs(high))), UNKNOWN)

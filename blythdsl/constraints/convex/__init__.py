@@ -1,1 +1,0 @@
-"""Convex sets of distributions as arrays, the programs over them, and their certificates."""

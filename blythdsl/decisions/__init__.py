@@ -1,0 +1,55 @@
+"""Models, losses and rules, and the problems that are posed about them."""
+
+from blythdsl.decisions.declarations import Loss, Model, Rule, Weights, Written, WrittenRule
+from blythdsl.decisions.minimax import LeastFavourable, PriorSet, Strategies
+from blythdsl.decisions.priors import check_parameters, prior_of
+from blythdsl.decisions.problems import (
+    Admissibility,
+    BayesActions,
+    BayesFormulas,
+    BuiltTaper,
+    Finding,
+    Gaps,
+    IntegratedRisks,
+    Masses,
+    Normalisers,
+    PosteriorLosses,
+    Quantities,
+    Risks,
+)
+from blythdsl.decisions.settings import Choice, Prior, Setting, Shape, Weighting
+from blythdsl.decisions.signals import Signal, Signals, law_signals
+
+__all__ = [
+    "Admissibility",
+    "BayesActions",
+    "BayesFormulas",
+    "BuiltTaper",
+    "Choice",
+    "Finding",
+    "Gaps",
+    "IntegratedRisks",
+    "LeastFavourable",
+    "Loss",
+    "Masses",
+    "Model",
+    "Normalisers",
+    "PosteriorLosses",
+    "Prior",
+    "PriorSet",
+    "Quantities",
+    "Risks",
+    "Rule",
+    "Setting",
+    "Shape",
+    "Signal",
+    "Signals",
+    "Strategies",
+    "Weighting",
+    "Weights",
+    "Written",
+    "WrittenRule",
+    "check_parameters",
+    "law_signals",
+    "prior_of",
+]

@@ -1,0 +1,189 @@
+"""The problems that the backends for risks solve.
+
+Every problem allows several parameters and observations, and vectors of them. An answer may hold
+`inf` or NaN (`undefined`), with the `reason`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blythdsl.decisions.declarations import Rule
+from blythdsl.decisions.settings import Choice, Prior, Setting, Weighting
+from blythdsl.errors import NoAnswer, Unverified
+from blythdsl.formula import evaluate_formula, var
+from blythdsl.formula.arrays import as_numbers
+from blythdsl.measures.totals import check_at
+from blythdsl.numerics.arrays import Flags, Floats
+from blythdsl.objects.context import Area, Context, Problem
+from blythdsl.objects.domains import Domain, Interval
+from blythdsl.objects.evidence import Evidence
+from blythdsl.objects.numbers import Estimate
+from blythdsl.objects.points import Points, count_of, point_text
+
+T = TypeVar("T")
+
+
+class RiskProblem(Problem[T]):
+    area: ClassVar[Area] = "risks"
+
+
+class Quantities(RiskProblem[Estimate]):
+    """A problem whose answer is an array of numbers."""
+
+    def verified(self, context: Context, answer: Estimate) -> Estimate:
+        finite = np.isfinite(answer.value)
+        if not np.isfinite(np.broadcast_to(answer.error, finite.shape)[finite]).all():
+            raise Unverified(f"{answer.method} could not bound its error")
+        return answer
+
+
+@dataclass(frozen=True, eq=False)
+class Risks(Quantities):
+    """R(theta, rule) at each of N parameter values, which lie in the model's domain."""
+
+    setting: Setting
+    rule: Rule
+    at: Points
+
+    def verified(self, context: Context, answer: Estimate) -> Estimate:
+        for law in self.setting.model.observations.values():
+            check_at(context, law, self.at)
+        return super().verified(context, answer)
+
+
+@dataclass(frozen=True, eq=False)
+class BayesActions(RiskProblem[Estimate]):
+    """The Bayes action at each of N observations: an array (N, coordinates of the action).
+
+    Labels make it an array of objects. Where no action is best, raise `NoAnswer`.
+    """
+
+    setting: Setting
+    prior: Prior
+    at: Points
+
+    def verified(self, context: Context, answer: Estimate) -> Estimate:
+        """That they are actions at all. That they are best is for the method to show."""
+        action, cells = self.setting.action, np.asarray(answer.value)
+        if cells.shape != (count_of(self.at), len(action.coordinates)):
+            raise Unverified(f"{answer.method} did not give one action for each observation")
+        errors = np.broadcast_to(answer.error, cells.shape)
+        if not np.isfinite(errors).all():
+            raise Unverified(f"{answer.method} could not bound its error")
+        legal = _are_actions(action.axis, cells, errors).all(axis=1)
+        if not legal.all():
+            raise Unverified(
+                f"at {point_text(self.at, int(legal.argmin()))}, {answer.method} gave no action "
+                f"in {action.axis}"
+            )
+        return answer
+
+
+def _are_actions(axis: Domain, cells: NDArray[Any], errors: Floats) -> Flags:
+    """A real action may pass an end by its error."""
+    if isinstance(axis, Interval):
+        low, high = axis.bounds()
+        numbers = as_numbers(cells)
+        return np.isfinite(numbers) & (low <= numbers + errors) & (numbers - errors <= high)
+    inside = evaluate_formula(axis.contains(var("a")), {"a": cells})
+    return np.broadcast_to(inside != 0, cells.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class BayesFormulas(RiskProblem[tuple[Choice, ...]]):
+    """The Bayes rule as formulas in the observations. What has no closed form is `opaque`."""
+
+    setting: Setting
+    prior: Prior
+
+
+@dataclass(frozen=True, eq=False)
+class PosteriorLosses(Quantities):
+    """The least posterior expected loss at each of N observations."""
+
+    setting: Setting
+    prior: Prior
+    at: Points
+
+    def verified(self, context: Context, answer: Estimate) -> Estimate:
+        improper = np.isnan(answer.value)
+        if improper.any():
+            place = point_text(self.at, int(improper.argmax()))
+            raise NoAnswer(f"the posterior at {place} is improper, so it has no expected loss")
+        return super().verified(context, answer)
+
+
+@dataclass(frozen=True, eq=False)
+class Normalisers(Quantities):
+    """log m(x), the likelihood integrated against the prior, at each of N observations."""
+
+    setting: Setting
+    prior: Prior
+    at: Points
+
+
+@dataclass(frozen=True, eq=False)
+class Masses(Quantities):
+    """Z, the mass of the weighted prior, for each weight."""
+
+    setting: Setting
+    prior: Prior
+    weights: Weighting = field(default_factory=Weighting)
+
+
+@dataclass(frozen=True, eq=False)
+class IntegratedRisks(Quantities):
+    """The rule's risk integrated against the weighted prior, unnormalised, for each weight."""
+
+    setting: Setting
+    rule: Rule
+    prior: Prior
+    weights: Weighting = field(default_factory=Weighting)
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps(Quantities):
+    """G, the rule's integrated risk less the least possible, for each weight.
+
+    It is posed only where the mass and the integrated risk are finite. Solve it as the integral
+    of the posterior regret, since a difference of two risks loses the digits.
+    """
+
+    setting: Setting
+    rule: Rule
+    prior: Prior
+    weights: Weighting
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Whether a rule is admissible, by which theorem, and why."""
+
+    verdict: Literal["admissible", "inadmissible", "unknown"]
+    theorem: str
+    reason: str
+    evidence: Evidence = Evidence.PROVED
+
+
+@dataclass(frozen=True, eq=False)
+class Admissibility(RiskProblem[Finding]):
+    """What the theorems say about a rule."""
+
+    setting: Setting
+    rule: Rule
+
+
+@dataclass(frozen=True, eq=False)
+class BuiltTaper(RiskProblem[Weighting]):
+    """Weights for Blyth's method, one for each index, that lie in [0, 1] and rise to 1."""
+
+    setting: Setting
+    rule: Rule
+    prior: Prior
+    indices: Sequence[float]

@@ -1,0 +1,129 @@
+"""A model and a loss bound together, and priors and weights written in the model's parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from blythdsl.analysis.proofs import Box
+from blythdsl.decisions.declarations import Model
+from blythdsl.formula import ONE, Formula, add, evaluate_formula, substitute, transform
+from blythdsl.measures.mixtures import Atoms
+from blythdsl.objects.boxes import inside
+from blythdsl.objects.domains import Domain, Variable, coordinates, coordinates_of
+from blythdsl.objects.measures import Component, product_of
+from blythdsl.objects.numbers import Floats
+from blythdsl.objects.points import Points, constants_at, count_of
+
+Shape: TypeAlias = Mapping[str, int | None]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An action, one formula for each of its coordinates, and the chance of taking it."""
+
+    action: tuple[Formula, ...]
+    probability: Formula = ONE
+
+    @property
+    def formulas(self) -> tuple[Formula, ...]:
+        return (*self.action, self.probability)
+
+    def substituted(self, replacements: Mapping[Formula, Formula]) -> Choice:
+        *action, probability = transform(self.formulas, replacing=replacements)
+        return Choice(tuple(action), probability)
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A decision problem. `loss` is a formula in the coordinates of the parameters and action."""
+
+    model: Model
+    loss_name: str
+    action: Variable
+    loss: Formula
+    rounded: bool = False
+    """Whether the model or the loss holds a rounded constant that looks exact."""
+
+    @cached_property
+    def parameters(self) -> tuple[Formula, ...]:
+        return tuple(c for each in self.model.parameters for c in each.coordinates)
+
+    @property
+    def parameter_axes(self) -> list[tuple[Formula, Domain]]:
+        """Each coordinate of the parameters, with its domain."""
+        return [(c, each.axis) for each in self.model.parameters for c in each.coordinates]
+
+    @property
+    def parameter_box(self) -> Box:
+        """The parameters' ranges, without the ends of intervals."""
+        return inside(self.parameter_axes)
+
+    @cached_property
+    def shape(self) -> Shape:
+        """Each observation's name and size; a scalar has none."""
+        laws = self.model.observations
+        return {name: next(iter(law.shape.values())) for name, law in laws.items()}
+
+    @cached_property
+    def observations(self) -> tuple[Formula, ...]:
+        return coordinates_of(self.shape)
+
+    @cached_property
+    def sampling(self) -> tuple[Component, ...]:
+        """The joint law of the observations, in their coordinates and the parameters'."""
+        laws = self.model.observations
+        return product_of(
+            [laws[name].components_over(coordinates(name, n)) for name, n in self.shape.items()]
+        )
+
+    def loss_at(self, action: Sequence[Formula]) -> Formula:
+        return substitute(self.loss, dict(zip(self.action.coordinates, action, strict=True)))
+
+    def incurred(self, choices: Sequence[Choice]) -> Formula:
+        """The loss of a rule given the parameters and observations, averaged over its choices."""
+        return add(*(choice.probability * self.loss_at(choice.action) for choice in choices))
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A sigma-finite measure on a model's parameters: its components plus a table of atoms."""
+
+    name: str
+    components: tuple[Component, ...] = ()
+    atoms: Points = field(default_factory=dict)
+    masses: Floats = field(default_factory=lambda: np.zeros(0))
+    rounded: bool = False
+
+    def times(self, weight: Formula) -> Prior:
+        masses = self.masses * (evaluate_formula(weight, self.atoms) if self.atoms else 1)
+        parts = tuple(part.times(weight) for part in self.components)
+        return replace(self, components=parts, masses=masses)
+
+    def parts(self, weight: Formula = ONE) -> list[Component]:
+        """Its components and those of its table of atoms, each times a weight."""
+        atoms = Atoms(self.atoms, self.masses).components if self.atoms else ()
+        return [part.times(weight) for part in (*self.components, *atoms)]
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """Several weights for one prior: a formula in the parameters and in the names of `values`.
+
+    Row j of `values` gives weight j. For declared weights its one name is the index.
+    """
+
+    name: str = ""
+    formula: Formula = ONE
+    values: Points = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return count_of(self.values)
+
+    def each(self) -> list[Formula]:
+        """Each weight as a formula in the parameters alone."""
+        return [substitute(self.formula, constants_at(self.values, j)) for j in range(len(self))]

@@ -1,0 +1,61 @@
+"""Signs that a formula's form alone shows, and the powers that they simplify."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+from blythdsl.formula.build import transform
+from blythdsl.formula.nodes import CONDITIONS, Formula, walk
+
+
+def is_nonnegative(node: Formula) -> bool:
+    """Whether the form alone shows that no value is below zero."""
+    op, args = node.op, node.args
+    if op == "const":
+        return not isinstance(node.value, str) and bool(node.value >= 0)
+    if op == "pow":
+        exponent = args[1]
+        return (exponent.is_constant and exponent.value % 2 != 1) or is_nonnegative(args[0])
+    if op in ("add", "mul", "min", "if"):
+        return all(map(is_nonnegative, args[1:] if op == "if" else args))
+    if op == "max":
+        return any(map(is_nonnegative, args))
+    return op in CONDITIONS or op in ("abs", "exp")
+
+
+def is_always_positive(node: Formula) -> bool:
+    """Whether the form alone shows that no value is zero or below."""
+    if node.op == "const":
+        return is_nonnegative(node) and bool(node.value > 0)
+    if node.op == "add":
+        return is_nonnegative(node) and any(map(is_always_positive, node.args))
+    if node.op in ("mul", "min"):
+        return all(map(is_always_positive, node.args))
+    if node.op == "max":
+        return any(map(is_always_positive, node.args))
+    return node.op == "exp" or (node.op in ("pow", "abs") and is_always_positive(node.args[0]))
+
+
+def plain_powers(formula: Formula, *, defined: bool = False) -> Formula:
+    """Without the kinks and poles that are none: |u|^2 is u^2, and (b^p)^q is b^(pq) for b >= 0.
+
+    A base counts as nonnegative by its form. If the formula is known to be `defined` wherever it
+    is used, so does the argument of a square root.
+    """
+
+    def step(node: Formula) -> Formula:
+        if node.op != "pow":
+            return node
+        base, exponent = node.args
+        even = exponent.is_constant and exponent.value % 2 == 0
+        if base.op == "abs" and even:
+            return step(base.args[0] ** exponent)
+        if base.op == "pow":
+            inner, first = base.args
+            rooted = defined and even and first.value == Fraction(1, 2)
+            if rooted or is_nonnegative(inner):
+                return step(inner ** (first * exponent))
+        return node
+
+    nested = (n.op == "pow" and n.args[0].op in ("pow", "abs") for n in walk(formula))
+    return transform(formula, step) if any(nested) else formula

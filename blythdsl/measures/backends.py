@@ -1,0 +1,33 @@
+"""The language's own answers to the queries that measures pose."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from blythdsl.measures.display import moment_blocks
+from blythdsl.measures.expectations import expectations, quantile, total_mass
+from blythdsl.measures.methods import method_at
+from blythdsl.measures.mixtures import combined
+from blythdsl.measures.pictures import pictures_of
+from blythdsl.measures.totals import check_known
+from blythdsl.objects.context import Backend, Context
+from blythdsl.objects.measures import MeasureQuery, Operation
+
+_OPERATIONS: dict[Operation, Callable[..., Any]] = {
+    "total_mass": total_mass,
+    "total_check": check_known,
+    "expectations": expectations,
+    "quantile": quantile,
+    "method": method_at,
+    "combination": combined,
+    "moments": moment_blocks,
+    "pictures": pictures_of,
+}
+
+
+def _answer(context: Context, query: MeasureQuery) -> Any:
+    return _OPERATIONS[query.operation](context, query.measure, *query.arguments)
+
+
+BACKENDS = (Backend("measures", MeasureQuery, _answer),)

@@ -1,0 +1,199 @@
+"""Checking that the members of a family total 1, unless its declaration vouches for that.
+
+A member with known parameters is checked when it is made, and a model's at the points of each risk.
+A model is also checked over its whole domain. Between the places where its formula switches, the
+total is analytic in the parameters: unless it is 1 throughout, it is 1 only at isolated points. So
+each such stretch is tried, at many scales, and so is each of those places.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from blythdsl.analysis.features import features_of
+from blythdsl.errors import ProgramError, Unverified
+from blythdsl.formula import Formula, compare, const, evaluate_formula, var, walk
+from blythdsl.measures.mixtures import Mixture, Renamed
+from blythdsl.objects import probes
+from blythdsl.objects.context import Context
+from blythdsl.objects.domains import Integers, Stretch, Variable, coordinates
+from blythdsl.objects.families import Law, Member, VectorLaw
+from blythdsl.objects.integrals import Integrals, Status
+from blythdsl.objects.measures import Component, Independent, Measure
+from blythdsl.objects.points import Points
+
+TOLERANCE = 1e-8
+"""A constant that was typed to nine digits passes."""
+
+_MOST_VALUES = 96
+# The total of a vector is a nested integral, which costs hundreds of times more.
+_MOST_VECTORS = 8
+# An error is an estimate, and a sound family must never be called faulty.
+_MARGIN = 30
+_DECADES = 10.0 ** np.arange(-6, 7)
+# Past this size, a density that Python computes may lose digits that no error bound sees.
+_LARGEST_FOR_PYTHON = 1e5
+
+
+def masses_of(components: tuple[Component, ...], values: Mapping[str, Any]) -> Integrals:
+    """One mass for each item of the values, by quadrature alone and with no verdict enforced."""
+    return _prepared(components)(values)
+
+
+@lru_cache(maxsize=32)
+def _prepared(components: tuple[Component, ...]) -> Callable[..., Integrals]:
+    from blythdsl.integration.integral import Integral  # Most programs start without it.
+
+    return Integral(components).run
+
+
+def unchecked_laws(measure: Measure) -> Iterator[Member]:
+    """The members in a measure whose families must be checked."""
+    if isinstance(measure, Member) and measure.family.needs_check:
+        yield measure
+    elif isinstance(measure, Renamed):
+        yield from unchecked_laws(measure.base)
+    elif isinstance(measure, Independent | Mixture):
+        parts = measure.parts if isinstance(measure, Independent) else [p for _, p in measure.parts]
+        for part in dict.fromkeys(parts):
+            yield from unchecked_laws(part)
+
+
+def check_known(context: Context, measure: Measure) -> None:
+    """Those members whose parameters are numbers."""
+    for law in unchecked_laws(measure):
+        if all(value.is_constant for value in law.parameters.values()):
+            _check(context, law, {}, certain=True)
+
+
+def check_at(context: Context, measure: Measure, points: Points) -> None:
+    for law in unchecked_laws(measure):
+        if 0 < len(names := _unknowns(law)) == len(names & points.keys()):
+            _check(context, law, points, certain=False)
+
+
+def check_over(context: Context, measure: Measure, variables: Sequence[Variable]) -> None:
+    for law in unchecked_laws(measure):
+        shape = _shape(law)
+        axes = {
+            c.value: _across(each, c, shape)
+            for each in variables
+            for c in each.coordinates
+            if c.value in _unknowns(law)
+        }
+        check_at(context, law, probes.combinations(axes, _most_values(law)))
+
+
+def check_over_own_domain(context: Context, law: Member) -> None:
+    """For a member whose parameters have unknowns with no declared domain."""
+    written = law.written or law.parameters
+    free = [p for p in law.family.parameters if p.name in written and written[p.name].variables]
+    if free and law.family.needs_check:
+        member = law.family.member({**written, **{each.name: var(each.name) for each in free}})
+        axes = {each.name: probes.ordinary_points(each.domain) for each in free}
+        _check(
+            context, member, probes.combinations(axes, _most_values(law)), False, finite_only=True
+        )
+
+
+def _most_values(law: Member) -> int:
+    return _MOST_VECTORS if isinstance(law, VectorLaw) else _MOST_VALUES
+
+
+def _draw(law: Member) -> tuple[Formula, ...]:
+    return coordinates("a draw", law.shape["x"])
+
+
+def _shape(law: Member) -> Formula:
+    """A formula that switches wherever the density does."""
+    if isinstance(law, VectorLaw):
+        return law.density_at(_draw(law))
+    assert isinstance(law, Law)
+    (x,) = _draw(law)
+    return law.log_density(x) * law.support.contains(x)
+
+
+def _unknowns(law: Member) -> frozenset[str]:
+    return frozenset().union(*(value.variables for value in law.parameters.values()))
+
+
+def _across(variable: Variable, coordinate: Formula, shape: Formula) -> Any:
+    axis = variable.axis
+    if not isinstance(axis, Stretch):
+        return probes.ordinary_points(axis)
+    breaks = features_of(shape, (), coordinate).breaks
+    marks = [float(place.value) for place in breaks if place.is_constant]
+    more = np.r_[marks, axis.bounds(), _DECADES, -_DECADES]
+    inside = evaluate_formula(axis.contains(coordinate), {coordinate.value: more})
+    return np.r_[probes.ordinary_points(axis, marks=marks), more[(inside != 0) & np.isfinite(more)]]
+
+
+def _check(
+    context: Context, law: Member, points: Points, certain: bool, finite_only: bool = False
+) -> None:
+    """Unless `certain`, a total that cannot be found is left for the query itself to fail on."""
+    written = law.written or law.parameters
+    member = law.family.member({name: var(name) for name in written})
+    done: set[tuple[Any, ...]] = context.cached((_check, law.family, tuple(written)), set)
+    usable, *columns = np.broadcast_arrays(
+        np.atleast_1d(certain or evaluate_formula(_is_member(law), points)),
+        *(_cells(evaluate_formula(value, points)) for value in written.values()),
+    )
+    if not certain and any(node.op == "opaque" for node in walk(_shape(member))):
+        for column in (each for each in columns if each.dtype == float):
+            usable = usable * (abs(column) <= _LARGEST_FOR_PYTHON)
+    rows = [tuple(column[row] for column in columns) for row in np.flatnonzero(usable).tolist()]
+    rows = [row for row in dict.fromkeys(rows) if row not in done]
+    if not rows:
+        return
+    rows = [*rows[: -1 : 1 + len(rows) // _most_values(law)], rows[-1]]
+    values = {
+        name: np.array([row[j] for row in rows], columns[j].dtype) for j, name in enumerate(written)
+    }
+    try:
+        found = masses_of(member.components_over(_draw(member)), values)
+    except Unverified as failure:
+        raise _not_shown(law, failure.diagnostic.message) from None
+    with np.errstate(all="ignore"):
+        totals, errors = np.array([found.values[0], found.errors[0]]) * np.exp(found.log_scale)
+    for row, total, error, status, reason in zip(
+        rows, totals, errors, found.status[0], found.reasons[0], strict=True
+    ):
+        if abs(total - 1) <= TOLERANCE + _MARGIN * error:
+            done.add(row)
+            continue
+        named = {name: const(cell) for name, cell in zip(written, row, strict=True)}
+        faulty = type(law)(law.family, named, named)
+        if status == Status.UNKNOWN and certain:
+            raise _not_shown(faulty, reason)
+        if status == Status.FINITE or not (status == Status.UNKNOWN or finite_only):
+            amount = const(float(f"{total:.10g}")) if status == Status.FINITE else "inf"
+            raise ProgramError(
+                f"the density of {faulty} must total 1, but it totals {amount}",
+                hint=f"the fault is in the definition of the family `{law.family.name}`",
+            )
+
+
+def _not_shown(law: Member, reason: str) -> Unverified:
+    hint = "a family whose total is 1 by a theorem can declare `totals_one=True`"
+    return Unverified(
+        f"the density of {law} could not be shown to total 1: {reason}",
+        hint=hint if isinstance(law, VectorLaw) else None,
+    )
+
+
+def _cells(values: Any) -> Any:
+    return values.astype(object if values.dtype.kind in "OUT" else float)
+
+
+def _is_member(law: Member) -> Formula:
+    """Parameters that leave the support empty, such as low > high, give no member."""
+    support = law.family.support_at(law.parameters)
+    if not isinstance(support, Stretch):
+        return law.valid
+    order = "le" if isinstance(support, Integers) else "lt"
+    return law.valid * compare(order, support.low, support.high)

@@ -1,0 +1,20 @@
+"""The types of arrays, and the limits of floats."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+"""An array of floats."""
+Indices: TypeAlias = NDArray[np.intp]
+"""An array of positions."""
+Flags: TypeAlias = NDArray[np.bool_]
+"""An array of truth values."""
+
+EPSILON = 2.0**-52
+"""The step from 1 to the next float."""
+LEAST_LOG = -1e300
+"""Stands for log(0), and unlike -inf can be subtracted from itself."""

@@ -1,0 +1,155 @@
+"""A program's function of one number, as a formula and as a curve for the line search."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from blythdsl.analysis.features import EDGE, features_of
+from blythdsl.analysis.intervals import has_bounds
+from blythdsl.analysis.solving import calls_in
+from blythdsl.analysis.turning_places import seeds_in
+from blythdsl.errors import ProgramError, Unverified
+from blythdsl.formula.arrays import evaluate_formula
+from blythdsl.formula.build import opaque, var
+from blythdsl.formula.nodes import ONE, Formula
+from blythdsl.formula.opaque_functions import Opaque
+from blythdsl.formula.program import Program
+from blythdsl.objects.context import Context
+from blythdsl.objects.domains import Stretch
+from blythdsl.objects.numbers import Floats, as_float, as_formula, wrong_kind
+from blythdsl.objects.values import NeedsNumbers, Value
+from blythdsl.search.axes import Axis, Fineness
+from blythdsl.search.lines import Line
+from blythdsl.search.suprema import sampled_line
+
+FOR_FORMULAS = Fineness(least=4001, most=4001, step=0.01, growth=1.05)
+FOR_QUERIES = Fineness(least=25, most=25, step=1.0, growth=3.0)
+# Values this small may have lost their digits on the way.
+UNDERFLOW = 1e-200
+BY_BOUNDS = "interval bounds"
+UNKNOWN = var("the argument")
+
+
+@dataclass(frozen=True, eq=False)
+class _Called(Opaque):
+    """A function that takes only numbers, such as a plugin's."""
+
+    context: Context
+    function: Value
+
+    def with_error(self, places: Floats) -> tuple[Floats, Floats]:
+        found = [self.context.call(self.function, place) for place in places.tolist()]
+        values = [as_float(each, "the function's value") for each in found]
+        return np.array(values), np.array([getattr(each, "error", 0.0) for each in found])
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    formula: Formula
+
+    @classmethod
+    def of(cls, context: Context, function: Any, query: str) -> Objective:
+        if not isinstance(function, Value):
+            error = wrong_kind(f"the first argument of `{query}`", "a function", function)
+            raise ProgramError(str(error), hint="declare `let f(c) = ...` and pass `f` itself")
+        try:
+            traced = context.call(function, UNKNOWN)
+        except NeedsNumbers:
+            return cls(opaque(_Called(context, function), UNKNOWN))
+        if isinstance(traced, str):
+            raise wrong_kind("the function's value", "a number", traced)
+        return cls(as_formula(traced, "the function's value"))
+
+    @cached_property
+    def has_bounds(self) -> bool:
+        return has_bounds(self.formula)
+
+    @cached_property
+    def _queries(self) -> list[Any]:
+        return [call.value for call in calls_in(self.formula) if call.value.watch]
+
+    @cached_property
+    def _program(self) -> Program:
+        # To a search, doubt about a jump's place is no error in the values on either side.
+        return Program([self.formula], doubts=False)
+
+    def __call__(self, places: Floats) -> tuple[Floats, Floats]:
+        """The values, and the running error of the whole formula. Noise alone is no value."""
+        trace = self._program.run({UNKNOWN: places})
+        (values,), (errors,) = self._program.values(trace), self._program.errors(trace, {})
+        values, errors, _ = np.broadcast_arrays(np.asarray(values, float), errors, places)
+        lost = np.isfinite(values) & ~np.isfinite(errors)
+        if np.isinf(values).any():
+            lost |= np.isinf(values) & self._program.cancelled(trace, {})
+        return np.where(lost, np.nan, values), np.where(np.isfinite(values) & ~lost, errors, 0.0)
+
+    def overflows(self, places: Floats) -> bool:
+        return self._program.run({UNKNOWN: places}).overflowed
+
+    def features(self, low: float, high: float) -> Floats:
+        formulas = [self.formula, *(part for query in self._queries for part in query.parts())]
+        return np.concatenate([seeds_in(each, low, high) for each in formulas])
+
+    def axis(self, domain: Stretch, seeds: Any = ()) -> Axis:
+        low, high = domain.bounds()
+        seeds = np.append(self.features(low, high), seeds)
+        if low > 0 and high > 100 * low:
+            seeds = np.append(seeds, [low, 2 * low])
+        costly = self._queries or isinstance(self.formula.value, _Called)
+        fineness = FOR_QUERIES if costly else FOR_FORMULAS
+        return Axis.seeded("the argument", domain, seeds, _no_distances, fineness)
+
+    def first_sample(self, axis: Axis) -> Line:
+        """The axis's places, and those that the queries inside ask for."""
+        line = sampled_line(self, axis)
+        for query in self._queries:
+            query.look_closer()
+            if not query.watch.complete:
+                raise Unverified(
+                    f"a query in this function jumps at more than {query.watch.most_jumps:,} "
+                    "places, which is more than a search can visit",
+                    hint="round the values that it compares, or narrow the range",
+                )
+            line = line.extended(np.array(query.watch.added))
+        return line if self.has_bounds else line.extended(self._edges())
+
+    def _edges(self) -> Floats:
+        """Where a computed rule in the function jumps or changes scale, and the places between."""
+        found = [np.empty(0)]
+        for node, places in features_of(ONE, [self.formula], UNKNOWN).edges:
+            if not node.value.watch:
+                edges = {EDGE.value: np.asarray(node.value.edges, float)}
+                found += [np.ravel(evaluate_formula(place, edges)) for place in places]
+        known = np.unique(np.concatenate(found))
+        known = known[np.isfinite(known)]
+        return np.concatenate([known, known[1:] / 2 + known[:-1] / 2])
+
+    def require_variation(self, line: Line) -> None:
+        """Equal samples say nothing of the stretches between them, unless a query's signals do."""
+        known = ~np.isnan(line.values)
+        values, noise = line.values[known], line.noise[known]
+        level = len(values) and (values - noise).max() <= (values + noise).min()
+        shown = self._queries and all(any(q.watch.signals.values()) for q in self._queries)
+        if level and 0 < (abs(values) + noise).max() < UNDERFLOW:
+            raise Unverified(
+                "the function is too small for a float wherever it was tried",
+                hint="work with its logarithm",
+            )
+        if level and not (shown or self.has_bounds):
+            raise Unverified(
+                f"the function is {values[0]:.10g} at all {len(values)} places that were tried, "
+                "and its queries do not show where it may change",
+                hint="narrow the range to where it varies",
+            )
+
+
+def range_text(stretch: tuple[float, float]) -> str:
+    return f"from {stretch[0]:.6g} to {stretch[1]:.6g}"
+
+
+def _no_distances(places: Floats) -> Floats:
+    return np.zeros_like(places[1:])

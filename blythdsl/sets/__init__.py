@@ -1,0 +1,95 @@
+"""Sets of distributions: as written, as constraints on a table, and the check of an answer."""
+
+from blythdsl.sets.constraints import (
+    Ball,
+    Constraint,
+    Linear,
+    Margin,
+    Never,
+    Origin,
+    Piece,
+    RowBound,
+    Single,
+    View,
+)
+from blythdsl.sets.distances import divergence_function, probabilities_of
+from blythdsl.sets.divergences import EUCLIDEAN, RELATIVE_ENTROPY, TOTAL_VARIATION, Divergence
+from blythdsl.sets.duality import Multipliers, Tilt, fullest, open_rows
+from blythdsl.sets.forward import (
+    Empty,
+    Extreme,
+    ForwardProblem,
+    GreatestMean,
+    Solution,
+    relative_entropy,
+)
+from blythdsl.sets.functionals import define_functional
+from blythdsl.sets.fusion import Fusion
+from blythdsl.sets.lowering import lower, lower_quantity
+from blythdsl.sets.margins import labels_text
+from blythdsl.sets.ranges import Range, affine, peeled
+from blythdsl.sets.scales import extent, spread
+from blythdsl.sets.simplify import quantile_rows, simplified
+from blythdsl.sets.statistics import Central, Distance, Mean, Quantile, Statistic, TailMean, Term
+from blythdsl.sets.system import LinearSystem
+from blythdsl.sets.table_functionals import table_functional
+from blythdsl.sets.verification import TOLERANCE, read, residual, verify
+from blythdsl.sets.written import OverSelf, Set, Unknown, check_pairs
+
+__all__ = [
+    "EUCLIDEAN",
+    "RELATIVE_ENTROPY",
+    "TOLERANCE",
+    "TOTAL_VARIATION",
+    "Ball",
+    "Central",
+    "Constraint",
+    "Distance",
+    "Divergence",
+    "Empty",
+    "Extreme",
+    "ForwardProblem",
+    "Fusion",
+    "GreatestMean",
+    "Linear",
+    "LinearSystem",
+    "Margin",
+    "Mean",
+    "Multipliers",
+    "Never",
+    "Origin",
+    "OverSelf",
+    "Piece",
+    "Quantile",
+    "Range",
+    "RowBound",
+    "Set",
+    "Single",
+    "Solution",
+    "Statistic",
+    "TailMean",
+    "Term",
+    "Tilt",
+    "Unknown",
+    "View",
+    "affine",
+    "check_pairs",
+    "define_functional",
+    "divergence_function",
+    "extent",
+    "fullest",
+    "labels_text",
+    "lower",
+    "lower_quantity",
+    "open_rows",
+    "peeled",
+    "probabilities_of",
+    "quantile_rows",
+    "read",
+    "relative_entropy",
+    "residual",
+    "simplified",
+    "spread",
+    "table_functional",
+    "verify",
+]

@@ -1,0 +1,109 @@
+"""Several margins under one integer code, so that one pass over the rows serves them all."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from blythdsl.objects.numbers import Floats
+from blythdsl.tables.codes import Codes, blocks, code_type
+
+_BLOCK = 1 << 15
+_MOST_CELLS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Fusion:
+    """`members` are the margins' places in their piece, and `sizes` their numbers of labels."""
+
+    members: tuple[int, ...]
+    sizes: tuple[int, ...]
+    codes: Codes
+
+    @staticmethod
+    def of(margins: Mapping[int, tuple[Codes, int]]) -> Fusion:
+        codes, sizes = zip(*margins.values(), strict=True)
+        if len(codes) == 1:
+            return Fusion(tuple(margins), sizes, codes[0])
+        joint = np.zeros(len(codes[0]), code_type(math.prod(sizes) + 1))
+        for part in blocks(len(joint), _BLOCK):
+            cells = joint[part]
+            for more, size in zip(codes, sizes, strict=True):
+                cells *= size
+                cells += more[part].astype(joint.dtype, copy=False)
+        return Fusion(tuple(margins), sizes, joint)
+
+    @cached_property
+    def cells(self) -> int:
+        return math.prod(self.sizes)
+
+    @cached_property
+    def levels(self) -> Codes:
+        """For each member, its label in each cell."""
+        return np.indices(self.sizes).reshape(len(self.sizes), -1)
+
+    def blocks(self) -> Iterator[slice]:
+        """Runs of rows that stay in the cache, and are long beside the number of cells."""
+        return blocks(len(self.codes), max(_BLOCK, 4 * self.cells))
+
+    def sums(self, weights: Floats) -> Floats:
+        """The weight of each cell. Summing in blocks keeps the rounding small."""
+        sums = np.zeros(self.cells)
+        for part in self.blocks():
+            sums += self.block_sums(part, weights[part])
+        return sums
+
+    def block_sums(self, part: slice, weights: Floats) -> Floats:
+        sums = np.zeros(self.cells)
+        _add_by_code(sums, self.codes[part], weights)
+        return sums
+
+    def crossed(self, other: Fusion, weights: Floats) -> Floats:
+        """The weight of each pair of cells, as a matrix."""
+        table = np.zeros(self.cells * other.cells)
+        for part in blocks(len(weights), _BLOCK):
+            pairs = self.codes[part].astype(np.intp)
+            pairs *= other.cells
+            pairs += other.codes[part]
+            _add_by_code(table, pairs, weights[part])
+        return table.reshape(self.cells, -1)
+
+    def by_row(self, table: Floats, part: slice) -> Floats:
+        """A value for each cell, as one for each of these rows."""
+        return table.take(self.codes[part].astype(np.intp, copy=False), mode="wrap")
+
+    def table(self, values: Sequence[Floats]) -> Floats:
+        """For each cell, the sum of its labels' values."""
+        return np.asarray(sum(own[at] for own, at in zip(values, self.levels, strict=True)))
+
+
+def _add_by_code(sums: Floats, codes: Codes, weights: Floats) -> None:
+    """On narrow codes this is quicker than `bincount`, which first copies and checks them."""
+    # An unpickled array has its own copy of the dtype, on which `at` is fifteen times slower.
+    np.add.at(sums, codes, weights.view(weights.dtype.type))
+
+
+def fusions(margins: Mapping[int, tuple[Codes, int]], most: int | None = None) -> list[Fusion]:
+    """Few fusions, each of at most `most` cells unless it is a single margin.
+
+    With no limit given, two even halves are made if the full cross is not much more than the rows.
+    """
+    sizes = {index: size for index, (_, size) in margins.items()}
+    rows = max((len(codes) for codes, _ in margins.values()), default=0)
+    in_halves = most is None and math.prod(sizes.values()) <= max(4 * rows, 4096)
+    groups: list[list[int]] = [[], []] if in_halves else []
+
+    def cells(group: list[int]) -> int:
+        return math.prod(sizes[index] for index in group)
+
+    for index in sorted(sizes, key=lambda index: -sizes[index]):
+        roomy = [g for g in groups if cells([*g, index]) <= (most or min(_MOST_CELLS, rows))]
+        if in_halves or roomy:
+            (min(groups, key=cells) if in_halves else roomy[0]).append(index)
+        else:
+            groups.append([index])
+    return [Fusion.of({index: margins[index] for index in group}) for group in groups if group]

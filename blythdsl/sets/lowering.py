@@ -1,0 +1,202 @@
+"""Applying a set to a table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
+from functools import cache, partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from blythdsl.errors import BlythError, ProgramError, Span
+from blythdsl.formula import Formula, add, multiply, walk
+from blythdsl.formula.scalars import Scalar
+from blythdsl.objects.context import Context
+from blythdsl.objects.sizes import check_cells
+from blythdsl.sets.binder import Binder, linear_parts
+from blythdsl.sets.clauses import Clause, all_of, alternatives
+from blythdsl.sets.constraints import Constraint, Linear, Never, Origin, Piece, Single, View
+from blythdsl.sets.entries import Relation, Same
+from blythdsl.sets.margins import ROUNDING, Targets, margin_of, row_bounds, targets_of
+from blythdsl.sets.quantities import Quantity, RowValues, Total
+from blythdsl.sets.ranges import Range
+from blythdsl.sets.simplify import simplified
+from blythdsl.sets.written import Line, OverSelf, Set, Unknown, check_union
+from blythdsl.tables.table import Table
+
+Stated: TypeAlias = tuple[Origin, Clause | Targets]
+
+
+def lower(context: Context, lines: Set, table: Table) -> tuple[Piece, ...]:
+    """The set on the rows of the table, as a union of pieces."""
+    table.require_weight()
+    unknown = Unknown(table)
+    read = cache(partial(_read, context, unknown))
+    pieces: list[list[Stated]] = []
+    for group in lines.pieces:
+        pieces += all_of(read(*each) for each in enumerate(group))
+        check_union(len(pieces))
+    check_cells(len(pieces), table.rows, "pieces of a union")
+    check_cells(len(_computed_terms(pieces)), table.rows, "computed quantities of a set")
+    rows = RowValues(table)
+    return tuple(_piece(stated, rows) for stated in pieces)
+
+
+def _computed_terms(pieces: Sequence[Sequence[Stated]]) -> set[Quantity]:
+    """Each of these needs an array of its own, as the mean of a plain column does not."""
+    ranges = {c.quantity for stated in pieces for _, c in stated if isinstance(c, Range)}
+    return {
+        each
+        for each in (node.value for node in walk(*ranges) if node.op == "term")
+        if not (each.given is None and each.formulas and all(f.op == "var" for f in each.formulas))
+    }
+
+
+def lower_quantity(
+    context: Context, expression: OverSelf, table: Table, piece: Piece
+) -> Linear | View:
+    """One quantity of the members of a piece, as a constraint with both ends open."""
+    quantity = expression.value(context, Unknown(table))
+    if not (isinstance(quantity, Formula) and quantity.has_terms):
+        raise ProgramError(
+            f"`{expression.source}` must be one number that depends on the distribution",
+            hint="write it as in a set: `E[x]`, `P[x > 0]`",
+        )
+    origin = Origin(-1, None, expression.source, Span(0, 0, 0, 0))
+    found = Binder(RowValues(table), piece.total).constraint(
+        origin, Range(quantity, -math.inf, math.inf)
+    )
+    if not isinstance(found, Linear | View):
+        raise ProgramError(found.text)
+    return found
+
+
+@contextmanager
+def _located(span: Span) -> Iterator[None]:
+    try:
+        yield
+    except BlythError as error:
+        error.locate(span)
+        raise
+
+
+def _read(context: Context, unknown: Unknown, index: int, line: Line) -> list[list[Stated]]:
+    origin = Origin(index, line.label, line.expression.source, line.span)
+    descending = ">=" in origin.source and "<=" not in origin.source
+    with _located(line.span):
+        return [
+            [(origin, clause) for clause in _with_targets(clauses)]
+            for clauses in alternatives(
+                line.expression.value(context, unknown), descending=descending
+            )
+        ]
+
+
+def _with_targets(clauses: Sequence[Clause]) -> Iterator[Clause | Targets]:
+    """Join the two sides of a band on a margin."""
+    groups: dict[object, list[Clause]] = {}
+    for place, clause in enumerate(clauses):
+        key: object = place
+        if isinstance(clause, Relation) and clause.entries.formulas:
+            key = (clause.entries.name, clause.entries.formulas, clause.entries.given)
+        groups.setdefault(key, []).append(clause)
+    for key, group in groups.items():
+        if isinstance(key, int):
+            yield group[0]
+            continue
+        targets = targets_of([each for each in group if isinstance(each, Relation)])
+        yield from [targets] if targets.entries.given is None else targets.ranges()
+
+
+def _piece(stated: Sequence[Stated], rows: RowValues) -> Piece:
+    table = rows.table
+    total, total_by, clashes = _total_weight(stated, table)
+    binder = Binder(rows, total)
+    constraints: list[Constraint] = [*clashes]
+    for origin, clause in stated:
+        with _located(origin.span):
+            constraints += _lowered(origin, clause, binder)
+    return Piece(table.probs, float(total), simplified(constraints), total_by)
+
+
+def _lowered(origin: Origin, clause: Clause | Targets, binder: Binder) -> Sequence[Constraint]:
+    if isinstance(clause, Range):
+        found = binder.constraint(origin, clause)
+        if isinstance(found, View) and (found.low, found.high) == (-math.inf, math.inf):
+            return []
+        return [found]
+    if isinstance(clause, Targets):
+        return [margin_of(origin, clause, binder.table, binder.total)]
+    if isinstance(clause, Relation):
+        return [*row_bounds(origin, clause, binder.table, binder.total)]
+    if isinstance(clause, Same):
+        return [Single(origin, "self", clause.table.probs)]
+    return [Never(origin, "this line is false whatever the distribution")]
+
+
+class _Claim(NamedTuple):
+    """The range that a line leaves for the total weight, in so many words or with others."""
+
+    origin: Origin
+    low: Scalar
+    high: Scalar
+    is_stated: bool = True
+
+
+def _total_weight(
+    stated: Sequence[Stated], table: Table
+) -> tuple[Scalar, Origin | None, list[Never]]:
+    """Exact counts and totals set the total weight; failing that, the middle of their bands."""
+    claims = sorted(_claims(stated, table), key=lambda c: (c.low != c.high, not c.is_stated))
+    closed = [each for each in claims if math.isfinite(each.low + each.high)]
+    if not closed:
+        return (Fraction(table.rows) if table.row_weights is None else table.total_weight), None, []
+    first, low, high, _ = closed[0]
+    for each in claims:
+        if max(low, each.low) <= min(high, each.high):
+            low, high = max(low, each.low), min(high, each.high)
+    total = (low + high) / 2
+    if total <= 0:
+        never = Never(first, f"it sets the total weight to {float(total):.12g}")
+        return Fraction(1), first, [never]
+    for origin, other, end, is_stated in closed[1:]:
+        if is_stated and other == end and abs(float(other - total)) > ROUNDING * total:
+            text = f"they set different total weights, {float(total):.13g} and {float(other):.13g}"
+            hint = "correct the counts, or give one margin as `share[...] == normalize({...})`"
+            return total, first, [Never(first, text, (origin,), hint)]
+    return total, first, []
+
+
+def _claims(stated: Sequence[Stated], table: Table) -> Iterator[_Claim]:
+    equations: list[tuple[Origin, np.ndarray, Scalar]] = []
+    for origin, clause in stated:
+        if isinstance(clause, Targets):
+            if clause.entries.in_weights:
+                yield _Claim(origin, *clause.sums)
+        elif isinstance(clause, Range) and (parts := linear_parts(clause.quantity, Total)):
+            formula = add(*(multiply(c, part.integrand) for part, c in parts.items()))
+            middle = (clause.low + clause.high) / 2
+            if formula.is_constant and formula.value:
+                ends = clause.undone(formula.value, 0, formula)
+                yield _Claim(origin, ends.low, ends.high)
+            elif clause.low == clause.high and math.isfinite(middle):
+                with _located(origin.span):
+                    equations.append((origin, RowValues(table).finite(formula), middle))
+    if equations:
+        yield from _implied_total(equations)
+
+
+def _implied_total(
+    equations: Sequence[tuple[Origin, np.ndarray, Scalar]],
+) -> Iterator[_Claim]:
+    """Totals over the parts of a partition add up to the total weight."""
+    matrix = np.column_stack([values for _, values, _ in equations])
+    sizes = np.abs(matrix).max(axis=0).clip(min=1e-300)
+    fit = np.linalg.lstsq(matrix / sizes, np.ones(len(matrix)))[0] / sizes
+    if np.abs(matrix @ fit - 1).max() < ROUNDING:
+        total = math.fsum(c * float(each[2]) for c, each in zip(fit, equations, strict=True))
+        total = float(f"{total:.14g}")
+        yield _Claim(equations[0][0], total, total, is_stated=False)

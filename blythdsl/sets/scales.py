@@ -1,0 +1,26 @@
+"""The sizes of a column, against which rows are scaled and misses are judged."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from blythdsl.objects.numbers import Floats
+from blythdsl.tables.codes import blocks
+
+_SAMPLE = 1024
+
+
+def spread(values: Floats) -> float:
+    """A typical distance between the values, which no outlier and no offset changes."""
+    sample = np.sort(values[:: max(1, len(values) // _SAMPLE)])
+    distances = np.abs(sample - sample[len(sample) // 2])
+    distances = np.sort(distances[distances > 0])
+    if len(distances):
+        return float(distances[(len(distances) - 1) // 2])
+    return float(np.ptp(values) or abs(values[0]) or 1.0)
+
+
+def extent(values: Floats) -> tuple[float, float]:
+    """The least and the greatest of the values."""
+    ends = np.array([(values[part].min(), values[part].max()) for part in blocks(len(values))])
+    return float(ends[:, 0].min()), float(ends[:, 1].max())

@@ -1,0 +1,98 @@
+"""A piece's linear constraints as one matrix, for solvers that want it whole."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from blythdsl.objects.numbers import EPSILON, Floats
+from blythdsl.sets.constraints import Linear, Margin, Piece
+from blythdsl.sets.scales import spread
+from blythdsl.tables.codes import Mask
+
+# The relative error of a target that has been through a little arithmetic.
+_ROUNDING = 16 * EPSILON
+
+
+@dataclass(frozen=True, eq=False)
+class _End:
+    """A row is (values - target) * factor, from the `place`th of `count` rows of a constraint."""
+
+    index: int
+    place: int
+    count: int
+    values: Floats | Margin
+    target: float
+    factor: float
+    equal: bool
+
+
+class LinearSystem:
+    """rows @ p <= 0, or == 0 where `equal`, for p that sums to 1. Row bounds are in `Piece.box`.
+
+    There is a row for each finite end of each `Linear` and of each label of a `Margin`, scaled to
+    a size near 1. `only` chooses among the constraints, by their places.
+    """
+
+    def __init__(self, piece: Piece, only: Container[int] | None = None) -> None:
+        self._size = len(piece.base)
+        self._ends = [end for end in _ends(piece) if only is None or end.index in only]
+
+    def __len__(self) -> int:
+        """The number of rows, which is known before they take any memory."""
+        return len(self._ends)
+
+    @property
+    def rows(self) -> Floats:
+        return self._arrays[0]
+
+    @property
+    def equal(self) -> Mask:
+        return self._arrays[1]
+
+    @property
+    def doubts(self) -> Floats:
+        """How far the rounding of its target may have moved each row."""
+        return np.array([_ROUNDING * abs(end.target * end.factor) for end in self._ends])
+
+    @cached_property
+    def _arrays(self) -> tuple[Floats, Mask]:
+        rows = np.empty((len(self), self._size))
+        equal = np.array([end.equal for end in self._ends], bool)
+        for place, (row, end) in enumerate(zip(rows, self._ends, strict=True)):
+            if isinstance(end.values, Margin):
+                np.subtract(end.values.codes == end.place, end.target, out=row)
+            else:
+                np.subtract(end.values, end.target, out=row)
+                # A value that is the target but for rounding is the target.
+                row[np.abs(row) <= _ROUNDING * abs(end.target)] = 0
+            row *= end.factor
+            # A line that every distribution meets must not put them all on its edge.
+            if not (row[0] or row.any()):
+                row[:], equal[place] = -1, False
+        return rows, equal
+
+    def by_constraint(self, multipliers: Floats) -> dict[int, Floats]:
+        """From those of the rows in cost + multipliers @ rows @ p, to d cost / d target."""
+        found: dict[int, Floats] = {}
+        for end, multiplier in zip(self._ends, multipliers, strict=True):
+            found.setdefault(end.index, np.zeros(end.count))[end.place] -= multiplier * end.factor
+        return found
+
+
+def _ends(piece: Piece) -> Iterator[_End]:
+    for index, constraint in enumerate(piece.constraints):
+        ranges: list[tuple[Floats | Margin, float, float, float]] = []
+        if isinstance(constraint, Linear):
+            ranges = [(row, float(a), float(b), spread(row)) for row, a, b in constraint.rows()]
+        elif isinstance(constraint, Margin):
+            pairs = zip(constraint.low, constraint.high, strict=True)
+            ranges = [(constraint, float(low), float(high), 1.0) for low, high in pairs]
+        for place, (values, low, high, scale) in enumerate(ranges):
+            for target, sign in ((high, 1),) if low == high else ((high, 1), (low, -1)):
+                if math.isfinite(target):
+                    yield _End(index, place, len(ranges), values, target, sign / scale, low == high)

@@ -1,0 +1,71 @@
+"""The one table of backends for projections, in the order in which they are asked."""
+
+from __future__ import annotations
+
+from blythdsl.objects.context import Backend, Context, Declined, Late
+from blythdsl.sets import (
+    TOLERANCE,
+    Ball,
+    Empty,
+    ForwardProblem,
+    GreatestMean,
+    Margin,
+    Solution,
+    View,
+    read,
+)
+from blythdsl_projections.convex.programs import LeastCost, LeastEntropy, LeastExcess
+
+
+def _by_raking(context: Context, problem: ForwardProblem) -> Solution | Declined:
+    from blythdsl_projections.solvers.raking import raked
+
+    constraints = problem.piece.constraints
+    if constraints and all(
+        isinstance(each, Margin) and each.low == each.high for each in constraints
+    ):
+        return raked(problem.piece) or Declined("raking stalled, as it does near a boundary")
+    return Declined("raking is for exact shares or counts alone")
+
+
+def _by_newton(context: Context, problem: ForwardProblem) -> Solution | Declined:
+    from blythdsl_projections.solvers.polyhedra import nearest
+
+    piece = problem.piece
+    if views := piece.of(View):
+        return Declined(f"{views[0].origin} is not linear")
+    solution = nearest(piece, problem.near)
+    missed = [
+        ball for ball in piece.of(Ball) if read(ball, solution.probs).residual > TOLERANCE / 10
+    ]
+    if any(ball.divergence.is_entropy and ball.centre is piece.base for ball in missed):
+        # No member of the polyhedron is closer to the base than its projection.
+        raise Empty
+    return Declined(f"the ball of {missed[0].origin} binds") if missed else solution
+
+
+def _late(solver: str) -> Late:
+    return Late(f"blythdsl_projections.{solver}")
+
+
+_DIFFERENCES = "interior point with differences"
+
+BACKENDS = (
+    Backend("raking", ForwardProblem, _by_raking, 30),
+    Backend("dual Newton", ForwardProblem, _by_newton, 20),
+    Backend("search over views", ForwardProblem, _late("nonlinear.forward:by_search"), 10),
+    Backend("interior point", ForwardProblem, _late("convex.forward:by_interior_point"), 0),
+    Backend("cvxpy", ForwardProblem, _late("convex.forward:by_cvxpy"), -10),
+    Backend(_DIFFERENCES, ForwardProblem, _late("convex.forward:by_differences"), -20),
+    Backend("reverse Newton", LeastEntropy, _late("convex.likelihood:reverse_newton"), 30),
+    Backend("column generation", LeastEntropy, _late("convex.columns:column_generation"), 20),
+    Backend("interior point", LeastEntropy, _late("convex.interior:with_curvatures"), 10),
+    Backend("cvxpy", LeastEntropy, _late("convex.general:cvxpy_polished"), -10),
+    Backend(_DIFFERENCES, LeastEntropy, _late("convex.interior:with_differences"), -20),
+    Backend("tilting", LeastCost, _late("convex.tilting:tilt_in_ball"), 20),
+    Backend("interior point", LeastCost, _late("convex.interior:with_curvatures"), 10),
+    Backend("cvxpy", LeastCost, _late("convex.general:cvxpy_polished"), -10),
+    Backend(_DIFFERENCES, LeastCost, _late("convex.interior:with_differences"), -20),
+    Backend("interior point", LeastExcess, _late("convex.interior:from_scratch"), 10),
+    Backend("convex programs", GreatestMean, _late("bounds.extremes:greatest_mean")),
+)

@@ -1,0 +1,75 @@
+"""The result of `bounds`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from blythdsl.objects import Block, Deferred, Facts, Picture, Record, Sentence
+from blythdsl.objects.context import Context
+from blythdsl.objects.numbers import EPSILON
+from blythdsl.sets import Extreme, Linear, OverSelf, Piece, Set, lower, lower_quantity
+from blythdsl.tables import Table
+from blythdsl_projections.bounds.extremes import best_of, greatest_in
+from blythdsl_projections.bounds.statistics import statistic_ends
+from blythdsl_projections.explain.fit import optimal_value
+from blythdsl_projections.explain.side_by_side import distribution_pictures
+from blythdsl_projections.explain.unions import over_pieces
+
+
+def bounds_of(context: Context, table: Table, over: Set, quantity: OverSelf) -> Record:
+    pieces = lower(context, over, table)
+    found = over_pieces(context, pieces, lambda piece: _ends(context, table, piece, quantity))
+    least = best_of([ends[0] for _, ends in found])
+    most = best_of([ends[1] for _, ends in found])
+    is_local = "local" in (least.optimum, most.optimum)
+    low = optimal_value(0.0 - least.value, least.error, least.backend, is_local=is_local)
+    high = optimal_value(most.value, most.error, most.backend, is_local=is_local)
+    attained = [
+        table.reweighted(end.probs * found[0][0].total, end.probs_error) for end in (least, most)
+    ]
+    blocks: list[Block] = [
+        Sentence(f"The range of `{quantity.source}` over `{over.name}`."),
+        Facts([("lower", low), ("upper", high)]),
+    ]
+    if is_local:
+        blocks.append(Sentence("The problem is not convex: these are local extremes."))
+    return Record(
+        "range",
+        {
+            "lower": low,
+            "upper": high,
+            "optimum": "local" if is_local else "global",
+            "at_lower": Deferred(partial(_given, attained[0])),
+            "at_upper": Deferred(partial(_given, attained[1])),
+        },
+        blocks,
+        partial(_pictures, {over.name: pieces}, table, attained),
+        most.backend,
+    )
+
+
+def _ends(context: Context, table: Table, piece: Piece, quantity: OverSelf) -> list[Extreme]:
+    """The greatest values of minus the quantity, and of the quantity."""
+    target = lower_quantity(context, quantity, table, piece)
+    if not isinstance(target, Linear):
+        return statistic_ends(context, piece, target)
+    ends = []
+    for sign in (-1, 1):
+        end = greatest_in(context, piece, sign * target.values, target.per)
+        factor, offset = float(target.factor), sign * float(target.offset)
+        error = factor * end.error + 2 * EPSILON * abs(offset)
+        ends.append(replace(end, value=factor * end.value + offset, error=error))
+    return ends
+
+
+def _given(table: Table, context: Context) -> Table:
+    return table
+
+
+def _pictures(
+    sets: dict[str, Sequence[Piece]], base: Table, attained: Sequence[Table], context: Context
+) -> list[Picture]:
+    shown = dict(zip(("base", "at the lower", "at the upper"), (base, *attained), strict=True))
+    return distribution_pictures(context, sets, shown)

@@ -1,0 +1,169 @@
+"""The convex programs, and the check of an answer by its own lower bound."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from blythdsl.errors import Unverified
+from blythdsl.objects.context import Context, Problem
+from blythdsl.objects.numbers import EPSILON, Floats
+from blythdsl.sets import RELATIVE_ENTROPY, Ball
+from blythdsl_projections.convex.regions import Multipliers, Region
+
+# A tenth of what the check of the written lines allows, which leaves room for their scaling.
+RESIDUAL = 1e-11
+GAP = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """A point and multipliers for each region. Verification fills in the last three fields.
+
+    For relative entropy, `log_ratios` is the dual solution: log(v / p), continued to the outcomes
+    where both vanish. `movement` estimates the error of each probability.
+    """
+
+    points: tuple[Floats, ...]
+    multipliers: tuple[Multipliers, ...]
+    log_ratios: Floats | None = None
+    movement: float = 0.0
+    value: float = np.nan
+    gap: float = np.inf
+    residual: float = np.inf
+
+    @property
+    def error(self) -> float:
+        """The error of `value`, with what rounding and the residual could hide from the gap."""
+        weight = sum(
+            np.abs(each.rows).sum() + sum(weight for weight, _ in each.balls)
+            for each in self.multipliers
+        )
+        return float(self.gap + 8 * EPSILON * abs(self.value) + weight * (self.residual + EPSILON))
+
+    def relative_error(self, side: int) -> float:
+        """`movement` as a fraction of the smallest probability that is not negligible."""
+        probs = self.points[side]
+        least = probs.min(where=probs > 1e-4 / len(probs), initial=1.0)
+        return min(float(self.movement / least), 1.0)
+
+
+class Program(Problem[Optimum]):
+    """A minimum over one or two regions.
+
+    Where there are many optima, a backend returns one from the relative interior of their set, as
+    interior-point methods do: uniqueness is read from the constraints that hold it in place.
+    """
+
+    area = "projections"
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        raise NotImplementedError
+
+    @property
+    def balls(self) -> list[Ball]:
+        return [ball for region in self.regions for ball in region.balls]
+
+    def over(self, *regions: Region) -> Program:
+        """The same objective over other regions."""
+        raise NotImplementedError
+
+    def value(self, points: tuple[Floats, ...]) -> float:
+        raise NotImplementedError
+
+    def lower_bound(self, answer: Optimum) -> float:
+        raise NotImplementedError
+
+    def measured(self, answer: Optimum) -> Optimum:
+        with np.errstate(all="ignore"):
+            value = self.value(answer.points)
+            gap = abs(value - self.lower_bound(answer))
+            residuals = [r.residual(p) for r, p in zip(self.regions, answer.points, strict=True)]
+        gap, residual = np.nan_to_num([gap, np.max(residuals)], nan=np.inf, posinf=np.inf)
+        return replace(answer, value=value, gap=float(gap), residual=float(residual))
+
+    def verified(self, context: Context, answer: Optimum) -> Optimum:
+        answer = self.measured(answer)
+        if answer.residual > RESIDUAL:
+            raise Unverified(f"the constraints are missed by {answer.residual:.1e}")
+        if answer.gap > GAP:
+            raise Unverified(f"a duality gap of {answer.gap:.1e} remains")
+        return answer
+
+
+@dataclass(frozen=True, eq=False)
+class LeastEntropy(Program):
+    """Minimise I(v, p) over v in `sample` and p in `truth`. Either may be a single point.
+
+    What `truth` rules out, `sample` rules out too.
+    """
+
+    sample: Region
+    truth: Region
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return self.sample, self.truth
+
+    def over(self, *regions: Region) -> Program:
+        return LeastEntropy(*regions)
+
+    def value(self, points: tuple[Floats, ...]) -> float:
+        return float(RELATIVE_ENTROPY.value(*points))
+
+    def lower_bound(self, answer: Optimum) -> float:
+        # For every s, I(v, p) >= s @ v - (exp(s) - 1) @ p, which splits the two minima.
+        logs = answer.log_ratios
+        if logs is None:
+            return 0.0
+        # A shade lower, so that rounding in a huge ratio cannot spoil the truth's minimum.
+        logs = logs - 2 * EPSILON * (max(float(logs.max()), 0.0) + 1)
+        costs = np.expm1(logs)
+        np.negative(costs, out=costs)
+        sample, truth = answer.multipliers
+        return max(self.sample.least(logs, sample) + self.truth.least(costs, truth), 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class LeastCost(Program):
+    """Minimise costs @ p over a region. The costs are scaled to a size near 1."""
+
+    region: Region
+    costs: Floats
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return (self.region,)
+
+    def over(self, *regions: Region) -> Program:
+        return LeastCost(regions[0], self.costs)
+
+    def value(self, points: tuple[Floats, ...]) -> float:
+        return float(self.costs @ points[0])
+
+    def lower_bound(self, answer: Optimum) -> float:
+        return self.region.least(self.costs, answer.multipliers[0])
+
+
+@dataclass(frozen=True, eq=False)
+class LeastExcess(Program):
+    """The member of a region that is deepest in a smooth ball, or else nearest to it."""
+
+    region: Region
+    ball: Ball
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return (self.region,)
+
+    def over(self, *regions: Region) -> Program:
+        return LeastExcess(regions[0], self.ball)
+
+    def value(self, points: tuple[Floats, ...]) -> float:
+        return float(self.ball.excess(points[0]))
+
+    def lower_bound(self, answer: Optimum) -> float:
+        slope, bound = self.ball.half_space(answer.points[0])
+        return self.region.least(slope, answer.multipliers[0]) - bound

@@ -1,0 +1,1 @@
+"""Telling the user what a projection did, or which lines clash."""

@@ -1,0 +1,148 @@
+"""What a projection did to each line: base, target, achieved, and the multiplier."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from blythdsl.objects import Block, Facts, Grid, Sentence, label_text
+from blythdsl.objects.numbers import Estimate
+from blythdsl.sets import Ball, Constraint, Linear, Margin, RowBound, View, read
+from blythdsl_projections.explain.fit import Fit
+from blythdsl_projections.explain.multipliers import at_bound, multipliers
+
+_ROWS_SHOWN = 80
+_LABELS_SHOWN = 24
+
+
+def written_units(constraint: Constraint, value: Any) -> Any:
+    if isinstance(constraint, Linear | Ball):
+        return float(constraint.factor) * value + float(constraint.offset)
+    return float(constraint.factor) * value if isinstance(constraint, Margin) else value
+
+
+def range_text(low: float, high: float, digits: int = 7) -> str:
+    least, most = (f"{end + 0.0:.{digits}g}" for end in (low, high))
+    if low == high:
+        return least
+    if low == -math.inf or high == math.inf:
+        return f"<= {most}" if low == -math.inf else f">= {least}"
+    return f"{least} to {most}"
+
+
+@dataclass(frozen=True)
+class _Row:
+    quantity: str
+    before: Any
+    target: Any
+    after: Any
+    binds: bool
+
+
+def _figure(value: float, error: float) -> Estimate:
+    """An audit is read by eye: seven digits are enough."""
+    return Estimate(float(value), max(error, 1e-7 * abs(value)) if math.isfinite(value) else 0, "")
+
+
+def _rows(fit: Fit, constraint: Constraint) -> list[_Row]:
+    probs = fit.solution.probs
+    if isinstance(constraint, RowBound):
+        return [_bound_row(fit, constraint)]
+    before, after = read(constraint, fit.base.probs), read(constraint, probs)
+    if isinstance(constraint, Margin):
+        names = [f"{constraint.text} {label_text(label)}" for label in constraint.labels]
+        ends: list[Any] = [constraint.low, constraint.high]
+    elif isinstance(constraint, Linear | View):
+        names, ends = [constraint.text], [[constraint.low], [constraint.high]]
+    else:
+        radius = constraint.radius if isinstance(constraint, Ball) else 0.0
+        names, ends = [constraint.text], [[-math.inf], [radius]]
+    low, high = (np.array(end, float) for end in ends)
+    binds = np.minimum(np.abs(after.value - low), np.abs(after.value - high)) <= 1e-8 * after.scale
+    error = 1e-10 * after.scale * float(getattr(constraint, "factor", 1))
+    start = np.atleast_1d(written_units(constraint, before.value))
+    if constraint.text.startswith(("count[", "total[")):
+        start = start * fit.base.total_weight / fit.piece.total
+    low, high, end = (np.atleast_1d(written_units(constraint, x)) for x in (low, high, after.value))
+    return [
+        _Row(
+            name,
+            _figure(start[i], error),
+            range_text(low[i], high[i]),
+            _figure(end[i], error),
+            bool(binds[i]),
+        )
+        for i, name in enumerate(names)
+    ]
+
+
+def _bound_row(fit: Fit, bound: RowBound) -> _Row:
+    unit = np.broadcast_to(bound.unit, fit.rows)
+    live = unit > 0
+    pick, word = (np.max, "greatest") if bound.side == "upper" else (np.min, "least")
+    before, after = (
+        pick(probs[live] / unit[live]) for probs in (fit.base.probs, fit.solution.probs)
+    )
+    if bound.text == "weight":
+        before *= fit.base.total_weight / fit.piece.total
+    sign = "<=" if bound.side == "upper" else ">="
+    limit = "by row" if isinstance(bound.limit, np.ndarray) else f"{float(bound.limit):.7g}"
+    held = int((at_bound(bound, fit.solution.probs) & live).sum())
+    name = f"{word} {bound.text}" + (f" ({held:,} row{'s' * (held != 1)} at it)" if held else "")
+    return _Row(name, _figure(before, 0), f"{sign} {limit}", _figure(after, 0), held > 0)
+
+
+def summary(fit: Fit) -> list[Block]:
+    rows: list[tuple[Any, ...]] = []
+    omitted, every = 0, multipliers(fit.piece, fit.solution)
+    for (_, constraint), slopes in zip(fit.piece.as_written(), every, strict=True):
+        origin = constraint.origin
+        own = _rows(fit, constraint)
+        shown = min(len(own), _LABELS_SHOWN, _ROWS_SHOWN - len(rows))
+        omitted += len(own) - shown
+        rows += [
+            (
+                origin.label or str(origin.span.line),
+                row.quantity,
+                row.before,
+                row.target,
+                row.after,
+                "yes" if row.binds else "no",
+                _figure(*slopes[:, place]),
+            )
+            for place, row in enumerate(own[:shown])
+        ]
+    headers = ("line", "quantity", "base", "target", "achieved", "binds", "multiplier")
+    blocks: list[Block] = [Sentence(_headline(fit))]
+    blocks += [Grid(headers, rows, omitted)] if rows else []
+    return [*blocks, Facts(_facts(fit))]
+
+
+def _headline(fit: Fit) -> str:
+    name = "Reverse projection" if fit.reverse else "Projection"
+    text = f"{name} of {fit.rows:,} row{'s' * (fit.rows != 1)}, by {fit.backend}"
+    if fit.optimum == "local":
+        return f"{text}: a local optimum, the best found; the set is not convex"
+    return f"{text}: the global optimum" if fit.piece.of(View) else text
+
+
+def _facts(fit: Fit) -> list[tuple[str, Any]]:
+    ratios = fit.ratios
+    zeros = int((ratios == 0).sum())
+    status = fit.status + (f", {zeros:,} row{'s' * (zeros != 1)} at 0" if zeros else "")
+    base_size = 1 / float(fit.base.probs @ fit.base.probs)
+    facts = [
+        ("kl", fit.kl),
+        ("effective size", f"{fit.ess.value:,.6g} (base {base_size:,.6g})"),
+        ("ratios", f"{ratios.min():.4g} to {ratios.max():.4g}"),
+        ("status", status),
+        ("verified", f"residual {fit.residual:.1g}, duality gap {fit.gap:.1g}"),
+    ]
+    if not math.isclose(fit.piece.total, fit.base.total_weight):
+        facts.insert(
+            3, ("total weight", f"{fit.piece.total:,.10g} (base {fit.base.total_weight:,.10g})")
+        )
+    return facts

@@ -1,0 +1,108 @@
+"""The figures of a projection: its divergence, effective size, multipliers and status."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from blythdsl.objects import Evidence
+from blythdsl.objects.context import Context
+from blythdsl.objects.numbers import EPSILON, Estimate, Floats
+from blythdsl.sets import Piece, Solution
+from blythdsl.tables import Table, read_only
+
+_FIELDS = ("kl", "ess", "multipliers", "residual", "gap", "status", "optimum", "backend")
+
+
+def optimum_evidence(*, is_local: bool) -> Evidence:
+    return Evidence.SEARCHED if is_local else Evidence.COMPUTED
+
+
+def optimal_value(value: float, error: float, method: str, *, is_local: bool) -> Estimate:
+    """A local optimum says so, wherever its value is shown."""
+    method = f"{method}, a local optimum" if is_local else method
+    return Estimate(value, error, method, evidence=optimum_evidence(is_local=is_local))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit(Table):
+    """The reweighted table, with what was asked and what it cost."""
+
+    base: Table
+    piece: Piece
+    solution: Solution
+    backend: str
+    reverse: bool = False
+
+    @property
+    def kind(self) -> str:
+        return "projection"
+
+    @cached_property
+    def probs(self) -> Floats:
+        return read_only(self.solution.probs)
+
+    @property
+    def kl(self) -> Estimate:
+        kl, error = self.solution.kl, self.solution.kl_error
+        return optimal_value(kl, error, self.backend, is_local=self.optimum == "local")
+
+    @property
+    def evidence(self) -> Evidence:
+        return optimum_evidence(is_local=self.optimum == "local")
+
+    @property
+    def ess(self) -> Estimate:
+        size = 1 / float(self.solution.probs @ self.solution.probs)
+        return Estimate(size, size * (2 * self.weight_error + 16 * EPSILON), self.backend)
+
+    @cached_property
+    def multipliers(self) -> Estimate:
+        from blythdsl_projections.explain.multipliers import multipliers
+
+        values, errors = np.hstack([np.empty((2, 0)), *multipliers(self.piece, self.solution)])
+        reason = (
+            "" if np.isfinite(values).all() else "a target is at the edge of what is attainable"
+        )
+        return Estimate(values, errors, self.backend, reason)
+
+    @property
+    def method(self) -> str:
+        return self.backend
+
+    @property
+    def residual(self) -> float:
+        return self.solution.residual
+
+    @property
+    def gap(self) -> float:
+        return self.solution.gap
+
+    @property
+    def status(self) -> str:
+        zeros = (self.solution.probs == 0) & (self.piece.base > 0)
+        high = self.piece.box()[1]
+        # A probability too small for a float is not one that the set forces to 0.
+        forced = self.solution.faces or self.reverse or (high is not None and high.min() == 0)
+        is_polyhedron = self.piece.is_polyhedron
+        return "boundary" if zeros.any() and (forced or not is_polyhedron) else "interior"
+
+    @property
+    def optimum(self) -> str:
+        return self.solution.optimum
+
+    @property
+    def ratios(self) -> Floats:
+        """Each row's probability over the base's, where that is positive."""
+        live = self.base.probs > 0
+        return np.asarray(self.solution.probs[live] / self.base.probs[live])
+
+    def field_names(self) -> Sequence[str]:
+        return (*super().field_names(), *_FIELDS)
+
+    def exported(self, context: Context) -> Mapping[str, Any]:
+        return {**super().exported(context), **{name: getattr(self, name) for name in _FIELDS}}

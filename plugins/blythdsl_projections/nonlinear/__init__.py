@@ -1,0 +1,1 @@
+"""Views that are not linear: tangents, relaxations, and branch and bound."""

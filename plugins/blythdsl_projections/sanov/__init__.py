@@ -1,0 +1,1 @@
+"""The chance that a sample's empirical distribution lies in a set."""

@@ -1,0 +1,274 @@
+"""A polyhedron as the solver sees it: one variable for each row of numbers and each label.
+
+No matrix of all the rows is ever held. Columns are read block by block from the table, and
+margins stay integer codes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from blythdsl.objects.numbers import EPSILON, Floats
+from blythdsl.sets import Fusion, Linear, Margin, Multipliers, Piece, extent, spread
+from blythdsl.tables import Codes, blocks
+
+_FUSED_CELLS = 256
+_BLOCK_NUMBERS = 1 << 19
+_KEPT_NUMBERS = 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class FusedMargins:
+    """Margins that share one code. `variables[k, cell]` is the k-th margin's label in a cell."""
+
+    fusion: Fusion
+    variables: Codes
+
+    @property
+    def cells(self) -> int:
+        return self.fusion.cells
+
+    @cached_property
+    def own(self) -> Codes:
+        return np.unique(self.variables)
+
+    @cached_property
+    def _incidence(self) -> Floats:
+        return np.asarray((self.variables[:, None] == self.own[:, None]).sum(axis=0), float)
+
+    def by_label(self, by_cell: Floats) -> Floats:
+        """Sum the rows of an array, from one for each cell to one for each of `own`."""
+        return by_cell if len(self.variables) == 1 else self._incidence @ by_cell
+
+    def sums(self, weights: Floats, part: slice = slice(None)) -> Floats:
+        return self.fusion.block_sums(part, weights)
+
+    def crossed(self, other: FusedMargins, weights: Floats) -> Floats:
+        """The weight of each pair of labels."""
+        return other.by_label(self.by_label(self.fusion.crossed(other.fusion, weights)).T).T
+
+    def squared(self, weights: Floats) -> Floats:
+        cells = self.sums(weights)
+        return (
+            np.diag(cells)
+            if len(self.variables) == 1
+            else self.by_label((self._incidence * cells).T)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """low <= A p <= high and floor <= p <= cap. The first rows of A are the scaled columns."""
+
+    base: Floats
+    columns: tuple[Floats, ...]
+    centres: Floats
+    scales: Floats
+    groups: tuple[FusedMargins, ...]
+    low: Floats
+    high: Floats
+    floor: Floats | None
+    cap: Floats | None
+    places: dict[int, slice]
+    """The variables of each constraint of the piece."""
+    known_extents: Floats | None = None
+    dtype: type[Any] = np.float64
+    """In single precision the columns are copied, and each later pass reads half the memory."""
+
+    @staticmethod
+    def of(piece: Piece) -> Design:
+        rows: list[tuple[Floats, Any, Any]] = []
+        extents, anchors, places = [], [], {}
+        for index, linear in piece.indexed(Linear):
+            own = linear.rows()
+            places[index] = slice(len(rows), len(rows) + len(own))
+            extents += [linear.extent if linear.per is None else extent(row[0]) for row in own]
+            anchors += [linear.anchor if linear.per is None else 0.0] * len(own)
+            rows += own
+        centres = np.clip(anchors, *np.reshape(extents, (-1, 2)).T)
+        scales = np.array([spread(values) for values, _, _ in rows])
+        low, high = (
+            (np.array([row[side] for row in rows], float) - centres) / scales for side in (1, 2)
+        )
+        for index, margin in piece.indexed(Margin):
+            places[index] = slice(len(low), len(low) + len(margin.labels))
+            low = np.append(low, np.array(margin.low, float))
+            high = np.append(high, np.array(margin.high, float))
+        groups = tuple(
+            FusedMargins(
+                each,
+                each.levels + np.array([[places[index].start] for index in each.members]),
+            )
+            for each in piece.fused(_FUSED_CELLS)
+        )
+        columns = tuple(values for values, _, _ in rows)
+        return Design(
+            piece.base,
+            columns,
+            centres,
+            scales,
+            groups,
+            low,
+            high,
+            *piece.box(),
+            places,
+            np.array(extents),
+        )
+
+    @property
+    def rows(self) -> int:
+        return len(self.base)
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+    @property
+    def dense(self) -> int:
+        return len(self.columns)
+
+    @property
+    def is_boxed(self) -> bool:
+        return self.floor is not None or self.cap is not None
+
+    @cached_property
+    def extents(self) -> Floats:
+        """The least and the greatest entry of each row of A, as two arrays."""
+        known = self.known_extents
+        raw = np.reshape([*map(extent, self.columns)] if known is None else known, (-1, 2)).T
+        labels = np.repeat([[0.0], [1.0]], self.size - self.dense, axis=1)
+        return np.hstack([(raw - self.centres) / self.scales, labels])
+
+    @cached_property
+    def noise(self) -> Floats:
+        """How closely each target is known, given the rounding of numbers of its size."""
+        dense = 16 * EPSILON * np.abs(self.centres) / self.scales
+        return np.append(dense, np.zeros(self.size - self.dense))
+
+    def ends(self, slopes: Floats) -> Floats:
+        """The end of its range that each multiplier pushes against."""
+        return np.where(slopes > 0, self.low, np.where(slopes < 0, self.high, 0.0))
+
+    def by_constraint(self, slopes: Floats) -> dict[int, Floats]:
+        unscaled = slopes / np.append(self.scales, np.ones(self.size - self.dense))
+        return {index: unscaled[place] for index, place in self.places.items()}
+
+    def scaled(self, multipliers: Multipliers) -> Floats:
+        slopes = np.zeros(self.size)
+        for index, place in self.places.items():
+            if len(own := multipliers.get(index, ())) == place.stop - place.start:
+                slopes[place] = own
+        slopes[: self.dense] *= self.scales
+        return slopes
+
+    def taken(self, rows: Any) -> Design:
+        def some(values: Any) -> Any:
+            return None if values is None else np.ascontiguousarray(values[rows])
+
+        return replace(
+            self,
+            base=some(self.base),
+            columns=tuple(map(some, self.columns)),
+            groups=tuple(
+                replace(group, fusion=replace(group.fusion, codes=some(group.fusion.codes)))
+                for group in self.groups
+            ),
+            floor=some(self.floor),
+            cap=some(self.cap),
+            known_extents=None,
+        )
+
+    def parts(self) -> Iterator[tuple[slice, Floats]]:
+        """Blocks of rows, with their columns centred but not scaled. Do not write to them."""
+        if self.rows * self.dense <= _KEPT_NUMBERS or self.dtype is np.float32:
+            return iter(self._kept)
+        return self._parts(np.empty((self.dense, self._block)))
+
+    @cached_property
+    def _block(self) -> int:
+        cells = max((group.cells for group in self.groups), default=0)
+        return min(self.rows, max(2048, 4 * cells, _BLOCK_NUMBERS // (self.dense + 12)))
+
+    @cached_property
+    def _kept(self) -> list[tuple[slice, Floats]]:
+        if self.dtype is np.float64:
+            return list(self._parts(None))
+        parts = list(blocks(self.rows, self._block))
+        copy = np.empty((len(parts), self.dense, self._block), self.dtype)
+        kept = [(part, copy[at, :, : len(self.base[part])]) for at, part in enumerate(parts)]
+        for part, block in kept:
+            for column, row in zip(self.columns, block, strict=True):
+                row[:] = column[part]
+            block -= self.centres.astype(self.dtype)[:, None]
+        return kept
+
+    def _parts(self, buffer: Floats | None) -> Iterator[tuple[slice, Floats]]:
+        centres = self.centres.tolist()
+        for part in blocks(self.rows, self._block):
+            count = min(part.stop, self.rows) - part.start
+            block = np.empty((self.dense, count)) if buffer is None else buffer[:, :count]
+            for column, centre, row in zip(self.columns, centres, block, strict=True):
+                np.subtract(column[part], centre, row)
+            yield part, block
+
+    def scored_parts(self, slopes: Floats, out: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Each block, with its share of `slopes @ A`, which is written to `out`."""
+        dense = (slopes[: self.dense] / self.scales).astype(self.dtype)
+        tables = [slopes[group.variables].sum(axis=0) for group in self.groups]
+        for part, block in self.parts():
+            scores = out[part]
+            if self.dense:
+                np.matmul(dense, block, out=scores)
+            else:
+                scores[:] = 0
+            for table, group in zip(tables, self.groups, strict=True):
+                scores += group.fusion.by_row(table, part)
+            yield part, block, scores
+
+    def scores(self, slopes: Floats) -> Floats:
+        out = np.empty(self.rows, self.dtype)
+        for _ in self.scored_parts(slopes, out):
+            pass
+        return out
+
+    def block_sums(self, part: slice, block: Floats, weights: Floats) -> Floats:
+        sums = np.empty(self.size)
+        sums[: self.dense] = block @ weights / self.scales
+        for group in self.groups:
+            sums[group.own] = group.by_label(group.sums(weights, part))
+        return sums
+
+    def sums(self, weights: Floats) -> Floats:
+        """A @ weights."""
+        sums = [self.block_sums(part, block, weights[part]) for part, block in self.parts()]
+        return np.asarray(np.sum(sums, axis=0))
+
+    def products(self, weights: Floats, about: Floats) -> Floats:
+        """The weighted products of the rows of A, with the columns taken about a point."""
+        dense = self.dense
+        result = np.zeros((self.size, self.size))
+        mixed = [np.zeros((group.cells, dense)) for group in self.groups]
+        shift = (about[:dense] * self.scales)[:, None].astype(self.dtype)
+        buffer = np.empty((dense, self._block), self.dtype)
+        for part, block in self.parts() if dense else ():
+            roots = np.sqrt(weights[part])
+            moved = np.subtract(block, shift, out=buffer[:, : len(roots)])
+            moved *= roots
+            result[:dense, :dense] += moved @ moved.T
+            for group, table in zip(self.groups, mixed, strict=True):
+                table += np.transpose([group.sums(row * roots, part) for row in moved])
+        result[:dense, :dense] /= np.outer(self.scales, self.scales)
+        for place, group in enumerate(self.groups):
+            result[group.own, :dense] = group.by_label(mixed[place]) / self.scales
+            result[:dense, group.own] = result[group.own, :dense].T
+            result[np.ix_(group.own, group.own)] = group.squared(weights)
+            for other in self.groups[:place]:
+                table = group.crossed(other, weights)
+                result[np.ix_(group.own, other.own)] = table
+                result[np.ix_(other.own, group.own)] = table.T
+        return result

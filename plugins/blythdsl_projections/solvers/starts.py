@@ -1,0 +1,117 @@
+"""Many rows: do the early steps cheaply, so that few passes read the full columns.
+
+The first steps see a sample of the rows. If the columns are well conditioned, the next ones see
+a copy in single precision, which also serves the last, tiny corrections.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from blythdsl.objects.numbers import Floats
+from blythdsl.tables import Codes
+from blythdsl_projections.solvers.design import Design
+from blythdsl_projections.solvers.dual import Dual, Infeasible, Point, dual_of
+from blythdsl_projections.solvers.newton import LARGE, Newton, Start
+
+_RUN = 32
+_FIRST_STRIDE = 37
+_HESSIAN_STRIDE = 11
+_TINY_STEP = 1e-3
+
+
+def started(design: Design, slopes: Floats | None, *, precise: bool) -> Newton:
+    dual, start = dual_of(design), None if slopes is None else Start(slopes)
+    if start is None and design.rows >= LARGE:
+        start = _run(_sample(design), None, 1e-2, dual)
+        if start is not None and _is_tame(design, start):
+            rough = replace(design, base=design.base.astype(np.float32), dtype=np.float32)
+            start = _run(_RoughDual(rough), start, 3e-5, dual) or start
+            dual = dual if precise else _NudgedDual(design, rough)
+    return Newton(dual, start, precise=precise)
+
+
+def _run(cheap: Dual | None, start: Start | None, enough: float, exact: Dual) -> Start | None:
+    if cheap is None:
+        return None
+    try:
+        newton = Newton(cheap, start)
+        newton.run(enough, turns=15)
+    except Infeasible as failure:
+        exact.try_proof(failure.proof)
+        return None
+    return newton.onward if newton.progress.loose <= enough else None
+
+
+def _runs(rows: int, stride: int) -> Codes:
+    """About one row in `stride`. Runs of neighbours are read far faster than single rows."""
+    return (np.arange(0, rows - _RUN, _RUN * stride)[:, None] + np.arange(_RUN)).ravel()
+
+
+def _sample(design: Design) -> Dual | None:
+    sample = design.taken(_runs(design.rows, _FIRST_STRIDE))
+    mass = sample.base.sum()
+    floor, cap = (None if end is None else end / mass for end in (sample.floor, sample.cap))
+    if (floor is not None and floor.sum() >= 1) or (cap is not None and cap.sum() <= 1):
+        return None
+    return dual_of(replace(sample, base=sample.base / mass, floor=floor, cap=cap))
+
+
+def _is_tame(design: Design, start: Start) -> bool:
+    """Whether the columns are far from dependent, and of sizes that single precision holds."""
+    if design.groups or design.is_boxed or design.dense < 4 or start.curvature is None:
+        return False
+    hessian, sizes = start.curvature
+    has_offset = (np.abs(design.centres) > 30 * design.scales).any()
+    extremes = np.abs(design.extents).max() > 1e6 or design.base.min() < 1e-25
+    if has_offset or extremes or not (np.abs(np.log10([sizes, design.scales])) < 9).all():
+        return False
+    return bool(np.linalg.eigvalsh(hessian / sizes / sizes[:, None])[0] > 1e-3)
+
+
+class _RoughDual(Dual):
+    """Its Hessian comes from the heavy rows and a sample of the others."""
+
+    def curvature(self, point: Point, leak: float) -> tuple[Floats, Floats]:
+        probs = self.probs
+        limit = _HESSIAN_STRIDE / len(probs)
+        heavy, others = np.flatnonzero(probs > limit), _runs(len(probs), _HESSIAN_STRIDE)
+        others = others[probs[others] <= limit]
+        weights = np.append(probs[heavy], probs[others] * _HESSIAN_STRIDE)
+        products = self.design.taken(np.append(heavy, others)).products(weights, point.means)
+        return products, np.sqrt(np.diag(products))
+
+
+class _NudgedDual(Dual):
+    """After a tiny step, only the change in each weight is computed, in single precision."""
+
+    def __init__(self, design: Design, rough: Design) -> None:
+        super().__init__(design)
+        self._rough = rough
+        self._widths = np.abs(design.extents).max(axis=0)
+        self._last: Point | None = None
+
+    def at(self, slopes: Floats) -> Point:
+        last = self._last
+        is_tiny = last is not None and np.abs(slopes - last.slopes) @ self._widths < _TINY_STEP
+        self._last = self._nudged(last, slopes) if last and is_tiny else super().at(slopes)
+        return self._last
+
+    def _nudged(self, last: Point, slopes: Floats) -> Point:
+        rough, probs = self._rough, self.probs
+        gained, sums = 0.0, last.means.copy()
+        for part, block, changes in rough.scored_parts(
+            slopes - last.slopes, np.empty_like(rough.base)
+        ):
+            # The scores are so small that two terms of the exponential are all of it.
+            changes *= 1 + changes / 2
+            changes *= probs[part].astype(np.float32)
+            probs[part] += changes
+            gained += float(changes.sum())
+            sums += rough.block_sums(part, block, changes)
+        self._pending = [(slice(None), 1 / (1 + gained))]
+        ends = self.design.ends
+        asked = slopes @ ends(slopes) - last.slopes @ ends(last.slopes)
+        return Point(slopes, last.value + np.log1p(gained) - asked, sums / (1 + gained))

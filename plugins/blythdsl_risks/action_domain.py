@@ -1,0 +1,290 @@
+"""The check that a rule takes its actions in the loss's domain, but for chance zero."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from blythdsl.analysis import (
+    LINE,
+    Algebra,
+    Box,
+    coefficients,
+    enclosures,
+    is_positive,
+    is_regular,
+    range_of,
+)
+from blythdsl.decisions import Choice, Prior, Rule, Setting
+from blythdsl.errors import NoAnswer, ProgramError, Unverified
+from blythdsl.formula import (
+    CONDITIONS,
+    ONE,
+    STEPS,
+    ZERO,
+    Formula,
+    add,
+    apply,
+    compare,
+    const,
+    is_reciprocal,
+    multiply,
+    substitute,
+    var,
+    walk,
+    where,
+)
+from blythdsl.objects import Points, exact_box
+from blythdsl.objects.context import Context
+from blythdsl.objects.domains import REAL, Domain, Finite, Integers, Interval
+from blythdsl.objects.measures import Component
+from blythdsl_risks.analysis.factors import without_ends
+from blythdsl_risks.analysis.invariants import names_of
+from blythdsl_risks.analysis.losses import is_smooth
+from blythdsl_risks.analysis.observations import observations_in
+from blythdsl_risks.rules import BayesRule, ComputedRule, choices_of, rule_of
+
+if TYPE_CHECKING:
+    from blythdsl_risks.illegal_actions import Claim
+
+# An action that is computed in floats may pass an end by this share of it.
+_ROUNDING = 1e-12
+_MOST_VALUES = 256
+_CLOSED_OVER_INTEGERS = frozenset({"add", "mul", "min", "max", "abs"})
+
+
+def legal_rule(
+    context: Context, setting: Setting, rule: Any, over: Points | Prior | None = None
+) -> Rule:
+    """As `rule_of`, and with legal actions: at some parameter values, under a prior, or always."""
+    found, axis = rule_of(setting, rule), setting.action.axis
+    if not isinstance(found, ComputedRule):
+        check_choices(context, setting, found.name, choices_of(context, setting, found) or (), over)
+    elif not (
+        axis in (REAL, found.setting.action.axis) or axis.includes(found.setting.action.axis)
+    ):
+        check_choices(context, setting, found.name, found.formulas(context), over)
+    if isinstance(found, BayesRule) and len(found.setting.parameters) > 1:
+        _require_actions(context, setting, found, over)
+    return found
+
+
+def _require_actions(
+    context: Context, setting: Setting, rule: BayesRule, over: Points | Prior | None
+) -> None:
+    """A missing action makes a smooth loss undefined, but a comparison would hide it."""
+    from blythdsl_risks.bayes.formulas import doubtful_action
+    from blythdsl_risks.illegal_actions import Claim
+
+    hides = not is_smooth(setting.loss, names_of(setting.action.coordinates))
+    action = doubtful_action(context, rule) if hides else None
+    if action is None:
+        return
+    try:
+        _check(Claim(setting, rule.name, action, apply("missing", action)), over)
+    except Unverified:
+        return
+    except ProgramError:
+        raise NoAnswer(
+            f"`{rule.name}` has no action at some data that have a positive chance",
+            hint="the posterior is improper there, or its tails are too heavy for its loss",
+        ) from None
+
+
+def check_choices(
+    context: Context,
+    setting: Setting,
+    name: str,
+    choices: tuple[Choice, ...],
+    over: Points | Prior | None = None,
+) -> None:
+    key = _claims, setting, name, choices
+    with np.errstate(all="ignore"):
+        claims = context.cached(key, lambda: _claims(setting, name, choices))
+    for claim in claims:
+        _check(claim, over)
+
+
+def _check(claim: Claim, over: Points | Prior | None) -> None:
+    if over is None:
+        over = Prior("", (Component(tuple(claim.setting.parameter_axes), ONE),))
+    at, parts = (over.atoms, over.components) if isinstance(over, Prior) else (over, ())
+    with np.errstate(all="ignore"):
+        if at:
+            claim.check_at(at)
+        for part in parts:
+            claim.check_under(part)
+
+
+def _claims(setting: Setting, name: str, choices: Sequence[Choice]) -> list[Claim]:
+    """One for each coordinate of each choice that is not proved legal for all parameters."""
+    axis, supports = setting.action.axis, observations_in(setting).supports
+    discrete = frozenset(x.value for x, d in supports if not isinstance(d, Interval))
+    pairs = [(c.probability, action) for c in choices for action in dict.fromkeys(c.action)]
+    gaps = list(_partial_operations([action for _, action in pairs], discrete))
+    if axis == REAL and not gaps:
+        return []
+    box = _hull(setting.parameter_axes, supports)
+    if axis == REAL:
+        bounds = enclosures(gaps, box)
+        gaps = [gap for gap in gaps if not bounds[gap].is_finite]
+        pairs = [pair for pair in pairs if gaps and not set(gaps).isdisjoint(walk(pair[1]))]
+    counted = {domain: _is_counted(domain) for domain in {d for _, d in supports}}
+    whole = discrete - {x.value for x, domain in supports if not counted[domain]}
+    doubtful = [(a, apply("and", p, _outside(a, axis, discrete, whole))) for p, a in pairs]
+    bounds = enclosures([illegal for _, illegal in doubtful], box)
+    doubtful = [
+        (action, illegal)
+        for action, illegal in doubtful
+        if not (bounds[illegal].is_zero or _is_a_legal_share(action, axis, box))
+        and not _is_a_legal_spread(action, axis, box, discrete)
+    ]
+    if not doubtful:
+        return []
+    from blythdsl_risks.illegal_actions import Claim
+
+    claims = (Claim(setting, name, *pair) for pair in doubtful)
+    return [claim for claim in claims if not claim.is_proved]
+
+
+def _is_a_legal_share(action: Formula, axis: Domain, box: Box) -> bool:
+    """Bounds cannot see that a part over the whole is at most 1, but can by their difference."""
+    factors = action.args if action.op == "mul" else ()
+    above = multiply(*(f for f in factors if not is_reciprocal(f)))
+    below = multiply(*(f.args[0] for f in factors if is_reciprocal(f)))
+    if not (isinstance(axis, Interval) and below.variables and is_positive(below, box)):
+        return False
+    for end, closed, side in ((axis.low, axis.low_closed, -1), (axis.high, axis.high_closed, 1)):
+        room = ONE if abs(end.value) == math.inf else side * (end * below - above)
+        room = Algebra(box).simplified(room)
+        if not (is_positive(room, box) or (closed and range_of(room, box)[0] >= 0)):
+            return False
+    return is_regular(above, box)
+
+
+def _is_a_legal_spread(action: Formula, axis: Domain, box: Box, discrete: frozenset[str]) -> bool:
+    """Nor can they see that a mean lies between the extremes: strictly, for continuous data."""
+    if not (isinstance(axis, Interval) and axis.high.value == math.inf):
+        return False
+    extreme = var("an extreme")
+    for node in walk(action):
+        if node.op not in ("min", "max") or any(arg.op != "var" for arg in node.args):
+            continue
+        line = coefficients(substitute(action, {node: extreme}), extreme, 1)
+        if not line or len(line) < 2 or (node.variables & discrete and not axis.low_closed):
+            continue
+        room = line[0] + line[1] * add(*node.args) / len(node.args) - axis.low
+        room = Algebra(box).simplified(room)
+        outward = is_positive(line[1] if node.op == "max" else -line[1], box)
+        if outward and range_of(room, box)[0] >= 0 and is_regular(action, box):
+            return True
+    return False
+
+
+def _is_counted(domain: Domain) -> bool:
+    points = domain.points if isinstance(domain, Finite) else None
+    return (
+        all(_is_whole(p, frozenset()) for p in points) if points else isinstance(domain, Integers)
+    )
+
+
+def _hull(
+    axes: Sequence[tuple[Formula, Domain]], supports: Sequence[tuple[Formula, Domain]]
+) -> Box:
+    """A coordinate that has several domains, as in a mixture, is left unbounded."""
+    own, outer = dict(supports), exact_box(axes)
+    mixed = {x for x, domain in supports if own[x] != domain}
+    ranges = {
+        domain: exact_box([*axes, without_ends(x, domain)]).get(x.value, LINE)
+        for domain, x in {domain: x for x, domain in own.items()}.items()
+    }
+    return outer | {x.value: ranges[domain] for x, domain in own.items() if x not in mixed}
+
+
+def _partial_operations(actions: Sequence[Formula], discrete: frozenset[str]) -> Iterator[Formula]:
+    """Those that may have no value. A smooth divisor in continuous data is 0 with chance zero."""
+    for node in walk(*actions):
+        if node.value != node.value or node.op in ("log", "log1p"):
+            yield node
+        elif node.op == "pow":
+            base, power = node.args
+            if (
+                not power.is_constant
+                or power.value % 1
+                or (power.value < 0 and (base.variables & discrete or _rests(base)))
+            ):
+                yield node
+
+
+def _rests(action: Formula) -> bool:
+    """Whether it may keep one value over a stretch of the data."""
+    return action.is_constant or any(
+        node.op in STEPS or node.op in ("min", "max", "if", "abs") for node in walk(action)
+    )
+
+
+def _outside(
+    action: Formula, axis: Domain, discrete: frozenset[str], whole: frozenset[str] = frozenset()
+) -> Formula:
+    """The condition that the action is illegal."""
+    if action.op == "if":
+        test, *branches = action.args
+        return where(test, *(_outside(each, axis, discrete, whole) for each in branches))
+    if action.is_constant and isinstance(action.value, str) and not isinstance(axis, Finite):
+        return ZERO if axis == REAL else ONE
+    values = _values(action)
+    if values and all(value.value == value.value and _holds(axis, value) for value in values):
+        return ZERO
+    if isinstance(axis, Integers) and _is_whole(action, whole):
+        return apply("not", Interval(axis.low, axis.high, True, True).contains(action))
+    if not isinstance(axis, Interval):
+        return apply("not", axis.contains(action))
+    # A smooth rule of continuous data reaches an open end with chance zero, or by rounding.
+    rests = bool(action.variables & discrete) or _rests(action)
+    tests = [apply("missing", action)]
+    for end, closed, side in ((axis.low, axis.low_closed, -1), (axis.high, axis.high_closed, 1)):
+        if abs(end.value) < math.inf:
+            strict, op = rests and not closed, "l" if side < 0 else "g"
+            limit = end if strict else end + side * _ROUNDING * abs(end)
+            tests.append(compare(op + "et"[not strict], action, limit))
+    return apply("or", *tests)
+
+
+def _holds(axis: Domain, value: Formula) -> bool:
+    return (isinstance(axis, Finite) or not isinstance(value.value, str)) and (
+        axis.contains(value) is ONE
+    )
+
+
+def _values(node: Formula) -> set[Formula] | None:
+    """All that a formula can give, if it is made of steps and has few values."""
+    if node.is_constant or node.op in CONDITIONS:
+        return {node} if node.is_constant else {ZERO, ONE}
+    if node.op == "if":
+        then, otherwise = map(_values, node.args[1:])
+        return then | otherwise if then and otherwise else None
+    if node.op in ("add", "mul", "min", "max"):
+        found = _values(node.args[0])
+        for arg in node.args[1:]:
+            other = _values(arg) if found and len(found) <= _MOST_VALUES else None
+            found = found and other and {apply(node.op, a, b) for a in found for b in other}
+        if found:
+            return found
+    if _is_whole(node, frozenset()) and is_regular(node, {}):
+        low, high = range_of(node, {})
+        if high - low < _MOST_VALUES:
+            return {const(k) for k in range(math.ceil(low), math.floor(high) + 1)}
+    return None
+
+
+def _is_whole(node: Formula, whole: frozenset[str]) -> bool:
+    if node.is_constant:
+        return not isinstance(node.value, str) and node.value % 1 == 0
+    if node.op in STEPS or node.op == "var":
+        return node.op in STEPS or node.value in whole
+    args = node.args[1:] if node.op == "if" else node.args
+    closed = node.op == "if" or node.op in _CLOSED_OVER_INTEGERS
+    return closed and all(_is_whole(arg, whole) for arg in args)

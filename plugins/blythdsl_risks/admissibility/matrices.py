@@ -1,0 +1,154 @@
+"""Linear rules for normal means: A x + b for a vector, and a sample mean of unknown variance."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from blythdsl.analysis import Algebra, is_regular
+from blythdsl.decisions import Finding
+from blythdsl.formula import Formula, add, const, var
+from blythdsl.objects.domains import REAL
+from blythdsl_risks.admissibility.case import (
+    Case,
+    Unsettled,
+    admissible,
+    clear_sign,
+    inadmissible,
+)
+from blythdsl_risks.analysis.factors import variance_of
+from blythdsl_risks.analysis.invariants import by_statistic
+from blythdsl_risks.analysis.observations import observations_in
+
+Matrix = list[list[Fraction]]
+_COHEN = "Cohen (1966)"
+# A limit on effort: elimination in exact fractions takes the cube of this many steps.
+_LARGEST = 200
+
+
+def _affine(action: Sequence[Formula], vector: Sequence[Formula]) -> Matrix | None:
+    """The rows of [A | b]."""
+    algebra = Algebra()
+    columns = [*(next(iter(algebra.expand(x))) for x in vector), ()]
+    rows = []
+    for formula in action:
+        if not _is_affine(formula):
+            return None
+        terms = algebra.expand(formula)
+        if not terms.keys() <= set(columns):
+            return None
+        rows.append([terms.get(column, Fraction(0)) for column in columns])
+    return rows
+
+
+def _is_affine(node: Formula) -> bool:
+    if node.op == "mul":
+        return len(node.args) == 2 and node.args[0].is_constant and _is_affine(node.args[1])
+    return node.op in ("var", "const") or (node.op == "add" and all(map(_is_affine, node.args)))
+
+
+def _eliminated(rows: Matrix, size: float) -> tuple[int, bool] | None:
+    """For a symmetric matrix with a column added: its nullity, and whether the column is in its
+    range. None if the matrix has a negative eigenvalue."""
+    nullity, reached = 0, True
+    while rows:
+        (pivot, *first), *rest = rows
+        sign = clear_sign(pivot)
+        if sign < 0 or (sign == 0 and any(clear_sign(c) for c in first[:-1])):
+            return None
+        if sign == 0:
+            nullity, reached = nullity + 1, reached and not clear_sign(first[-1], size)
+        rows = [
+            [c - share * f for c, f in zip(row[1:], first, strict=True)]
+            if sign and (share := row[0] / pivot)
+            else row[1:]
+            for row in rest
+        ]
+    return nullity, reached
+
+
+def _flaw(rows: Matrix, variances: Sequence[Fraction], size: float) -> tuple[str, str] | None:
+    """The theorem by which the rule is inadmissible, and the condition that it fails."""
+    p = len(rows)
+    product = [[row[j] * variances[j] / variances[0] for j in range(p)] for row in rows]
+    pairs = ((i, j) for i in range(p) for j in range(i))
+    if any(clear_sign(product[i][j] - product[j][i]) for i, j in pairs):
+        return _COHEN, "A times the covariance matrix is not symmetric"
+    rest = [
+        [variances[i] / variances[0] * (i == j) - product[i][j] for j in range(p)] + rows[i][-1:]
+        for i in range(p)
+    ]
+    found = _eliminated(rest, size)
+    if found is None:
+        return _COHEN, "A has an eigenvalue above 1"
+    if found[0] > 2:
+        return "James and Stein (1961)", (
+            f"A has the eigenvalue 1 in {found[0]} directions, where the James-Stein factor "
+            f"1 - {found[0] - 2} / |z|^2, on the standardised data z, lowers the risk everywhere"
+        )
+    if not found[1]:
+        return _COHEN, "b shifts the data in a direction that A does not shrink"
+    if _eliminated([[*row, Fraction(0)] for row in product], size) is None:
+        return _COHEN, "A has a negative eigenvalue"
+    return None
+
+
+def cohen(case: Case) -> Finding | None:
+    setting, squares = case.setting, case.squares
+    laws = [law for block in observations_in(setting).blocks for law in block.normals]
+    means = tuple(law.parameters["mean"] for law in laws)
+    if not (case.action and squares and case.is_solid) or not 1 < len(laws) <= _LARGEST:
+        return None
+    if len(laws) != len(setting.observations) or not means == setting.parameters == squares.targets:
+        return None
+    variances = [Algebra().ratio(variance_of(law)) or Fraction(0) for law in laws]
+    rows = _affine(case.action, setting.observations)
+    if not (rows and all(variances)) or not case.weighs_alike:
+        return None
+    opening = f"The rule is A x + b for {len(laws)} normal means under squared error."
+    flaw = _flaw(rows, variances, case.size)
+    if flaw:
+        theorem, condition = flaw
+        return inadmissible(theorem, opening, f"{condition}.")
+    if any(each.axis != REAL for each in setting.model.parameters):
+        raise Unsettled("Cohen's test for linear rules needs means that may take any value.")
+    return admissible(
+        _COHEN,
+        opening,
+        "A times the covariance matrix is symmetric, the eigenvalues of A lie in [0, 1], at most "
+        "two of them are 1, and b is in the range of I - A.",
+        "So it is generalized Bayes for a normal prior that is flat in at most two directions.",
+    )
+
+
+def mean_with_unknown_variance(case: Case) -> Finding | None:
+    block, *others = observations_in(case.setting).blocks
+    if others or not (case.action and case.squares and block.sample_of and block.normals):
+        return None
+    mean, sd = block.means[0], block.normals[0].parameters["sd"]
+    free = [p for p in case.setting.model.parameters if p.symbol is mean and p.axis == REAL]
+    if case.squares.targets != (mean,) or not free or mean.value in sd.variables or sd.is_constant:
+        return None
+    average = var(f"mean({block.name})")
+    sample = block.coordinates
+    action = by_statistic(case.action[0], sample, add(*sample) / len(sample), average.value)
+    line = action and is_regular(action, {}) and _affine([Algebra().simplified(action)], [average])
+    if not line:
+        return None
+    ((a, b),) = line
+    opening = f"The rule is a {average} + b, with a = {const(a)} and b = {const(b)}."
+    above, below = clear_sign(a - 1), clear_sign(a)
+    if below < 0 or above > 0 or (above == 0 and clear_sign(b, case.size)):
+        rival = f"the constant {const(b / (1 - a))}" if below < 0 else str(average)
+        return inadmissible(
+            "dominance by a linear rule",
+            opening,
+            f"Neither its variance nor its squared bias is "
+            f"ever below that of {rival}, and one of them is always above.",
+        )
+    return admissible(
+        "Karlin (1958)",
+        opening,
+        "For each fixed variance it is admissible: it is Bayes for a normal prior, or is the mean.",
+        "A rule that dominated it would dominate it at some fixed variance.",
+    )

@@ -1,0 +1,117 @@
+"""Trying the theorems in turn."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from blythdsl.decisions import Finding, Rule, Setting, WrittenRule
+from blythdsl.errors import NoAnswer
+from blythdsl.objects.context import Context
+from blythdsl.objects.domains import REAL, Variable
+from blythdsl_risks.admissibility import (
+    bayes_rules,
+    brown,
+    equivariant,
+    linear,
+    matrices,
+    pitman,
+    witnesses,
+)
+from blythdsl_risks.admissibility.case import Case, Unsettled
+from blythdsl_risks.admissibility.ends import require_continuous_ends
+from blythdsl_risks.rules import BayesRule, ComputedRule
+
+# A theorem returns None where it is not about this kind of problem at all.
+THEOREMS = (
+    linear.karlin,
+    linear.linear_dominance,
+    linear.constant_at_an_end,
+    bayes_rules.constant_rule,
+    brown.brown_for_priors,
+    bayes_rules.unique_bayes,
+    bayes_rules.countable_bayes,
+    pitman.best_for_a_location,
+    pitman.best_for_a_scale,
+    matrices.cohen,
+    matrices.mean_with_unknown_variance,
+    witnesses.outside_the_range,
+    witnesses.rao_blackwell,
+    witnesses.not_generalized_bayes,
+    brown.brown_for_formulas,
+    equivariant.better_equivariant,
+    equivariant.stein_variance,
+)
+
+
+def judge(context: Context, setting: Setting, rule: Rule) -> Finding:
+    if holder := _rounded_part(context, setting, rule):
+        reason = (
+            f"{holder} holds a computed number that rounds to a round one, as `1 + exp(-50)` "
+            "does, so it may lie on either side of a borderline. If it is exact, write it in "
+            "fractions."
+        )
+        return Finding("unknown", "", f"No theorem settles it.\n{reason}")
+    case = Case(context, setting, rule)
+    if isinstance(rule, BayesRule) and case.action:
+        case.require_legal(case.action)
+    missing = []
+    for theorem in THEOREMS:
+        try:
+            with np.errstate(all="ignore"):
+                finding = theorem(case)
+            if finding and finding.verdict == "inadmissible":
+                require_continuous_ends(case)
+        except Unsettled as gap:
+            missing.append(str(gap))
+        except NoAnswer as failure:
+            missing.append(f"One step could not be done: {failure.diagnostic.message}.")
+        else:
+            if finding:
+                return _with_remarks(case, finding)
+    reasons = dict.fromkeys(missing or [_nothing_applies(case)])
+    return Finding("unknown", "", "\n".join(["No theorem settles it.", *reasons]))
+
+
+def _rounded_part(context: Context, setting: Setting, rule: Rule) -> str:
+    if setting.rounded or (isinstance(rule, ComputedRule) and rule.setting.rounded):
+        return "The model or the loss"
+    if isinstance(rule, BayesRule) and rule.prior.rounded:
+        return "The prior"
+    before = context.roundings
+    if isinstance(rule, WrittenRule):
+        symbols = (Variable(name, REAL, setting.shape[name]).symbol for name in rule.parameters)
+        context.call(rule, *symbols)
+    return "The rule" if rule.rounded or context.roundings > before else ""
+
+
+def _with_remarks(case: Case, finding: Finding) -> Finding:
+    lines = [finding.reason]
+    if case.squares and case.weighs_alike and not case.squares.is_even:
+        lines.append(
+            "Fixed ratios between the coordinates' weights do not change which rules are "
+            "admissible."
+        )
+    if finding.verdict == "inadmissible" and case.squares and case.setting.action.axis != REAL:
+        lines.append(
+            "A better rule can be kept among the actions: clip it to their range, and average it "
+            "with this one."
+        )
+    return replace(finding, reason="\n".join(lines))
+
+
+def _nothing_applies(case: Case) -> str:
+    if isinstance(case.rule, BayesRule):
+        return "It is the Bayes rule for another model or loss, and has no closed form."
+    if case.action is None:
+        return "The theorems need a rule with one closed formula, or a Bayes rule."
+    if case.squares is None:
+        return (
+            "The loss is not a squared error over actions that cover its target, and the rule is "
+            "not known to be Bayes. If it is, ask about `bayes(prior)`."
+        )
+    return (
+        "The rule is not linear in a sufficient statistic, and no rule was proved to dominate it. "
+        "If it is a Bayes rule, ask about `bayes(prior)`."
+    )

@@ -1,0 +1,1 @@
+"""What the formulas show of the observations, the loss and the symmetry of a problem."""

@@ -1,0 +1,289 @@
+"""The one analysis of a loss: what its formula proves about it as a function of the action.
+
+Each fact comes from algebra or from interval bounds. `False` and `None` mean "not proved".
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property, lru_cache
+
+from blythdsl.analysis import (
+    Algebra,
+    Along,
+    Box,
+    derivative,
+    enclose,
+    features_of,
+    is_positive,
+    is_regular,
+    range_of,
+    switches,
+)
+from blythdsl.decisions import Setting
+from blythdsl.formula import (
+    ONE,
+    STEPS,
+    ZERO,
+    Formula,
+    const,
+    plain_powers,
+    substitute,
+    to_float,
+    walk,
+)
+from blythdsl.objects import inside
+from blythdsl.objects.domains import Finite, Integers, Interval, Variable
+from blythdsl_risks.analysis.equivariance import degree_of
+from blythdsl_risks.analysis.invariants import names_of
+
+# Up to this many whole actions, comparing them all costs no more than a search.
+FEW_ACTIONS = 64
+# A step past a jump, for the action's size, that the rounding in a loss does not undo.
+NUDGE = 2.0**-44
+_ROUGH = STEPS | {"abs", "min", "max", "if", "opaque"}
+_STEEP = frozenset({"exp", "expm1", "lgamma", "opaque"})
+
+
+def is_smooth(formula: Formula, names: frozenset[str]) -> bool:
+    """Whether no kink, jump or function without a formula depends on these variables."""
+    return not any(n.op in _ROUGH and not names.isdisjoint(n.variables) for n in walk(formula))
+
+
+def grows_like_a_power(formula: Formula, names: frozenset[str]) -> bool:
+    """Whether its form shows that it grows no faster in these variables."""
+    return not any(
+        node.op in _STEEP or (node.op == "pow" and not node.args[1].is_constant)
+        for node in walk(formula)
+        if node.variables & names
+    )
+
+
+@dataclass(frozen=True)
+class SquaredError:
+    """The loss is the sum of weight * (action - target)^2, plus terms free of the action."""
+
+    weights: tuple[Formula, ...]
+    targets: tuple[Formula, ...]
+
+    @property
+    def is_even(self) -> bool:
+        return len(set(self.weights)) == 1
+
+
+def loss_shape(setting: Setting) -> LossShape:
+    """Settings that differ only in their observations, as a reduction's do, share one shape."""
+    return _shape(setting.model.parameters, setting.action, setting.loss)
+
+
+@lru_cache(maxsize=64)
+def _shape(parameters: tuple[Variable, ...], action: Variable, loss: Formula) -> LossShape:
+    return LossShape(parameters, action, loss)
+
+
+@dataclass(frozen=True, eq=False)
+class LossShape:
+    """Facts about a loss, each worked out when it is first read."""
+
+    parameters: tuple[Variable, ...]
+    action: Variable
+    written: Formula
+
+    @cached_property
+    def loss(self) -> Formula:
+        """The loss without the kinks that are none: |u|^2 and sqrt(u^2)^2 are u^2."""
+        return plain_powers(self.written, defined=True)
+
+    def at(self, action: Sequence[Formula]) -> Formula:
+        return substitute(self.written, dict(zip(self.action.coordinates, action, strict=True)))
+
+    @cached_property
+    def _thetas(self) -> tuple[Formula, ...]:
+        return tuple(c for each in self.parameters for c in each.coordinates)
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return names_of(self.action.coordinates)
+
+    @cached_property
+    def box(self) -> Box:
+        """The ranges of the parameters and the action, without the ends of intervals."""
+        variables = (*self.parameters, self.action)
+        return inside((c, each.axis) for each in variables for c in each.coordinates)
+
+    @cached_property
+    def few_actions(self) -> tuple[Formula, ...] | None:
+        """All the values of a coordinate of the action, if they are listed or are few."""
+        axis = self.action.axis
+        if isinstance(axis, Integers):
+            low, high = axis.bounds()
+            if high - low < FEW_ACTIONS:
+                return tuple(const(each) for each in range(int(low), int(high) + 1))
+        return axis.points if isinstance(axis, Finite) else None
+
+    @cached_property
+    def kinked(self) -> bool:
+        """Whether the loss may have a kink or a jump as the action moves."""
+        return any(switch.gap.variables & self._names for switch in switches(self.loss))
+
+    @cached_property
+    def gradient(self) -> tuple[Formula, ...] | None:
+        """The slope along each coordinate of the action, between any kinks."""
+        return self._derivatives(self.loss)
+
+    @cached_property
+    def hessian(self) -> tuple[tuple[Formula, ...], ...] | None:
+        rows = [self._derivatives(slope) for slope in self.gradient or ()]
+        return tuple(row for row in rows if row) if rows and all(rows) else None
+
+    def _derivatives(self, formula: Formula) -> tuple[Formula, ...] | None:
+        found = [derivative(formula, a) for a in self.action.coordinates]
+        return None if None in found else tuple(each for each in found if each is not None)
+
+    @cached_property
+    def quadratic(self) -> bool:
+        """Whether it is a polynomial of degree at most two in the action."""
+        if self.kinked or self.hessian is None:
+            return False
+        return not any(entry.variables & self._names for row in self.hessian for entry in row)
+
+    @cached_property
+    def piecewise_linear(self) -> bool:
+        """Whether it is a straight line in the action, apart from any kinks."""
+        return self.hessian is not None and all(e is ZERO for row in self.hessian for e in row)
+
+    @cached_property
+    def along(self) -> tuple[Along, ...]:
+        """The range of each coordinate of the action, over which the facts below are proved."""
+        if self.action.size is None:
+            (a,) = self.action.coordinates
+            return (Along(a, {**self.box, a.value: self._valued_range(a)}),)
+        return tuple(Along(a, self.box) for a in self.action.coordinates)
+
+    def _valued_range(self, a: Formula) -> tuple[float, float]:
+        """The actions, less any stretch at an end on which the loss has no value."""
+        low, high = self.box[a.value]
+
+        def is_void(start: float, stop: float) -> bool:
+            found = enclose(
+                self.loss, {**self.box, a.value: (max(start, -1e100), min(stop, 1e100))}
+            )
+            return bool(found.is_undefined)
+
+        poles = features_of(ONE, (self.loss,), a).poles
+        for pole in (to_float(each.value) for each in poles if each.is_constant):
+            # One float past the pole, rounding may leave the loss a value.
+            margin = NUDGE * abs(pole) + 1e-300
+            if low <= pole < high and (low == pole or is_void(low, pole - margin)):
+                low = math.nextafter(pole, math.inf)
+            elif low < pole <= high and (high == pole or is_void(pole + margin, high)):
+                high = math.nextafter(pole, -math.inf)
+        return low, high
+
+    @cached_property
+    def continuous(self) -> bool:
+        """Whether it has no jump as any one coordinate of the action moves."""
+        return all(along.is_continuous(self.loss) for along in self.along)
+
+    @cached_property
+    def convex(self) -> bool:
+        """In each coordinate of the action by itself."""
+        return all(self._convex_along)
+
+    @cached_property
+    def _convex_along(self) -> list[bool]:
+        return [along.is_convex(self.loss) for along in self.along]
+
+    @cached_property
+    def convex_on_some_scale(self) -> bool:
+        """In each coordinate, or in its logarithm, as Stein's loss and a squared log error are.
+
+        Either way a posterior loss has one dip along the coordinate, and no rule gains by
+        randomising it.
+        """
+        return all(
+            plain or (along.box[along.x.value][0] > 0 and along.is_convex(self.loss, in_log=True))
+            for along, plain in zip(self.along, self._convex_along, strict=True)
+        )
+
+    @cached_property
+    def strictly_convex(self) -> bool:
+        """In the whole action, for all parameters off the ends of their intervals."""
+        return self.is_strictly_convex_on({})
+
+    def is_strictly_convex_on(self, parameters: Box) -> bool:
+        """For other ranges of the parameters, such as those that include an end."""
+        if not isinstance(self.action.axis, Interval):
+            return False
+        box = {**self.box, **parameters}
+        if self.action.size is not None:
+            squares = self.squared_error
+            return squares is not None and all(is_positive(w, box) for w in squares.weights)
+        along = Along(self.action.coordinates[0], box)
+        return is_regular(self.written, box) and along.is_strictly_convex(self.written)
+
+    @cached_property
+    def squared_error(self) -> SquaredError | None:
+        """However it is written, if the weights are positive and each target is an action."""
+        if not isinstance(self.action.axis, Interval):
+            return None
+        action, box = self.action.coordinates, self.box
+        terms = Algebra(over=self._names).terms(self.written, self._names)
+        if not terms.keys() <= {ONE, *action, *(a**2 for a in action)}:
+            return None
+        weights = tuple(terms.get(a**2, ZERO) for a in action)
+        if not all(is_positive(weight, box) for weight in weights):
+            return None
+        algebra, pairs = Algebra(box), zip(action, weights, strict=True)
+        targets = tuple(algebra.simplified(-terms.get(a, ZERO) / (2 * w)) for a, w in pairs)
+        if not all(self._is_action(target) and is_regular(target, box) for target in targets):
+            return None
+        return SquaredError(weights, targets) if is_regular(terms.get(ONE, ZERO), box) else None
+
+    def _is_action(self, formula: Formula) -> bool:
+        """Whether its values lie between the ends of the actions."""
+        assert isinstance(self.action.axis, Interval)
+        (low, high), (least, most) = self.action.axis.bounds(), range_of(formula, self.box)
+        return low <= least and most <= high
+
+    @cached_property
+    def is_check_loss(self) -> bool:
+        """Whether it is a positive multiple of |a - theta| on each side of the one parameter.
+
+        Absolute error is the symmetric case. The Bayes action is a posterior quantile.
+        """
+        scalar = len(self._thetas) == 1 and self.action.size is None
+        if not scalar or not isinstance(self.action.axis, Interval):
+            return False
+        (theta,), (a,) = self._thetas, self.action.coordinates
+        by_error = self.at([theta + a])
+        if degree_of(by_error, {a.value: Fraction(1)}) != 1:
+            return False
+        sides = [substitute(by_error, {a: const(side)}) for side in (-1, 1)]
+        return all(side.is_constant and side.value > 0 for side in sides)
+
+    @cached_property
+    def target(self) -> tuple[Formula, ...] | None:
+        """The one action that is best if the parameters are known.
+
+        It is found for a squared error, or else where it is a low power of one parameter.
+        """
+        if self.squared_error:
+            return self.squared_error.targets
+        if self.action.size is not None or not self.strictly_convex or self.gradient is None:
+            return None
+        (a,), (slope,), algebra = self.action.coordinates, self.gradient, Algebra(self.box)
+        for guess in (theta**k for theta in self._thetas for k in (1, 2, -1, -2)):
+            if self._is_action(guess) and algebra.is_zero(substitute(slope, {a: guess})):
+                return (guess,)
+        return None
+
+    @cached_property
+    def excess(self) -> Formula | None:
+        """The loss itself if it is nonnegative, or else its excess over that of the target."""
+        if range_of(self.written, self.box)[0] >= 0 or self.is_check_loss:
+            return self.written
+        return self.written - self.at(self.target) if self.target else None

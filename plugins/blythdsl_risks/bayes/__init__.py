@@ -1,0 +1,1 @@
+"""Posteriors, and the actions that minimise the loss under them."""

@@ -1,0 +1,1 @@
+"""Searching the parameters: the worst risk of a rule, and which of two rules is better."""

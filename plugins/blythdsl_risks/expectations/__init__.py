@@ -1,0 +1,1 @@
+"""Expectations under independent observations."""

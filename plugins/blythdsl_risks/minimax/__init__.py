@@ -1,0 +1,1 @@
+"""Minimax rules and least favourable priors."""

@@ -1,0 +1,1 @@
+"""Proved transformations of a problem into a smaller one."""

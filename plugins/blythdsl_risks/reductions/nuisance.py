@@ -1,0 +1,69 @@
+"""Bayes actions under any loss in one parameter, once the others are integrated out exactly."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from blythdsl.analysis import is_positive
+from blythdsl.decisions import BayesActions, Model, PosteriorLosses, Prior, Setting
+from blythdsl.errors import NoAnswer, Unverified
+from blythdsl.formula import ONE, ZERO, multiply, substitute
+from blythdsl.objects import constants_at, count_of, point_text
+from blythdsl.objects.context import Context
+from blythdsl.objects.domains import Finite, Variable
+from blythdsl.objects.measures import Density
+from blythdsl.objects.numbers import Estimate
+from blythdsl_risks.analysis.invariants import names_of
+from blythdsl_risks.expectations.estimates import after
+from blythdsl_risks.reductions.posterior_means import Posterior
+from blythdsl_risks.unsupported import Unsupported
+
+_MOST_POINTS = 2000
+_NO_DATA = Density((Variable("x", Finite((ZERO,))),), ONE)
+_AT = {"no data": np.zeros(1)}
+
+
+def _weight_moved(setting: Setting, prior: Prior) -> tuple[Setting, Prior]:
+    """A positive factor of the loss that is free of the action may join the prior instead."""
+    factors = setting.loss.args if setting.loss.op == "mul" else (setting.loss,)
+    action, box = names_of(setting.action.coordinates), setting.parameter_box
+    moved = [f for f in factors if not f.variables & action and is_positive(f, box)]
+    loss = multiply(*(factor for factor in factors if factor not in moved))
+    return replace(setting, loss=loss), prior.times(multiply(*moved))
+
+
+def by_marginal(context: Context, problem: BayesActions | PosteriorLosses) -> Estimate:
+    """The marginal posterior is the prior of a scalar problem with no data."""
+    setting, prior = problem.setting, problem.prior
+    if len(setting.parameters) == 1:
+        raise Unsupported("the model has no nuisance parameter")
+    if isinstance(problem, BayesActions):
+        setting, prior = _weight_moved(setting, prior)
+    used = [(t, axis) for t, axis in setting.parameter_axes if t.value in setting.loss.variables]
+    if len(used) != 1 or setting.action.size is not None or len(prior.masses):
+        raise Unsupported("a marginal posterior needs a density, and a loss in one parameter")
+    ((theta, axis),) = used
+    posterior = Posterior(context, setting, prior, (), keep=[theta])
+    if posterior.dimension > 1:
+        raise Unsupported("the other parameters have no closed form")
+    if count_of(problem.at) > _MOST_POINTS:
+        raise Unverified(f"this rule is found point by point, for at most {_MOST_POINTS} at once")
+    model = Model(setting.model.name, (Variable(theta.value, axis),), {"no data": _NO_DATA})
+    scalar, values = replace(setting, model=model), posterior.statistics_at(problem.at)
+    found = []
+    for row in range(count_of(values)):
+        here = constants_at(values, row)
+        if any(substitute(kernel.proper, here) is ZERO for kernel in posterior.kernels):
+            raise NoAnswer("no action is best: the posterior is improper")
+        parts = tuple(part.substituted(here) for part in posterior.components)
+        try:
+            found.append(context.solve(type(problem)(scalar, Prior(prior.name, parts), _AT)).answer)
+        except NoAnswer as failure:
+            said, place = failure.diagnostic, point_text(problem.at, row)
+            message = said.message.replace(point_text(_AT, 0), place)
+            raise type(failure)(message, hint=said.hint) from None
+    errors = [np.broadcast_to(each.error, each.value.shape) for each in found]
+    best = np.concatenate([each.value for each in found])
+    return after(["marginal posterior"], Estimate.derived(best, np.concatenate(errors), found))

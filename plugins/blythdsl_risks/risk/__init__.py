@@ -1,0 +1,1 @@
+"""Risks at given parameter values, and integrated against a prior."""

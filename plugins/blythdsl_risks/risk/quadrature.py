@@ -1,0 +1,47 @@
+"""The risk of a written rule: its loss integrated over one observation, in batches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from blythdsl.decisions import Risks
+from blythdsl.integration import Integral
+from blythdsl.objects import Points, count_of, point_text, rows_of
+from blythdsl.objects.context import Context
+from blythdsl.objects.integrals import Integrals
+from blythdsl.objects.numbers import Estimate
+from blythdsl_risks.expectations.estimates import accurate_integrals
+from blythdsl_risks.rules import choices_of
+from blythdsl_risks.unsupported import Unsupported, require_one_observation
+
+TOLERANCE = 1e-11
+# An error this small is rounding beside a loss of ordinary size, whatever the risk's own digits.
+_NEGLIGIBLE = 1e-14
+# Parameter values in one batch: a limit on memory.
+_BLOCK = 2000
+
+
+def risks(context: Context, problem: Risks) -> Estimate:
+    setting, rule = problem.setting, problem.rule
+    require_one_observation(setting)
+    choices = choices_of(context, setting, rule)
+    if choices is None:
+        raise Unsupported("the rule is not written as a formula")
+    integral = context.cached(
+        (Integral, setting, choices),
+        lambda: Integral(setting.sampling, [setting.incurred(choices)], context=context),
+    )
+    return in_blocks(
+        lambda at: verified_risks(integral.run(at, TOLERANCE), rule.name, at), problem.at
+    )
+
+
+def in_blocks(run: Callable[[Points], Estimate], at: Points) -> Estimate:
+    blocks = [run(rows_of(at, slice(i, i + _BLOCK))) for i in range(0, count_of(at), _BLOCK)]
+    return Estimate.joined(blocks) if blocks else Estimate.listed([])
+
+
+def verified_risks(found: Integrals, name: str, at: Points) -> Estimate:
+    return accurate_integrals(
+        found, lambda row: f"the risk of `{name}` at {point_text(at, row)}", _NEGLIGIBLE
+    )

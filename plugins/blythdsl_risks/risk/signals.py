@@ -1,0 +1,35 @@
+"""The signals of a risk: where the loss of a written rule changes, against where the data lie."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from blythdsl.decisions import IntegratedRisks, Risks, Signal, Signals, law_signals
+from blythdsl.objects import Points, count_of
+from blythdsl.objects.context import Context
+from blythdsl.objects.measures import Component, product_of
+from blythdsl_risks.rules import choices_of
+
+# Of more parameter values than this, such as a search's, the outermost two stand for all.
+MOST_ROWS = 8
+
+
+def signals(context: Context, asked: Signals) -> Sequence[Signal]:
+    problem = asked.problem
+    if not isinstance(problem, Risks | IntegratedRisks):
+        return ()
+    setting = problem.setting
+    choices = choices_of(context, setting, problem.rule)
+    formulas = [setting.incurred(choices) if choices else setting.loss]
+
+    def at_rows(points: Points) -> list[Signal]:
+        count = count_of(points)
+        rows = range(count) if count <= MOST_ROWS else (0, count - 1)
+        each = ({name: cells[row] for name, cells in points.items()} for row in rows)
+        return [s for values in each for s in law_signals(setting.sampling, formulas, values)]
+
+    if isinstance(problem, Risks):
+        return at_rows(problem.at)
+    prior = problem.prior
+    joint: Sequence[Component] = product_of([prior.components, setting.sampling])
+    return [*law_signals(joint, formulas, {}), *(at_rows(prior.atoms) if prior.atoms else ())]

@@ -1,1 +1,0 @@
-"""Solving a statistical game on arrays: nature picks a prior, the statistician a rule."""

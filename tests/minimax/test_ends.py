@@ -1,0 +1,98 @@
+"""Worst risks and comparisons that are decided far out, or close to an open end."""
+
+import math
+
+import pytest
+from programs import estimate, failure, value
+from scipy import stats
+
+import blythdsl
+
+SQUARED, ABSOLUTE = "(a - t)^2", "abs(a - t)"
+NORMAL = "Normal(t, sd = 0.01)"
+
+
+def program(domain, law, loss, *rules):
+    lines = (f"rule {name}(x) = {rule}" for name, rule in zip("fg", rules, strict=False))
+    return f"model m(t in {domain}) {{ x ~ {law} }}\nloss l(t, a) = {loss}\n" + "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("parts", "worst"),
+    [
+        (("Real", NORMAL, SQUARED, "(1 - 1e-14) * x"), math.inf),
+        (("Real", NORMAL, ABSOLUTE, "(1 - 1e-12) * x"), math.inf),
+        (("Real", NORMAL, SQUARED, "x + 1e-12 * log(1 + x^2)"), math.inf),
+        (("Real", NORMAL, "abs(a - t) > 0.02", "(1 - 1e-8) * x"), 1),
+        (("(0, 1)", "Binomial(10, t)", "(a - t)^2 / t", "(x + 1e-9) / 10"), math.inf),
+        (("(0, 1]", "Poisson(t)", "abs(a - t) / t", "x + 1e-12"), math.inf),
+        (("(0, inf)", "Gamma(shape = 3, scale = t)", "(a / t - 1)^2", "x / 4"), 0.25),
+        (("(0, inf)", "Poisson(t)", "(a - t)^2 / (t + 1e9)", "x"), 1),
+        (("Real", "Normal(t, sd = 0.1)", SQUARED, "floor(x + 0.5)"), 0.25),
+    ],
+)
+def test_worst_risks(parts, worst):
+    assert value("worst_risk(f).value", program(*parts)) == pytest.approx(worst, rel=1e-9)
+
+
+def test_a_vague_prior_still_biases_its_rule():
+    preamble = program("Real", NORMAL, SQUARED) + "prior vague(t) ~ Normal(0, sd = 10000)"
+    assert value("worst_risk(bayes(vague)).value", preamble) == math.inf
+
+
+@pytest.mark.parametrize(
+    ("domain", "law", "last"),
+    [
+        ("(0, inf)", "Poisson(t)", lambda c: (1 + c) / (1 - c)),
+        ("Real", "Normal(t, sd = 1)", lambda c: math.sqrt((1 + c) / (1 - c))),
+        ("(0, inf)", "iid(Poisson(t), 1)", lambda c: (1 + c) / (1 - c)),
+    ],
+)
+def test_a_slight_shrinkage_crosses_far_out(domain, law, last):
+    x = "sum(x)" if "iid" in law else "x"
+    found = value("compare(f, g)", program(domain, law, SQUARED, f"(1 - 2^-40) * {x}", x))
+    assert found.verdict == "crosses"
+    assert found.crossings[-1] == pytest.approx(last(1 - 2**-40), rel=1e-12)
+
+
+def test_a_crossing_with_no_formula_is_found_past_the_first_ladder():
+    preamble = program("Real", "Normal(t, sd = 1)", ABSOLUTE, "(1 - 1e-7) * x", "x")
+    found = value("compare(f, g)", preamble)
+    # To second order the bias b adds a share b^2 / 2 to the mean absolute error.
+    assert found.crossings[-1] == pytest.approx(math.sqrt(2e7), rel=1e-3)
+
+
+def test_a_scale_that_cannot_be_reached_is_not_passed_over():
+    parts = "Real", "Normal(t, sd = 1)", "abs(a - t) > 2"
+    text = program(*parts, "x + 1e-40 * x^2 / (1 + x^2)^0.5", "x + 1")
+    assert "go on changing" in failure(f"{text}\nshow worst_risk(f)", 3)
+    assert value("compare(f, g).verdict", text) == "unresolved"
+
+
+def test_a_rounded_measurement_is_searched_over_one_period():
+    preamble = program("Real", "Normal(t, sd = 0.3)", "abs(a - t) > 0.7", "floor(x + 0.5)")
+    found = estimate("worst_risk(f).value", preamble)
+    expected = stats.norm.sf(0.2 / 0.3) + stats.norm.cdf(-0.8 / 0.3)
+    assert abs(found.value - expected) <= found.error < 1e-10
+
+
+def test_an_exact_upper_bound_for_a_rate_misses_as_often_as_it_may():
+    bound = "Gamma(shape = x + 1, rate = 1).inverse_cdf(0.95)"
+    found = value("worst_risk(f).value", program("(0, inf)", "Poisson(t)", "t > a", bound))
+    assert found == pytest.approx(0.05, abs=1e-10)
+
+
+def test_evidence():
+    text = program("Real", NORMAL, SQUARED, "x - 1", "x + 1") + "\nrule h(x) = max(x, 0)"
+    results = blythdsl.evaluate(
+        f"{text}\nlet same = compare(f, g)\nlet other = compare(f, h)\nlet worst = worst_risk(f)"
+    )
+    assert results["same"].verdict == "equal"
+    searched = [str(results.evidence(name)) == "searched" for name in ("same", "other", "worst")]
+    assert searched == [False, True, True]
+
+
+def test_dominance_over_an_admissible_rule_is_refused():
+    # At 0 the constant rule is better, by a chance of 1e-545, which no double holds.
+    text = program("[0, 100]", "Normal(t, sd = 1)", SQUARED, "50 * (x > 50)", "0")
+    assert "is admissible" in failure(f"{text}\nshow compare(f, g)", 3)

@@ -1,0 +1,71 @@
+"""The jumps, slivers and remote scales of a Bayes rule, wherever the rule is used."""
+
+import math
+
+import numpy as np
+import pytest
+from programs import estimate, value
+from scipy import optimize, stats
+
+FLAT = "model m(t in Real) { x ~ Normal(t, sd = 1) }\nprior p(t in Real) = 1\n"
+
+
+def test_a_bracket_sees_where_a_test_accepts():
+    def inside(x):
+        return stats.norm.cdf(12 - x) - stats.norm.cdf(10 - x) - 0.5
+
+    ends = [optimize.brentq(inside, 11, end, xtol=1e-15) for end in (9, 13)]
+    loss = "loss l(t, a in {0, 1}) = a != (abs(t - 11) < 1)"
+    found = value("Normal(-900, sd = 5000).E[bayes(p)(x)]", FLAT + loss)
+    assert found == pytest.approx(np.ptp(stats.norm.cdf(ends, -900, 5000)), rel=1e-9)
+
+
+def test_a_window_on_the_value_of_a_rule_with_two_branches():
+    # The rule is x^2 + 1.
+    found = value(
+        "Normal(300, sd = 1000).P[(bayes(p)(x) - 50)^2 < 1e-6]", f"{FLAT}loss l(t, a) = (a - t^2)^2"
+    )
+    roots = np.sqrt([48.999, 49.001])
+    expected = sum(np.ptp(stats.norm.cdf(side * roots, 300, 1000)) for side in (-1, 1))
+    assert found == pytest.approx(expected, rel=1e-8)
+
+
+def test_a_rule_that_stays_at_one_action_on_a_sliver():
+    # A change from 0.4 costs 1e-4, so it is made only if x is more than 0.01 away.
+    loss = "loss l(t, a) = (a - t)^2 + 1e-4 * (a != 0.4)"
+    saved = stats.norm.expect(lambda x: x**2 + 1e-4 - 0.16, lb=0.39, ub=0.41)
+    assert value("risk(bayes(p), t = 0)", FLAT + loss) == pytest.approx(1.0001 - saved, abs=1e-10)
+
+
+def test_a_rule_with_hundreds_of_whole_actions():
+    preamble = FLAT.replace("sd = 1", "sd = 20") + "loss l(t, a in -inf..inf) = (a - t)^2"
+    found = estimate("risk(bayes(p), t = 0.3)", preamble)
+    # Sheppard's correction is exact here, to far below rounding.
+    assert abs(found.value - (400 + 1 / 12)) <= found.error < 1e-6
+
+
+def test_a_whole_action_that_wins_only_where_the_rule_turns():
+    # The rule rounds (x - 0.3)^2 + 0.4999, which gives 0 only within 0.01 of 0.3.
+    loss = "loss l(t, a in -inf..inf) = (a - (t - 0.3)^2 + 0.5001)^2"
+    actions = np.arange(200)
+    radii = np.sqrt(actions + 0.0001)
+    chances = np.diff(stats.norm.cdf(0.3 + radii) - stats.norm.cdf(0.3 - radii), prepend=0)
+    expected = chances @ (actions + 0.4101) ** 2
+    assert value("risk(bayes(p), t = 0)", FLAT + loss) == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_tail_is_measured_past_a_vague_prior():
+    # The rule is 2 / (x + 1e-20): bounded, though it grows like 1 / x over twenty decades.
+    preamble = """model m(t in (0, inf)) { x ~ Exponential(rate = t) }
+    prior p(t) ~ Exponential(rate = 1e-20)
+    loss l(t, a) = (a - t)^2"""
+    assert value("risk(bayes(p), t = 1)", preamble) == pytest.approx(4e20, rel=1e-6)
+
+
+def test_an_integrated_risk_over_atoms_that_lie_far_apart():
+    preamble = """model m(t in 0..inf) { x ~ Normal(t, sd = 1e-4) }
+    prior p(t) ~ Poisson(50)
+    loss l(t, a) = abs(a - t)
+    rule r(x) = x"""
+    expected = 1e-4 * math.sqrt(2 / math.pi)
+    assert value("integrated_risk(r, p)", preamble) == pytest.approx(expected, rel=1e-9)

@@ -1,0 +1,180 @@
+"""Every backend that accepts a problem answers it; all must agree, and with a closed form."""
+
+import itertools
+from dataclasses import replace
+from functools import cache
+from unittest import mock
+
+import numpy as np
+import pytest
+from blythdsl_risks.risk import sobol
+from scipy import stats
+
+import blythdsl
+from blythdsl.decisions import problems as problems
+from blythdsl.errors import Unverified
+from blythdsl.evaluator.place import Place
+from blythdsl.objects.context import Declined
+from blythdsl.objects.integrals import Integrals, Integration
+
+SAMPLE = """
+model m(t in Real) { x ~ iid(Normal(t, sd = 2), 4) }
+loss l(t, a) = (a - t)^2
+let g = Normal(0, sd = 1)
+rule half(x) = mean(x) / 2
+weights w(t, k) = exp(-t^2 / (2 * k))
+"""
+ONE = SAMPLE.replace("iid(Normal(t, sd = 2), 4)", "Normal(t, sd = 1)").replace("mean(x)", "x")
+COINS = """
+model m(t in [0, 1]) { x ~ iid(Bernoulli(t), 4) }
+loss l(t, a) = (a - t)^2
+let g = Beta(1, 1)
+rule share(x) = mean(x)
+rule staged(x) = (sum(x[1..2]) == 2) * sum(x)
+weights w(t, k) = t^k
+"""
+WAITS = """
+model m(t in (0, inf)) { x ~ iid(Exponential(rate = t), 3) }
+loss l(t, a) = (a - t)^2
+let g = Gamma(shape = 2, rate = 1)
+rule late(x) = sum(x) > 2
+"""
+MEANS = """
+model m(t in Real^2) { x ~ Normal(t, sd = 1) }
+loss l(t, a) = sum((a - t)^2)
+prior g(t in Real^2) = exp(-sum(t^2) / 2) / (2 * pi)
+rule same(x) = x
+rule half(x) = x / 2
+weights w(t, k) = exp(-sum(t^2) / (2 * k))
+"""
+ARMS = """
+model m(p in [0, 1], q in [0, 1]) { x ~ Binomial(3, p); y ~ Binomial(2, q) }
+loss l(p, q, a) = (a - p)^2
+prior g(p in [0, 1], q in [0, 1]) = 1
+rule share(x, y) = x / 3
+weights w(q, k) = q^k
+"""
+TWO_POINTS = """
+model m(t in [-1, 1]) { x ~ Normal(t, sd = 1) }
+loss l(t, a) = (a - t)^2
+let g = table(t = [-1, 1])
+"""
+LATE = stats.gamma.sf(2, 3, scale=1 / 2)
+TANH = stats.norm.expect(lambda x: np.tanh(x) ** 2, epsabs=1e-13)
+
+# The kind of problem, its declarations, a query that poses it, and the answer if it is known.
+CASES = [
+    (problems.Risks, SAMPLE, "risk(half, t = 3)", 1 / 4 + 9 / 4),
+    (problems.Risks, SAMPLE, "risk(bayes(g), t = 3)", 1 / 4 + 9 / 4),
+    (problems.Risks, ONE, "risk(half, t = 3)", 1 / 4 + 9 / 4),
+    (problems.Risks, COINS, "risk(share, t = 0.3)", 0.21 / 4),
+    (problems.Risks, COINS, "risk(staged, t = 0.5)", 0.75 / 4 + (2.25 + 12.5 + 12.25) / 16),
+    (problems.Risks, WAITS, "risk(late, t = 2)", 4 - 3 * LATE),
+    (problems.Risks, MEANS, "risk(half, t = [3, 4])", (2 + 25) / 4),
+    (problems.Risks, MEANS, "risk(bayes(g), t = [3, 4])", (2 + 25) / 4),
+    (problems.Risks, ARMS, "risk(share, p = 0.4, q = 0.9)", 0.08),
+    (problems.Risks, TWO_POINTS, "risk(bayes(g), t = 0)", TANH),
+    (problems.BayesActions, SAMPLE, "bayes(g)([1, 2, 3, 6])", 1.5),
+    (problems.BayesActions, COINS, "bayes(g)([1, 0, 1, 1])", 2 / 3),
+    (problems.BayesActions, WAITS, "bayes(g)([1, 2, 0.5])", 5 / 4.5),
+    (problems.BayesActions, MEANS, "bayes(g)([3, -1])", [1.5, -0.5]),
+    (problems.BayesActions, ARMS, "bayes(g)(2, 1)", 0.6),
+    (problems.PosteriorLosses, SAMPLE, "bayes(g).expected_loss([1, 2, 3, 6])", 0.5),
+    (problems.PosteriorLosses, WAITS, "bayes(g).expected_loss([1, 2, 0.5])", 5 / 4.5**2),
+    (problems.PosteriorLosses, MEANS, "bayes(g).expected_loss([3, -1])", 1),
+    (problems.PosteriorLosses, ARMS, "bayes(g).expected_loss(2, 1)", 0.04),
+    (problems.IntegratedRisks, SAMPLE, "integrated_risk(half, g)", 0.5),
+    (problems.IntegratedRisks, COINS, "integrated_risk(share, g)", 1 / 24),
+    (problems.IntegratedRisks, COINS, "integrated_risk(bayes(g), g)", 1 / 36),
+    (problems.IntegratedRisks, MEANS, "integrated_risk(half, g)", 1),
+    (problems.IntegratedRisks, ARMS, "integrated_risk(share, g)", 1 / 18),
+    (problems.IntegratedRisks, ONE, "integrated_risk(half, g)", 0.5),
+    (problems.Masses, SAMPLE, "blyth(half, g, w, k = [1]).Z", 0.5**0.5),
+    (problems.Masses, MEANS, "blyth(same, g, w, k = [1]).Z", 0.5),
+    (problems.Masses, ARMS, "blyth(share, g, w, k = [1]).Z", 0.5),
+    (problems.Risks, ARMS, "risk(bayes(g), p = 0, q = 1)", 0.04),
+    (problems.Gaps, ARMS, "blyth(share, g, w, k = [1]).G", (1 / 18 - 1 / 30) / 2),
+    (problems.Gaps, SAMPLE, "blyth(half, g, w, k = [1]).G", 0.5**0.5 * (3 / 8 - 1 / 3)),
+    (problems.Gaps, ONE, "blyth(half, g, w, k = [1]).G", 0.5**0.5 * (3 / 8 - 1 / 3)),
+    (problems.Gaps, MEANS, "blyth(same, g, w, k = [1]).G", 1 - 1 / 3),
+    (problems.Normalisers, SAMPLE, "blyth(half, g, w, k = [1]).Z", None),
+    (problems.Normalisers, MEANS, "blyth(same, g, w, k = [1]).Z", None),
+    (Integration, MEANS, "mass(g)", 1),
+    (Integration, MEANS, "sampling(t = [3, 4]).P[norm(x) > 4]", None),
+    (Integration, MEANS, "posterior(g, x = [3, -1]).E[sum(t^2)]", None),
+]
+
+
+class Posed(BaseException):
+    """Stops a program at the problem in question, past the interpreter's handling of faults."""
+
+
+def posed(kind, program):
+    """The first problem of this kind that a program poses, and its context."""
+    solve = Place.solve
+
+    def stop(context, problem):
+        if isinstance(problem, kind):
+            raise Posed(context, problem)
+        return solve(context, problem)
+
+    with mock.patch.object(Place, "solve", stop), pytest.raises(Posed) as caught:
+        blythdsl.evaluate(program)
+    return caught.value.args
+
+
+def backends_for(context, problem):
+    every = context.session.registry.backends[problem.area]
+    return [backend for backend in every if isinstance(problem, backend.problem)]
+
+
+@cache
+def answers(index):
+    """The answer of each backend for this kind of problem; None where it has none."""
+    kind, declarations, query, _ = CASES[index]
+    context, problem = posed(kind, f"{declarations}show {query}")
+    if kind is problems.Gaps and declarations is SAMPLE:
+        # Blyth's method reduces the sample before it asks, so put the whole problem back.
+        context, whole = posed(problems.Risks, f"{SAMPLE}show risk(half, t = 0)")
+        problem = replace(problem, setting=whole.setting, rule=whole.rule)
+    found = {}
+    # Sampling stands back wherever there is an exact route, but here it is the second opinion.
+    with mock.patch.object(sobol, "_has_product_rule", return_value=False):
+        for backend in backends_for(context, problem):
+            try:
+                answer = backend.solve(context, problem)
+                accepted = not isinstance(answer, Declined)
+                found[backend.name] = problem.verified(context, answer) if accepted else None
+            except Unverified:
+                found[backend.name] = None
+    return found
+
+
+def numbers(answer):
+    """Values and errors, in a flat array."""
+    several = isinstance(answer, Integrals)
+    parts = [answer.estimate(j) for j in range(len(answer.values))] if several else [answer]
+    pairs = [np.broadcast_arrays(part.value, part.error) for part in parts]
+    return np.concatenate([np.reshape(pair, (2, -1)) for pair in pairs], axis=1)
+
+
+@pytest.mark.parametrize("index", range(len(CASES)), ids=[f"{c[0].__name__} {c[2]}" for c in CASES])
+def test_the_backends_agree(index):
+    found = {name: numbers(answer) for name, answer in answers(index).items() if answer is not None}
+    assert found
+    if (known := CASES[index][3]) is not None:
+        found["closed form"] = np.ravel(known), 1e-14 * np.abs(known)
+    for first, second in itertools.combinations(found, 2):
+        (value, error), (other, slack) = found[first], found[second]
+        assert (abs(value - other) <= error + slack).all(), (first, second)
+
+
+def test_every_backend_takes_part_and_most_problems_have_two():
+    asked, answered, crossed = set(), set(), 0
+    for index, (kind, *_) in enumerate(CASES):
+        names = {name for name, answer in answers(index).items() if answer is not None}
+        asked |= {(kind.__name__, name) for name in answers(index)}
+        answered |= {(kind.__name__, name) for name in names}
+        crossed += len(names) > 1
+    assert answered == asked
+    assert crossed > 0.75 * len(CASES)
