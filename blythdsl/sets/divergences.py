@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from blythdsl.objects.numbers import EPSILON, Floats
-from blythdsl.sets.supplied import called, fault, numbers_from, require_functions
+from blythdsl.sets.supplied import called, check_conic, fault, numbers_from, require_functions
 
 ByRow: TypeAlias = Callable[[Floats, Floats], Floats]
 
@@ -138,16 +138,10 @@ class Divergence:
         assert self.conic is not None
         rows = np.flatnonzero(q) if self.bars_unseen else np.arange(len(q))
         found = called(self.name, "conic", self.conic, cp, p[rows], q[rows])
-        if not (isinstance(found, cp.Expression) and found.is_scalar() and found.is_convex()):
-            raise fault(self.name, "its `conic` must give one expression, convex to cvxpy")
         trial = np.zeros(len(q))
         trial[rows] = 1 + np.arange(len(rows)) % 3
-        p.value = trial = (q + trial / trial.sum()) / 2
-        theirs, own, p.value = float(np.sum(found.value)), float(self.total(trial, q)), None
-        if not math.isclose(theirs, own, rel_tol=1e-6, abs_tol=1e-12):
-            raise fault(
-                self.name, f"its `conic` gives {theirs:.6g} where its `terms` sum to {own:.6g}"
-            )
+        trial = (q + trial / trial.sum()) / 2
+        check_conic(self.name, found, "convex", p, trial, float(self.total(trial, q)))
         return found
 
     def check(self, centre: Floats) -> None:

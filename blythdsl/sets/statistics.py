@@ -7,6 +7,7 @@ condition on, as zeros and ones; values are 0 outside it.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -51,6 +52,11 @@ class Term:
     def check(self, probs: Floats) -> None:
         """Raise if what a plugin says of the term is seen to be false at these probabilities."""
 
+    @property
+    def conic(self) -> Callable[[Any, Any], Any] | None:
+        """`conic(cvxpy, p)` gives it for a variable p, if it has such a form."""
+        return None
+
     def within(self, probs: Floats) -> Floats:
         """The probabilities given the event."""
         return probs if self.per is None else probs * self.per / (probs @ self.per)[..., None]
@@ -75,6 +81,10 @@ class Mean(Term):
     @property
     def curvature(self) -> int | None:
         return 0 if self.per is None else None
+
+    @property
+    def conic(self) -> Callable[[Any, Any], Any] | None:
+        return (lambda cp, p: self.values @ p) if self.per is None else None
 
     def value(self, probs: Floats) -> Any:
         return self.within(probs) @ self.values

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -53,3 +54,14 @@ def numbers_from(
     if found.shape != shape:
         raise fault(name, f"its `{part}` must give {wanted}, not {found.size:,} in all")
     return found.astype(float, copy=False)
+
+
+def check_conic(name: str, found: Any, shape: str, p: Any, trial: Floats, own: float) -> None:
+    """A `conic` form in the variable p must have that shape, and its `own` value at a trial."""
+    is_scalar = hasattr(found, f"is_{shape}") and found.is_scalar()
+    if not (is_scalar and getattr(found, f"is_{shape}")()):
+        raise fault(name, f"its `conic` must give one expression, {shape} to cvxpy")
+    p.value = trial
+    theirs, p.value = float(np.sum(found.value)), None
+    if not math.isclose(theirs, own, rel_tol=1e-6, abs_tol=1e-12):
+        raise fault(name, f"its `conic` gives {theirs:.6g} where its own value is {own:.6g}")

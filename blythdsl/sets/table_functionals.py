@@ -17,7 +17,7 @@ from blythdsl.objects.functions import Distribution, Functional
 from blythdsl.objects.numbers import EPSILON, Estimate, Floats, describe
 from blythdsl.sets.functionals import define_functional
 from blythdsl.sets.statistics import Term
-from blythdsl.sets.supplied import fault, numbers_from, require_functions
+from blythdsl.sets.supplied import called, check_conic, fault, numbers_from, require_functions
 from blythdsl.tables.sums import SUM_ERROR, required_mass
 from blythdsl.tables.table import Table
 
@@ -38,21 +38,25 @@ def table_functional(
     *,
     expressions: Literal[1, 2] = 1,
     curvature: Literal["convex", "concave"] | None = None,
+    conic: Callable[..., Any] | None = None,
     limits: tuple[float, float] = (-math.inf, math.inf),
 ) -> Functional:
     """`t.name[x]` on a table, and `name[x]` in a set. The docstring of `value` is its help.
 
     `value(p, x)` and `gradient(p, x)` take the rows' probabilities and the values of each of the
     `expressions`. The gradient is in p, and may be off by a constant. A declared `curvature` in p
-    makes optima global and empty sets provable. `limits` is a range that the value never leaves.
+    makes optima global and empty sets provable. With it, `conic(cvxpy, p, x)` is the value for a
+    cvxpy variable p. `limits` is a range that the value never leaves.
     """
-    require_functions(name, value=value, gradient=gradient)
+    require_functions(name, value=value, gradient=gradient, **({"conic": conic} if conic else {}))
+    if conic and not curvature:
+        raise ValueError(f"`{name}` has a `conic` form, so it needs a `curvature`")
     if curvature not in _SIGNS:
         raise ValueError(f'the `curvature` of `{name}` must be "convex", "concave" or None')
     if expressions not in (1, 2):
         raise ValueError(f"`{name}` must take 1 or 2 `expressions`")
     low, high = limits
-    code = _Code(name, value, gradient, curvature, (float(low), float(high)))
+    code = _Code(name, value, gradient, curvature, conic, (float(low), float(high)))
     return define_functional(
         name,
         code.estimate,
@@ -69,6 +73,7 @@ class _Code:
     value: Callable[..., float]
     gradient: Callable[..., Floats]
     curvature: Literal["convex", "concave"] | None
+    conic: Callable[..., Any] | None
     limits: tuple[float, float]
 
     def terms(self, *arrays: Any) -> Formula:
@@ -111,6 +116,18 @@ class _Supplied(Term):
     @property
     def curvature(self) -> int | None:
         return _SIGNS[self.code.curvature] if self.per is None else None
+
+    @property
+    def conic(self) -> Callable[[Any, Any], Any] | None:
+        return self._for_cvxpy if self.code.conic and self.per is None else None
+
+    def _for_cvxpy(self, cp: Any, p: Any) -> Any:
+        code, trial = self.code, 1.0 + np.arange(p.size) % 3
+        assert code.conic is not None
+        found = called(code.name, "conic", code.conic, cp, p, *self._columns)
+        trial /= trial.sum()
+        check_conic(code.name, found, str(code.curvature), p, trial, self._value(trial))
+        return found
 
     @cached_property
     def _inside(self) -> Any:

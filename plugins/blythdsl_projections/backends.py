@@ -53,7 +53,9 @@ _DIFFERENCES = "interior point with differences"
 BACKENDS = (
     Backend("raking", ForwardProblem, _by_raking, 30),
     Backend("dual Newton", ForwardProblem, _by_newton, 20),
+    Backend("cvxpy with tangents", ForwardProblem, _late("nonlinear.forward:by_cvxpy"), 15),
     Backend("search over views", ForwardProblem, _late("nonlinear.forward:by_search"), 10),
+    Backend("cutting planes", ForwardProblem, _late("nonlinear.forward:by_cuts"), 5),
     Backend("interior point", ForwardProblem, _late("convex.forward:by_interior_point"), 0),
     Backend("cvxpy", ForwardProblem, _late("convex.forward:by_cvxpy"), -10),
     Backend(_DIFFERENCES, ForwardProblem, _late("convex.forward:by_differences"), -20),

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 from set_guide import BASE, GUIDE, X, Y, answer, divergence, least, plugin, refusal, results
 
+import blythdsl
 from blythdsl.sets import table_functional
 
 
@@ -109,3 +111,53 @@ def test_an_empty_convex_set_is_proved_empty(lines, is_feasible):
 def test_a_wrong_definition_is_refused(gradient, options, message):
     wrong = plugin(functionals=[table_functional("gap", mean_gap, gradient, **options)])
     assert message in refusal(2, "gap[x] <= 0.5", "project(t, onto = s)", using=wrong)
+
+
+def largest(p, x):
+    """The largest part that one row adds to the mean."""
+    return (p * x).max()
+
+
+def largest_gradient(p, x):
+    return x * (np.arange(len(x)) == np.argmax(p * x))
+
+
+def with_conic(form, name="hhi", parts=(concentration, concentration_gradient)):
+    return plugin(functionals=[table_functional(name, *parts, curvature="convex", conic=form)])
+
+
+SQUARES = with_conic(lambda cp, p, x: cp.sum_squares(p))
+KINKED = with_conic(lambda cp, p, x: cp.max(cp.multiply(p, x)), "top", (largest, largest_gradient))
+
+
+def test_a_conic_form_sends_the_line_to_cvxpy():
+    lines = "hhi[x] <= 0.16; E[x] >= 60"
+    found = results(lines, "project(t, onto = s).kl", using=SQUARES).estimate("r")
+    assert found.method.startswith("cvxpy")
+    assert found.value == pytest.approx(least(lambda p: divergence(p, BASE), *CONVEX[lines]), 1e-6)
+
+
+def test_an_extreme_that_leaves_most_rows_at_zero():
+    x = np.random.default_rng(1).lognormal(size=500)
+    program = "set s { hhi[x] <= 0.02 }\nlet r = bounds(t, s, E[x]).upper"
+    found = blythdsl.evaluate(program, {"t": {"x": x}}, plugins=[SQUARES]).estimate("r")
+
+    def best(level):
+        # By Lagrange, the weights are in proportion to the excess over one level.
+        return (excess := np.maximum(x - level, 0)) / excess.sum()
+
+    exact = best(brentq(lambda level: best(level) @ best(level) - 0.02, 0, 10, xtol=1e-14)) @ x
+    assert abs(found.value - exact) <= found.error < 1e-6 * np.ptp(x)
+
+
+def test_an_optimum_at_a_kink():
+    # The line is the same as a cap on each row, which another solver takes.
+    for query in ("project(t, onto = s).kl", "bounds(t, s, E[x]).upper"):
+        found = results("top[x] <= 6", query, using=KINKED).estimate("r")
+        capped = answer("prob <= 6 / base.column[x]", query)
+        assert abs(found.value - capped) <= found.error + 1e-10
+
+
+def test_a_conic_form_of_another_function_is_refused():
+    wrong = with_conic(lambda cp, p, x: cp.norm(p))
+    assert "its `conic` gives" in refusal(2, "hhi[x] <= 0.15", "project(t, onto = s)", using=wrong)

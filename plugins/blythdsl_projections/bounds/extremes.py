@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from blythdsl.errors import Unverified
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl.sets import (
+    TOLERANCE,
     Empty,
     Extreme,
     GreatestMean,
@@ -20,9 +21,11 @@ from blythdsl.sets import (
     Piece,
     View,
     read,
+    residual,
     verify,
 )
 from blythdsl_projections.bounds.proximal import stationary_member
+from blythdsl_projections.convex.general import conic_member
 from blythdsl_projections.convex.members import (
     Body,
     body_with_events,
@@ -34,7 +37,9 @@ from blythdsl_projections.convex.programs import LeastCost
 from blythdsl_projections.explain.unions import over_pieces
 from blythdsl_projections.nonlinear.forward import member_near_base
 from blythdsl_projections.nonlinear.objective import Candidate, Objective
+from blythdsl_projections.nonlinear.relaxations import MOST_CUTS, Relaxation
 from blythdsl_projections.nonlinear.search import Search
+from blythdsl_projections.solvers.projection import solve_piece
 
 # An event that is rarer than this counts as vanishing: the solver's 1e-11 leaves it two digits.
 VANISHING = 1e-9
@@ -42,6 +47,8 @@ VANISHING = 1e-9
 RATIO_ACCURACY = 1e-7
 # Near a smooth optimum, a point is known only to the square root of its value's accuracy.
 POINT_ACCURACY = 1e-5
+# A tangent's bound is off by as much as its point, which a conic solver knows to this share.
+_CONIC_GAP = 1e-6
 
 
 def best_of(extremes: Sequence[Extreme]) -> Extreme:
@@ -65,6 +72,8 @@ def greatest_in(
         body = cached_body(context, piece)
         with nullcontext() if per is not None else having_members():
             return _greatest(context, body, values, per)[0]
+    if per is None and np.ptp(values) and (found := _by_cvxpy(context, piece, values)):
+        return found
     objective = _Mean(context, piece, values, per)
     with np.errstate(all="ignore"):
         try:
@@ -83,8 +92,40 @@ def greatest_in(
     )
 
 
-def _on_a_curved_side(context: Context, piece: Piece, values: Floats) -> Extreme | None:
-    scale, start = float(np.ptp(values)), member_near_base(context, piece)
+def _by_cvxpy(context: Context, piece: Piece, values: Floats) -> Extreme | None:
+    """cvxpy's member, polished; or else as it is, if no mean under the views' tangents is greater.
+
+    The views are convex, so their tangents hold the whole set. At a kink one tangent is too few:
+    each optimum under them points to where the next is taken, close beside the member.
+    """
+    scale = float(np.ptp(values))
+    probs = conic_member(piece, (values.max() - values) / scale)
+    if probs is None:
+        return None
+    if polished := _on_a_curved_side(context, piece, values, probs):
+        return replace(polished, backend="cvxpy with proximal steps")
+    with suppress(Unverified):
+        if not residual(piece, probs) <= TOLERANCE / 10:
+            # The members nearest to it differ by no more than it misses the lines.
+            near = replace(piece, base=(1 - EPSILON) * probs + EPSILON / len(probs))
+            probs = solve_piece(context, near).answer.probs
+        value, place, cuts = float(probs @ values), probs, []
+        for _ in range(MOST_CUTS):
+            cuts += [view.tangent(place) for view in piece.of(View)]
+            body = body_with_events(context, Relaxation.of(piece).without_views(*cuts))
+            above = _greatest(context, body, values)[0]
+            if (gap := abs(above.value - value) + above.error) <= _CONIC_GAP * scale:
+                verify(piece, probs)
+                return Extreme(probs, value, gap + TOLERANCE * scale, "cvxpy", POINT_ACCURACY)
+            place = probs + _CONIC_GAP * (above.probs - probs)
+    return None
+
+
+def _on_a_curved_side(
+    context: Context, piece: Piece, values: Floats, start: Floats | None = None
+) -> Extreme | None:
+    scale = float(np.ptp(values))
+    start = member_near_base(context, piece) if start is None else start
     found = stationary_member(context, piece, (values.max() - values) / scale, start)
     if found is None:
         return None

@@ -14,8 +14,9 @@ from blythdsl.errors import Unverified
 from blythdsl.objects.context import Context, Declined
 from blythdsl.objects.numbers import Floats
 from blythdsl.sets import Empty, ForwardProblem, Linear, Piece, Solution, View, relative_entropy
-from blythdsl_projections.nonlinear.objective import Candidate, Objective
-from blythdsl_projections.nonlinear.relaxations import MET, Relaxation, Sum
+from blythdsl_projections.nonlinear.descent import Descent
+from blythdsl_projections.nonlinear.objective import Candidate, Objective, Solver
+from blythdsl_projections.nonlinear.relaxations import MET, MOST_CUTS, Relaxation, Sum
 from blythdsl_projections.nonlinear.search import Search
 from blythdsl_projections.solvers.projection import solve_piece
 
@@ -86,7 +87,50 @@ def by_search(context: Context, problem: ForwardProblem) -> Solution | Declined:
         with suppress(Unverified):
             solve_piece(context, whole.polyhedron())  # One solve may show that the set is empty.
         return _at_one_value(context, piece, fixed[0])
-    best = Search(_Divergence(context, piece), [piece], any_member=problem.any_member).best()
+    search = Search(_Divergence(context, piece), [piece], any_member=problem.any_member)
+    return _solution(search.best())
+
+
+def by_cvxpy(context: Context, problem: ForwardProblem) -> Solution | Declined:
+    """cvxpy finds the place, and steps on the views' tangents give the multipliers."""
+    from blythdsl_projections.convex.general import conic_member
+
+    piece = problem.piece
+    if not piece.of(View) or (start := conic_member(piece)) is None:
+        return Declined("cvxpy takes convex views that have `conic` forms")
+    best = Descent(Solver(_Divergence(context, piece)), [piece]).run(start[None])
+    return _solution(best) if best else Declined("no tangents hold cvxpy's answer in place")
+
+
+def by_cuts(context: Context, problem: ForwardProblem) -> Solution | Declined:
+    """Kelley's cutting planes, for convex views whose optimum is at a kink, where no descent ends.
+
+    A view's planes, mixed by their multipliers, make the one plane that holds the optimum.
+    """
+    piece = problem.piece
+    views, whole = dict(piece.indexed(View)), Relaxation.of(piece)
+    if not (views and all(view.is_convex for view in views.values())):
+        return Declined("cutting planes need convex views")
+    found = solve_piece(context, whole.without_views()).answer
+    while len(whole.cuts) < MOST_CUTS and (narrower := whole.cut(found.probs)):
+        (whole,) = narrower
+        found = solve_piece(context, whole.without_views(*whole.cuts), found.multipliers).answer
+    if whole.miss(found.probs) > MET or found.faces:
+        return Declined(f"{MOST_CUTS} cutting planes do not close in on the views")
+    lines, slopes = list(whole.without_views().constraints), dict(found.multipliers)
+    cuts = [(cut, np.sum(slopes.pop(i, 0.0))) for i, cut in enumerate(whole.cuts, len(lines))]
+    for index, view in views.items():
+        own = [(cut, slope) for cut, slope in cuts if slope and cut.origin is view.origin]
+        if total := sum(slope for _, slope in own):
+            values = np.sum([s / total * (cut.values - cut.anchor) for cut, s in own], axis=0)
+            ends = (0.0, math.inf) if total > 0 else (-math.inf, 0.0)
+            lines[index] = Linear(view.origin, view.text, values, *ends)
+            slopes[index] = np.array([total])
+            cuts = [(cut, slope) for cut, slope in cuts if cut.origin is not view.origin]
+    return replace(found, multipliers=slopes, tangent=piece.having(lines))
+
+
+def _solution(best: Candidate[Solution]) -> Solution:
     return replace(
         best.result,
         tangent=best.tangents[0] if best.tangents else best.result.tangent,

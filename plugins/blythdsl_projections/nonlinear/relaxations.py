@@ -46,6 +46,8 @@ from blythdsl.sets import (
 MET = TOLERANCE / 100
 # Bounds on a variance that are closer than this, in the view's scale, differ only by rounding.
 _LEAST_SLACK = 1e-13
+# A kink needs a plane for each face that meets there, and each plane slows the solves after it.
+MOST_CUTS = 150
 
 Intervals: TypeAlias = Mapping[Term, tuple[float, float]]
 """For a variance, the range of its mean; for a quantile or a tail mean, of the quantile."""
