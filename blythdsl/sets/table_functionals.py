@@ -80,7 +80,13 @@ class _Code:
         found = _Supplied(self, arrays[:-1], arrays[-1])
         # Unequal weights: equal ones hide many mistakes.
         weights = np.random.default_rng(0).uniform(0.5, 1.5, len(arrays[0]))
-        found.check(weights / weights.sum())
+        weights /= weights.sum()
+        if math.isnan(found.value(weights)):
+            raise ProgramError(
+                f"`{self.name}` is undefined on these rows, so a set cannot constrain it",
+                hint="drop the rows that it cannot take, such as zeros, with `.where[...]`",
+            )
+        found.check(weights)
         return term(found)
 
     def estimate(

@@ -21,6 +21,7 @@ from blythdsl.formula import (
     Formula,
     compare,
     evaluate_formula,
+    log_of,
     multiply,
     where,
 )
@@ -29,7 +30,6 @@ from blythdsl.objects import Points, decide_on, exact_box, plainest, point_text,
 from blythdsl.objects.domains import REAL, Finite, Interval
 from blythdsl.objects.measures import Component, product_of
 from blythdsl_risks.analysis.factors import (
-    log_of,
     supports_of,
     without_ends,
 )

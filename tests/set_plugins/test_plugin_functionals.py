@@ -161,3 +161,9 @@ def test_an_optimum_at_a_kink():
 def test_a_conic_form_of_another_function_is_refused():
     wrong = with_conic(lambda cp, p, x: cp.norm(p))
     assert "its `conic` gives" in refusal(2, "hhi[x] <= 0.15", "project(t, onto = s)", using=wrong)
+
+
+def test_a_functional_that_is_undefined_on_the_rows_says_so():
+    logs = table_functional("logs", lambda p, x: p @ (x * np.log(x)), lambda p, x: x * np.log(x))
+    text = refusal(2, "logs[y] <= 0.2", "project(t, onto = s)", using=plugin(functionals=[logs]))
+    assert "`logs` is undefined on these rows" in text

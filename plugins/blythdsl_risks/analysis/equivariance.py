@@ -19,6 +19,7 @@ from blythdsl.formula import (
     ZERO,
     Formula,
     compare,
+    log_of,
     substitute,
     transform,
     var,
@@ -27,7 +28,6 @@ from blythdsl.formula import (
 from blythdsl.objects import Points
 from blythdsl.objects.domains import POSITIVE, REAL, Domain, Interval, Variable
 from blythdsl.objects.measures import Component
-from blythdsl_risks.analysis.factors import log_of
 from blythdsl_risks.analysis.observations import observations_in
 
 Rates: TypeAlias = Mapping[str, Fraction]

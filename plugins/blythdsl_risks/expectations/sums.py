@@ -10,12 +10,20 @@ from typing import Any
 import numpy as np
 
 from blythdsl.analysis import Algebra, TooLarge
-from blythdsl.formula import Formula, as_numbers, evaluate_formula, evaluate_with_ties, exp, walk
+from blythdsl.formula import (
+    Formula,
+    as_numbers,
+    evaluate_formula,
+    evaluate_with_ties,
+    exp,
+    log_of,
+    walk,
+)
 from blythdsl.numerics import Wide
 from blythdsl.objects import Points, count_of, rows_of
 from blythdsl.objects.domains import Finite, Integers
 from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl_risks.analysis.factors import Factor, log_of
+from blythdsl_risks.analysis.factors import Factor
 
 MOST_OUTCOMES = 4_200_000
 _CELLS_AT_ONCE = 1_000_000

@@ -19,6 +19,7 @@ from blythdsl.formula import (
     Opaque,
     evaluate_formula,
     exp,
+    log_of,
     opaque,
     where,
 )
@@ -28,7 +29,6 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component, Landmark
 from blythdsl.objects.numbers import EPSILON, Floats
-from blythdsl_risks.analysis.factors import log_of
 from blythdsl_risks.analysis.likelihoods import likelihood_of
 from blythdsl_risks.expectations.estimates import MOST_NESTED, for_integrals, mean_where_known
 from blythdsl_risks.reductions.conjugacy import Kernel, eliminated

@@ -21,6 +21,7 @@ from blythdsl.formula import (
     const,
     exp,
     log,
+    log_of,
     opaque,
     substitute,
     var,
@@ -33,7 +34,6 @@ from blythdsl.objects.domains import POSITIVE, REAL, Finite, Interval
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component, Landmark
 from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl_risks.analysis.factors import log_of
 from blythdsl_risks.analysis.invariants import Vector, centre_in, merged_exponentials, radial_form
 from blythdsl_risks.analysis.losses import loss_shape
 from blythdsl_risks.analysis.observations import observations_in

@@ -14,6 +14,7 @@ from blythdsl.formula import (
     ONE,
     evaluate_formula,
     exp,
+    log_of,
     plain_powers,
     walk,
 )
@@ -22,7 +23,7 @@ from blythdsl.objects import inside
 from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import EPSILON, Estimate
-from blythdsl_risks.analysis.factors import Factor, log_of
+from blythdsl_risks.analysis.factors import Factor
 from blythdsl_risks.expectations.estimates import MOST_NESTED, accurate, sum_of
 from blythdsl_risks.expectations.independence import Expectations
 from blythdsl_risks.reductions.conjugacy import Kernel, eliminated

@@ -16,29 +16,27 @@ from blythdsl.analysis import Algebra, leading_term
 from blythdsl.decisions import IntegratedRisks, Masses, Prior, Risks, Rule, Setting
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
-    ONE,
     ZERO,
     Formula,
     Opaque,
     opaque,
     substitute,
 )
-from blythdsl.objects import Points, inside, rows_of
+from blythdsl.objects import Points, rows_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl_risks.analysis.factors import log_of, variance_of
+from blythdsl_risks.analysis.factors import variance_of
 from blythdsl_risks.analysis.losses import loss_shape
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.bayes.formulas import rule_choices
 from blythdsl_risks.expectations.estimates import MOST_NESTED, is_loose, sum_of
 from blythdsl_risks.expectations.sums import can_sum
-from blythdsl_risks.reductions.conjugacy import Kernel, eliminated
 from blythdsl_risks.reductions.frames import shrinkage_of
-from blythdsl_risks.reductions.reduced_loss import reduced_loss
 from blythdsl_risks.reductions.spherical import radial_rule
 from blythdsl_risks.risk.masses import over_atoms
 from blythdsl_risks.risk.maximal_invariant import MaximalInvariant, maximal_invariant
 from blythdsl_risks.risk.multiple_integrals import cost_of, reduced_risks
+from blythdsl_risks.risk.polynomial import risk_formula
 from blythdsl_risks.rules import BayesRule
 from blythdsl_risks.unsupported import require_several
 
@@ -140,7 +138,8 @@ def _against(context: Context, problem: IntegratedRisks) -> Estimate:
     if axis and axis.domain.low is axis.domain.high:
         constant = context.solve(Risks(setting, rule, axis.points([0.0]))).answer
         return mass(axis.factor) * constant
-    formula = _risk_formula(context, setting, rule)
+    choices = rule_choices(context, setting, rule)
+    formula = risk_formula(setting, choices) if choices else None
     if formula is not None:
         return mass(formula)
     risk = _Risk(context, setting, rule, axis, _WORK / cost_of(context, setting, rule))
@@ -152,17 +151,3 @@ def _against(context: Context, problem: IntegratedRisks) -> Estimate:
             "prior, a loss and a rule that all treat the parameters one by one"
         )
     return mass(opaque(risk, *setting.parameters))
-
-
-def _risk_formula(context: Context, setting: Setting, rule: Rule) -> Formula | None:
-    """The risk in the parameters, where the loss is a polynomial in normal or gamma statistics."""
-    choice, *others = rule_choices(context, setting, rule) or (None,)
-    if choice is None or others:
-        return None
-    found = reduced_loss(context, setting, choice)
-    if found.derived or len(found.joint) != 1:
-        return None
-    (part,) = found.joint
-    start = Kernel(part.domains, log_of(part.density), (found.integrand,))
-    kernel = eliminated(start, {**setting.parameter_box, **inside(part.domains)})
-    return kernel.means[0] if not kernel.domains and kernel.proper is ONE else None
