@@ -32,6 +32,7 @@ from blythdsl.tables.columns import as_written, decoded
 from blythdsl.tables.io.arrays import R_MISSING, without_r_missing
 from blythdsl.tables.io.frames import cells_of, is_series, map_labels, table_from, to_frame
 from blythdsl.tables.table import Table
+from blythdsl.tables.tabulation import tabulated
 
 
 def from_python(name: str, value: Any) -> Any:
@@ -117,20 +118,23 @@ class Handle:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name == "to_pandas" and isinstance(self._value, Table):
-            table = self._value
-            return lambda: to_frame(table)
+        if name == "to_pandas" and self._has_rows:
+            return lambda: to_frame(*tabulated(self._context, self._value))
         if name not in self._value.field_names():
             raise AttributeError(str(self._value.no_field(name)))
         with guarded():
             field = self._context.applied(field_of, self._value, name)
         return to_python(self._context, f"{self._name}.{name}", field)
 
+    @property
+    def _has_rows(self) -> bool:
+        return isinstance(self._value, Table) or self._value.records(self._context) is not None
+
     def __reduce__(self) -> tuple[Any, ...]:
         return portable(Handle, cast(Place, self._context), self._name, self._value)
 
     def __dir__(self) -> list[str]:
-        return [*self._value.field_names(), *["to_pandas"] * isinstance(self._value, Table)]
+        return [*self._value.field_names(), *["to_pandas"] * self._has_rows]
 
     def __call__(self, *args: Any, **named: Any) -> Any:
         args = tuple(from_python("argument", value) for value in args)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -20,10 +21,11 @@ from blythdsl.evaluator.comprehensions import comprehension
 from blythdsl.evaluator.declarations import declare
 from blythdsl.evaluator.expressions import Expressions
 from blythdsl.evaluator.place import Place
-from blythdsl.evaluator.scope import Scope
+from blythdsl.evaluator.replay import Unevaluated, remembering
+from blythdsl.evaluator.scope import Scope, Source
 from blythdsl.evaluator.session import Monitor, Session
 from blythdsl.objects.evidence import Evidence
-from blythdsl.objects.numbers import as_text, wrong_kind
+from blythdsl.objects.numbers import as_text
 from blythdsl.objects.pictures import Picture
 from blythdsl.objects.values import evidence_passed_on
 from blythdsl.output.transcript import Result, Transcript
@@ -85,11 +87,13 @@ class Interpreter:
         self._defaults: dict[str, Model | Loss] = {}
         self._borrowed: frozenset[str] = frozenset()
         self._evaluator = Expressions(self.session)
+        self._sources: dict[str, Source] = {}
         self._plots = count(1)
 
     @property
     def scope(self) -> Scope:
-        return Scope(self.names, tuple(self._defaults.values()), borrowed=self._borrowed)
+        defaults = tuple(self._defaults.values())
+        return Scope(self.names, defaults, borrowed=self._borrowed, sources=self._sources)
 
     @property
     def context(self) -> Place:
@@ -105,6 +109,9 @@ class Interpreter:
             statements = parse("\n" * before.count("\n") + text)
             self.transcript.statements = [statement.span for statement in statements]
             earlier = self.names if self.interactive else None
+            for name, note in self.session.registry.hidden.items():
+                if re.search(rf"\b{name}\b", text):
+                    self.session.report(Diagnostic(note, severity="note"))
             check_program(statements, self.session.registry, list(inputs), earlier)
         return statements
 
@@ -115,11 +122,12 @@ class Interpreter:
         self.names.update(inputs)
         for name, value in inputs.items():
             name_sources(name, value, anew=True)
+            self.session.statements[name] = None, isinstance(value, Table)
         with self.reporting():
             for statement in statements:
                 if not (isinstance(statement, nodes.Let) and statement.target.name in inputs):
                     working = self.listener.working(f"line {statement.span.line}")
-                    with working, self._evaluator.at(statement), guarded():
+                    with working, self._evaluator.at(statement), guarded(), self._kept(statement):
                         self._run(statement)
                     self._pass_on_diagnostics()
         diagnostics = self.transcript.diagnostics
@@ -150,16 +158,21 @@ class Interpreter:
             self.transcript.diagnostics.append(diagnostic)
             self.listener.diagnostic(diagnostic, self.transcript)
 
+    def _kept(self, statement: nodes.Node) -> AbstractContextManager[None]:
+        if self.scope.varies(statement, self.session.registry.sampling):
+            return remembering(self.session, self.session.unchanging)
+        return nullcontext()
+
     def _run(self, statement: nodes.Node) -> None:
         self.session.calls, self.session.loop_size = 0, 1
         self.session.evidence = Evidence.PROVED
         self.session.rest_on_names(statement.mentions)
         match statement:
             case nodes.Let():
-                self.bind(statement.target.name, self._value(statement.value))
+                self.bind(statement.target.name, self._value(statement.value), statement.value)
             case nodes.Declaration():
                 value = declare(self._evaluator, statement, self.scope)
-                self.bind(statement.target.name, value)
+                self.bind(statement.target.name, value, statement)
                 if isinstance(value, Model | Loss):
                     self._defaults[statement.target.name] = value
             case nodes.Show():
@@ -171,7 +184,15 @@ class Interpreter:
             case nodes.Plot():
                 self._plot(statement)
 
-    def bind(self, name: str, value: Any, *, borrowed: bool = False) -> None:
+    def bind(
+        self, name: str, value: Any, node: nodes.Node | None = None, *, borrowed: bool = False
+    ) -> None:
+        """`node` is the expression or the declaration that gave the value."""
+        if node and self.scope.varies(node, self.session.registry.sampling):
+            self._sources[name] = Source.of(node, self.scope)
+        else:
+            self._sources.pop(name, None)
+        self.session.statements[name] = node, isinstance(value, Table)
         self._borrowed = self._borrowed | {name} if borrowed else self._borrowed - {name}
         self._defaults.pop(name, None)
         name_sources(name, value, anew=borrowed)
@@ -198,7 +219,7 @@ class Interpreter:
     def _show(self, statement: nodes.Show) -> None:
         value = self._value(statement.value.expression)
         if statement.target:
-            self.bind(statement.target.name, value)
+            self.bind(statement.target.name, value, statement.value.expression)
         name = statement.target.name if statement.target else statement.value.source
         self._emit(name, statement, value=value)
 
@@ -214,12 +235,17 @@ class Interpreter:
 
     def _save(self, statement: nodes.Save) -> None:
         from blythdsl.tables.io.saving import save_table
+        from blythdsl.tables.tabulation import tabulated
 
-        table = self._value(statement.value)
-        if not isinstance(table, Table):
-            raise wrong_kind("what is saved", "a table or a projection", table)
-        context = replace(self.context, span=statement.span)
-        save_table(context, table, self._file_name(statement.path))
+        value, context = self._value(statement.value), replace(self.context, span=statement.span)
+        written = nodes.Quoted(statement.span, statement.value, "")
+        with self._evaluator.at(statement.value):
+            table, has_weights = tabulated(context, value)
+            for design in table.frame.origin.designs:
+                table = design.saved(
+                    context, table, Unevaluated.of(self.session, written, self.scope)
+                )
+        save_table(context, table, self._file_name(statement.path), with_weights=has_weights)
 
     def _plot(self, statement: nodes.Plot) -> None:
         from blythdsl.evaluator.plotting import pictures_of

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -24,6 +24,14 @@ _BACKEND_HOOKS: Mapping[Area, str] = {
     "projections": "blythdsl_projection_backends",
 }
 LANGUAGE = "the language"
+_BUNDLED = {
+    f"blythdsl_{name}" for name in ("estimates", "families", "measures", "projections", "risks")
+}
+# Bundled names that are newer than 0.1.0. A plugin that had one first keeps it.
+_NEWER = frozenset(
+    """attempt balance by cox design estimate join linear logistic median reported round sort
+    survival text""".split()  # noqa: SIM905
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,19 @@ class Plugin:
     functions: tuple[Function, ...]
     functionals: tuple[Functional, ...]
     backends: Mapping[Area, tuple[Backend, ...]]
+
+    @property
+    def named(self) -> tuple[Family | Function | Functional, ...]:
+        return *self.families, *self.functions, *self.functionals
+
+    def without(self, taken: Container[tuple[str, bool]]) -> Plugin:
+        """`taken` has names, each with whether it is a functional's."""
+        return replace(
+            self,
+            families=tuple(each for each in self.families if (each.name, False) not in taken),
+            functions=tuple(each for each in self.functions if (each.name, False) not in taken),
+            functionals=tuple(each for each in self.functionals if (each.name, True) not in taken),
+        )
 
 
 def _read(name: str, origin: str, module: object) -> Plugin:
@@ -88,12 +109,25 @@ class Registry:
         self.backends["measures"] += MEASURE_BACKENDS
         self.plugins: list[Plugin] = []
         self.failures: list[Diagnostic] = []
-        self._providers: dict[object, str] = dict.fromkeys(own_names, LANGUAGE)
-        for plugin in (*_installed(), *map(_given, self.given)):
-            if isinstance(plugin, Diagnostic):
-                self.failures.append(plugin)
-            else:
-                self._add(plugin)
+        found = (*_installed(), *map(_given, self.given))
+        self.failures += [each for each in found if isinstance(each, Diagnostic)]
+        plugins = [each for each in found if isinstance(each, Plugin)]
+        taken = {
+            (each.name, isinstance(each, Functional)): plugin.name
+            for plugin in plugins
+            for each in plugin.named
+            if each.name in _NEWER and plugin.origin not in _BUNDLED
+        }
+        self.hidden = {
+            name: f"`{name}` is that of the plugin `{plugin}`, which hides blythdsl's own"
+            for (name, _), plugin in taken.items()
+        }
+        """A note for each bundled name that a plugin hides."""
+        self.names = {name: v for name, v in self.names.items() if (name, False) not in taken}
+        self._providers: dict[object, str] = dict.fromkeys(self.names, LANGUAGE)
+        for plugin in plugins:
+            self._add(plugin.without(taken) if plugin.origin in _BUNDLED else plugin)
+        self.sampling = frozenset(n for n, v in self.names.items() if getattr(v, "samples", False))
 
     def _add(self, plugin: Plugin) -> None:
         self._claim(("plugin", plugin.name), plugin.origin, f"a plugin named `{plugin.name}`")

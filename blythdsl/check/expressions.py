@@ -9,6 +9,7 @@ from blythdsl.errors import ProgramError, spelling_hint
 from blythdsl.objects.families import Family
 from blythdsl.objects.functions import Function
 from blythdsl.objects.signatures import Signature
+from blythdsl.objects.values import HABITS
 from blythdsl.registry import Registry
 from blythdsl.syntax import nodes
 from blythdsl.syntax.nodes import SET_NAMES
@@ -26,7 +27,6 @@ _OTHER_NAMES = {
     "R": "Real",
     "π": "pi",
     "e": "exp(1)",
-    "round": "floor(x + 1/2)",
     "factorial": "exp(lgamma(n + 1))",
 }
 
@@ -91,6 +91,8 @@ def _name_hint(node: nodes.Name, visible: Visible) -> str | None:
         return f"`{name}` is a functional: write d.{name}[...] for a distribution d"
     if name in SET_NAMES and name not in ("weight", "prob"):
         return f"`{name}` has a meaning only inside a set"
+    if name in HABITS:
+        return HABITS[name]
     if name in _OTHER_NAMES:
         return f"write `{_OTHER_NAMES[name]}`"
     known = [*visible.names, *visible.registry.names]
@@ -165,6 +167,6 @@ def _check_subscript(node: nodes.Subscript, visible: Visible) -> None:
 def _refuse_misspelt_functional(field: nodes.Binder, visible: Visible) -> None:
     if field.name in ("probs", "weights", "columns"):
         return
-    others = {"mean": "write `E`", "filter": "write `where`", "mutate": "write `with`"}
+    others = {"mean": "write `E`", "filter": "write `where`", "mutate": "write `with`", **HABITS}
     if hint := others.get(field.name) or spelling_hint(field.name, visible.registry.functionals):
         raise ProgramError(f"unknown functional `{field.name}`", hint=hint, span=field.span)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from blythdsl.errors import ProgramError, spelling_hint
-from blythdsl.evaluator.closures import only_where, traced, unknowns_in
+from blythdsl.evaluator.closures import free_variables, only_where, traced, unknowns_in
 from blythdsl.evaluator.place import Evaluator, Place, evaluator_of
 from blythdsl.evaluator.pointwise_labels import with_columns_respelled
 from blythdsl.evaluator.recipes import received
@@ -66,7 +66,8 @@ def _functional(context: Place, name: str, receiver: Distribution, written: Quot
     parts = [argument.expression for argument in node.arguments]
     mentioned = frozenset().union(*(p.mentions for p in (*parts, node.given) if p))
     # An unknown of an enclosing declaration must not be mistaken for one of these variables.
-    if unknowns_in((receiver, *(scope.names[n] for n in mentioned if n in scope.names))):
+    unknowns = free_variables if inner.table else unknowns_in
+    if unknowns((receiver, *(scope.names[n] for n in mentioned if n in scope.names))):
         if name == "P" and (chance := _tail(context, receiver, node, inner)) is not None:
             return chance
         raise NeedsNumbers
@@ -85,6 +86,8 @@ def _functional(context: Place, name: str, receiver: Distribution, written: Quot
         name,
     )
     context.ask((receiver, bracket))
+    if observer := context.session.observer:
+        return plain(observer.functional(context, functional, receiver, bracket))
     return plain(functional.run(context, receiver, bracket))
 
 
@@ -130,7 +133,8 @@ def _traced_inside(
     with evaluator.at(node):
         context = evaluator.place(node, scope)
         value = received(context, traced(evaluator, node, scope))
-        strangers = sorted(unknowns_in(value) - unknowns_in(tuple(own.values())))
+        unknowns = free_variables if scope.table else unknowns_in
+        strangers = sorted(unknowns(value) - unknowns_in(tuple(own.values())))
         if (table := scope.table) is None:
             if strangers:
                 raise unknown_variable(strangers[0], scope)

@@ -15,9 +15,10 @@ from blythdsl.errors import ProgramError
 from blythdsl.evaluator.inner_queries import Watch
 from blythdsl.evaluator.place import Evaluator, Place, evaluator_of, place_of, session_of
 from blythdsl.evaluator.recipes import declared_input, received
-from blythdsl.evaluator.scope import Scope
+from blythdsl.evaluator.scope import Scope, Source
 from blythdsl.evaluator.session import Session
 from blythdsl.formula import Formula, evaluate_formula, opaque, substitute, var, walk, where
+from blythdsl.formula.estimated import without_estimates
 from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.objects.context import Context
 from blythdsl.objects.evidence import Evidence
@@ -48,7 +49,13 @@ class Closure(Value):
     def signature(self) -> Signature:
         return Signature(self.name, self.parameters)
 
-    def call(self, context: Context, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    def call(
+        self,
+        context: Context,
+        args: Sequence[Any],
+        named: Mapping[str, Any],
+        sources: Mapping[str, Source] | None = None,
+    ) -> Any:
         session = session_of(context)
         session.calls += 1
         if session.calls > limits.CALLS_FOR_ONE_VALUE:
@@ -57,7 +64,7 @@ class Closure(Value):
                 hint="name repeated parts with `let`",
             )
         arguments = {name: plain(v) for name, v in self.signature.bind(args, named).items()}
-        result = self.result(evaluator_of(session), self.scope.binding(arguments))
+        result = self.result(evaluator_of(session), self.scope.binding(arguments, sources))
         if isinstance(result, Estimate | tuple) and is_symbolic(tuple(arguments.values())):
             return received(place_of(context), result)
         return result
@@ -86,6 +93,11 @@ def unknowns_in(value: Any) -> frozenset[str]:
     inside = [c.density for c in value.components]
     inside += [domain.contains(at) for c in value.components for at, domain in c.domains]
     return unknowns_in(tuple(inside)) - unknowns_in(value.coordinates)
+
+
+def free_variables(value: Any) -> frozenset[str]:
+    """The same, but for those that stand for estimates."""
+    return without_estimates(unknowns_in(value))
 
 
 def outside_brackets(columns: frozenset[str]) -> ProgramError:

@@ -11,7 +11,7 @@ from blythdsl.errors import BlythError, ProgramError
 from blythdsl.evaluator.lists import checked, map_of
 from blythdsl.evaluator.operators import is_number, length_of, truth
 from blythdsl.evaluator.place import Evaluator, evaluator_of
-from blythdsl.evaluator.scope import Scope
+from blythdsl.evaluator.scope import Scope, Source
 from blythdsl.evaluator.session import Session
 from blythdsl.formula import Formula
 from blythdsl.objects.domains import Finite
@@ -33,8 +33,11 @@ def _loop(
 ) -> list[Any]:
     session, clause = evaluator.session, node.clauses[depth]
     with evaluator.at(clause.items):
-        items = _items(evaluator.value(clause.items, scope), session.loop_size)
+        over = evaluator.value(clause.items, scope)
+        items = _items(over, session.loop_size)
     step = Step(node, depth, scope, session.loop_size * len(items))
+    if is_list(over) and scope.varies(clause.items, session.registry.sampling):
+        step, items = replace(step, source=Source.of(clause.items, scope)), [*enumerate(items)]
     parts: Iterable[list[Any]]
     if top_level and session.spread:
         parts = session.spread(session, step, items)
@@ -66,13 +69,19 @@ class Step:
     depth: int
     scope: Scope
     loop_size: int
+    source: Source | None = None
+    """That of a list which rests on a sample. Each item then comes with its place."""
 
     def __call__(self, session: Session, item: Any) -> list[Any]:
         name = self.node.clauses[self.depth].variable.name
+        sources = {}
+        if self.source:
+            sources[name], item = replace(self.source, item=item[0]), item[1]
         saved = session.loop_size, session.calls
         session.loop_size, session.calls = self.loop_size, 0
         try:
-            return self._elements(evaluator_of(session), self.scope.binding({name: plain(item)}))
+            scope = self.scope.binding({name: plain(item)}, sources)
+            return self._elements(evaluator_of(session), scope)
         except BlythError as error:
             name_loop_value(error, name, item)
             raise

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +16,13 @@ from blythdsl.evaluator import comparisons, lists
 from blythdsl.evaluator.brackets import apply_functional, column_in_other_case
 from blythdsl.evaluator.closures import Closure, only_where, unknowns_in
 from blythdsl.evaluator.comprehensions import comprehension
+from blythdsl.evaluator.habits import dotted_column_hint, field_hint
 from blythdsl.evaluator.operators import is_number, operate, truth
 from blythdsl.evaluator.place import Evaluator, Place
 from blythdsl.evaluator.recipes import declared_input
+from blythdsl.evaluator.replay import Unevaluated, is_unchanging, remembered
 from blythdsl.evaluator.rounding import PARTS_OF_A_PROBLEM, marked, passes_for_exact
-from blythdsl.evaluator.scope import Scope
+from blythdsl.evaluator.scope import Scope, Source
 from blythdsl.evaluator.sensitivity import applied
 from blythdsl.evaluator.sets import waiting
 from blythdsl.evaluator.vocabulary import OVER_A_LIST
@@ -38,6 +42,8 @@ class Expressions(Evaluator):
 
     def value(self, node: nodes.Node, scope: Scope) -> Any:
         session, before = self.session, self.session.roundings
+        if session.memory is not None and is_unchanging(session, node, scope):
+            return remembered(self, node, scope)
         try:
             result = _BY_NODE[type(node)](self, node, scope)
         except BlythError as error:
@@ -156,11 +162,7 @@ class Expressions(Evaluator):
         if isinstance(function, Function):
             _check_function_arguments(function, node, (*args, *named.values()), scope)
         try:
-            context = self.place(node, scope)
-            if _carries_errors(function):
-                result = plain(function.call(context, args, named))
-            else:
-                result = applied(context, called, function, tuple(args), named)
+            result = self._result(function, args, named, node, scope)
         except BlythError as error:
             inner = error.diagnostic.span
             elsewhere = inner and not node.span.line <= inner.line <= node.span.end_line
@@ -171,6 +173,31 @@ class Expressions(Evaluator):
         if isinstance(result, PARTS_OF_A_PROBLEM):
             self.session.roundings += passes_for_exact((*args, *named.values()))
         return result
+
+    def _result(
+        self,
+        function: Value,
+        args: list[Any],
+        named: dict[str, Any],
+        node: nodes.Call,
+        scope: Scope,
+    ) -> Any:
+        context, sampling = self.place(node, scope), self.session.registry.sampling
+        if isinstance(function, Closure) and scope.varies(node, sampling):
+            sources = {
+                each.name or parameter: Source.of(each.expression, scope)
+                for each, parameter in zip(node.arguments, function.parameters, strict=False)
+                if scope.varies(each, sampling)
+            }
+            return plain(function.call(context, args, named, sources))
+        if (observer := self.session.observer) and getattr(function, "samples", False):
+            assert isinstance(function, Function)
+            local = (scope.names.get(name) for name in sorted(node.mentions & scope.local))
+            occasion = node.span, *(each for each in local if isinstance(each, int | str))
+            return observer.sampled(context, function, args, named, occasion)
+        if _carries_errors(function):
+            return plain(function.call(context, args, named))
+        return applied(context, called, function, tuple(args), named)
 
     def _callee(self, node: nodes.Node, scope: Scope) -> Value:
         # A column cannot be called, so `length(v)` works beside a column named `length`.
@@ -201,23 +228,28 @@ class Expressions(Evaluator):
             parameter = function.parameter(index, node.name)
             if parameter in function.as_in_set:
                 return waiting(node, scope)
+            if parameter in function.unevaluated:
+                return Unevaluated.of(self.session, node, scope)
             if parameter in function.as_domain:
                 return comparisons.domain_of(self, node.expression, scope)
         return self.value(node.expression, scope)
 
     def _field(self, node: nodes.Field, scope: Scope) -> Any:
-        return self._field_of(self.value(node.target, scope), node, scope)
+        try:
+            return self._field_of(self.value(node.target, scope), node, scope)
+        except ProgramError as error:
+            if hint := scope.variables and dotted_column_hint(node, scope):
+                error.diagnostic = replace(error.diagnostic, hint=hint)
+            raise
 
     def _field_of(self, owner: Any, node: nodes.Field, scope: Scope) -> Any:
         name = node.field.name
         with self.at(node.field):
+            if _is_map_of(Value, owner):
+                return lists.mapped(owner, lambda item: self._field_of(item, node, scope))
             if not isinstance(owner, Value):
-                hints: dict[type, str] = {
-                    dict: f'write ["{name}"]',
-                    tuple: f"write [r.{name} for r in ...]",
-                }
                 message = f"{describe(owner)} has no field `{name}`"
-                raise ProgramError(message, hint=hints.get(type(owner)))
+                raise ProgramError(message, hint=field_hint(owner, name))
             if name in owner.field_names():
                 return applied(self.place(node, scope), field_of, owner, name)
             if isinstance(owner, Distribution) and name in self.session.registry.functionals:
@@ -229,8 +261,11 @@ class Expressions(Evaluator):
         if isinstance(target, nodes.Field):
             owner = self.value(target.target, scope)
             name = target.field.name
+            apply = partial(apply_functional, self.place(node, scope), name, node=node, scope=scope)
             if isinstance(owner, Distribution) and name in functionals:
-                return apply_functional(self.place(node, scope), name, owner, node, scope)
+                return apply(owner)
+            if _is_map_of(Distribution, owner) and name in functionals:
+                return lists.mapped(owner, apply)
             return self._indexed(self._field_of(owner, target, scope), node, scope)
         if scope.unknown and isinstance(target, nodes.Name) and target.name in functionals:
             own = scope.names.get(target.name)
@@ -263,13 +298,23 @@ class Expressions(Evaluator):
         return container
 
 
+def _is_map_of(kind: type, value: Any) -> bool:
+    """Of such objects, or of maps of them."""
+    items = value.values() if isinstance(value, dict) else ()
+    return bool(items) and all(isinstance(item, kind) or _is_map_of(kind, item) for item in items)
+
+
 def called(context: Place, function: Value, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    if observer := context.session.observer:
+        return plain(observer.call(context, function, args, named))
     return plain(function.call(context, args, named))
 
 
 def field_of(context: Place, owner: Value, name: str) -> Any:
     if name in (by_field := owner.evidence_by_field or {}):
         context.session.rest_on(by_field[name])
+    if observer := context.session.observer:
+        return plain(observer.field(context, owner, name))
     return plain(owner.field(context, name))
 
 
@@ -329,6 +374,7 @@ _BY_NODE: dict[type, Callable[[Expressions, Any, Scope], Any]] = {
     nodes.FiniteSet: Expressions._finite_set,
     nodes.Entry: Expressions._entry,
     nodes.Map: Expressions._map,
+    nodes.Figures: lambda evaluator, node, scope: lists.map_of(node.entries),
     nodes.Comprehension: comprehension,
     nodes.Call: Expressions._call,
     nodes.Field: Expressions._field,

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from blythdsl import limits
-from blythdsl.errors import ProgramError, spelling_hint
+from blythdsl.errors import BlythError, ProgramError, spelling_hint
 from blythdsl.formula import Formula, compare, const, where
 from blythdsl.formula.labels import Label, label_of
 from blythdsl.objects.approximations import central
@@ -73,6 +75,19 @@ def map_of(entries: Iterable[tuple[Any, Any]]) -> dict[Label, Any]:
         result[key] = value
     checked(result)
     return result
+
+
+def mapped(entries: dict[Label, Any], change: Callable[[Any], Any]) -> dict[Label, Any]:
+    """The map with each value changed. A copy, since a table's map knows its labels' spellings."""
+    found = copy.copy(entries)
+    for key, item in entries.items():
+        try:
+            found[key] = mapped(item, change) if isinstance(item, dict) else change(item)
+        except BlythError as error:
+            message = f"{error.diagnostic.message} (for the label {label_text(key)})"
+            error.diagnostic = replace(error.diagnostic, message=message)
+            raise
+    return found
 
 
 def item_of(items: Any, index: Any) -> Any:

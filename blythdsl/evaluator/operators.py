@@ -145,6 +145,8 @@ class _Multiple:
 
 def _on_objects(context: Context, op: str, operands: Sequence[Any]) -> Any:
     operands = [o.formula(context) if isinstance(o, _Multiple) else o for o in operands]
+    if observer := session_of(context).observer:
+        observer.meet(op, operands)
     if len(operands) == 2:
         left, right = operands
         for one, other, reflected in ((left, right, False), (right, left, True)):

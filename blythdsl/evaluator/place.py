@@ -5,6 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -68,6 +70,14 @@ class Place(Site):
         self.session.roundings += passes_for_exact(result)
         return received(self, result) if isinstance(result, Value) else result
 
+    def functional(self, name: str, distribution: Any, bracket: Any) -> Any:
+        return self.session.registry.functional(name, distribution).run(self, distribution, bracket)
+
+    def spread(self, work: Callable[[Context, Any], T], items: Sequence[Any]) -> Iterator[T]:
+        if self.session.spread:
+            return self.session.spread(self.session, partial(_elsewhere, work, self), items)
+        return (work(self, item) for item in self.progress(items, "replicates"))
+
     def declared(self, kind: type[T], given: Any = None) -> T:
         word = kind.__name__.lower()
         if given is not None:
@@ -111,6 +121,10 @@ class Place(Site):
             return (self.session.folder / name).resolve()
         except (OSError, ValueError, RuntimeError):
             raise ProgramError(f"{name!r} cannot be the name of a file") from None
+
+
+def _elsewhere(work: Callable[[Context, Any], T], place: Place, session: Session, item: Any) -> T:
+    return work(replace(place, session=session), item)
 
 
 class Evaluator(ABC):

@@ -11,6 +11,7 @@ from blythdsl.decisions.declarations import Loss, Model
 from blythdsl.errors import Diagnostic, Span
 from blythdsl.evaluator.inputs import Inputs, Used
 from blythdsl.objects.evidence import Evidence
+from blythdsl.objects.replays import Observer
 from blythdsl.registry import Registry
 
 T = TypeVar("T")
@@ -59,6 +60,14 @@ class Session:
     """Whether any formula has a factor that a double cannot hold, and so is worth searching."""
     asked: dict[tuple[int, type], tuple[Any, Any]] | None = None
     """While an expression is watched, the first question of each type that each query has asked."""
+    observer: Observer | None = None
+    """What watches the replay that is under way."""
+    unchanging: dict[Any, Any] = field(default_factory=dict)
+    """For replays, the values of the parts of a statement that rest on no sample."""
+    memory: dict[Any, Any] | None = None
+    """That, while it is in use."""
+    statements: dict[str, tuple[Any, bool]] = field(default_factory=dict)
+    """What gave each declared name its value, and whether that is a table."""
 
     def rest_on(self, evidence: Evidence) -> None:
         self.evidence = min(self.evidence, evidence)

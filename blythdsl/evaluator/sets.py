@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from blythdsl.errors import ProgramError
-from blythdsl.evaluator.closures import Closure, outside_brackets, unknowns_in
+from blythdsl.evaluator.closures import Closure, free_variables, outside_brackets
 from blythdsl.evaluator.place import Evaluator, evaluator_of, place_of, session_of
 from blythdsl.evaluator.recipes import received
 from blythdsl.evaluator.scope import Scope
@@ -38,10 +38,16 @@ class Waiting:
                 raise ProgramError(
                     "this passes a quantity of the unknown distribution where a number is needed"
                 ) from None
-            if columns := unknowns_in(value):
+            if columns := free_variables(value):
                 raise outside_brackets(columns)
             self._refuse_hidden_names(value, unknown)
             return received(place_of(context), value)
+
+    def is_fixed(self, context: Context) -> bool:
+        sampling = session_of(context).registry.sampling
+        # In a replay, a parameter or a loop's variable may hold an estimate.
+        has_local = not self.node.mentions.isdisjoint(self.scope.local | {"base"})
+        return not (has_local or self.scope.varies(self.node, sampling))
 
     def _refuse_hidden_names(self, value: Any, unknown: Unknown) -> None:
         """A declared `ratio` hides the set's own, and would silently remove a cap."""
@@ -75,6 +81,6 @@ class SetTemplate(Closure):
 
     def result(self, evaluator: Evaluator, scope: Scope) -> Any:
         assert isinstance(self.body, nodes.Set)
-        if unknowns_in(tuple(scope.names[name] for name in self.parameters)):
+        if free_variables(tuple(scope.names[name] for name in self.parameters)):
             raise NeedsNumbers
         return set_of(self.body, scope, self.name)

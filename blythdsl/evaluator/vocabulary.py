@@ -15,7 +15,7 @@ from blythdsl import limits
 from blythdsl.errors import ProgramError
 from blythdsl.evaluator.comparisons import chosen
 from blythdsl.evaluator.lists import LONGEST_EXACT, label
-from blythdsl.evaluator.operators import is_number, length_of, operate, truth
+from blythdsl.evaluator.operators import aligned, is_number, length_of, operate, truth
 from blythdsl.evaluator.place import place_of, session_of
 from blythdsl.evaluator.recipes import received
 from blythdsl.evaluator.rounding import folds_to_round, passes_for_exact
@@ -24,12 +24,14 @@ from blythdsl.formula.scalars import plus
 from blythdsl.objects.aggregates import extreme, packed, summed
 from blythdsl.objects.approximations import central, is_wide, stand_in
 from blythdsl.objects.context import Context
+from blythdsl.objects.digits import cell_text
 from blythdsl.objects.domains import REAL
 from blythdsl.objects.estimates import ROUNDING
 from blythdsl.objects.functions import Function, flattened
 from blythdsl.objects.numbers import (
     EPSILON,
     Estimate,
+    as_flag,
     as_float,
     as_formula,
     as_items,
@@ -50,6 +52,8 @@ CONSTANTS: dict[str, Any] = {
     "false": False,
     "Real": REAL,
 }
+
+_HALF, _MOST_PLACES = Fraction(1, 2), 300
 
 _ELEMENT_WISE = {
     "abs": "The absolute value",
@@ -161,6 +165,44 @@ def unique(context: Context, /, values: Any) -> Any:
         wide = isinstance(item, Estimate) and item.extended and not is_list(item)
         first.setdefault(item.decimal() if wide else label(item), item)
     return tuple(first.values())
+
+
+def round_(context: Context, /, x: Any, digits: Any = 0) -> Any:
+    """The nearest number with so many decimals, element by element. A half goes away from 0."""
+    places = as_whole(digits, "`digits`")
+    if abs(places) > _MOST_PLACES:
+        raise ProgramError(f"`digits` must be from -{_MOST_PLACES} to {_MOST_PLACES}")
+    unit = plain(Fraction(10) ** places)
+    size = operate(context, "+", operate(context, "*", operate(context, "abs", x), unit), _HALF)
+    whole = operate(context, "*", operate(context, "sign", x), operate(context, "floor", size))
+    return operate(context, "/", whole, unit)
+
+
+def sort(context: Context, /, values: Any, *, descending: Any = False) -> Any:
+    """A list of numbers or of texts in rising order; a map, in the order of its values."""
+    reverse, items = as_flag(descending, "descending"), _values(values, "sort")
+    if isinstance(items, np.ndarray) and items.ndim == 1 and items.dtype.kind in "biuf":
+        keys = items
+    else:
+        items = as_items(items, "a list")
+        is_text = all(isinstance(item, str) for item in items)
+        keys = np.array([v if is_text else as_float(v, "each item of `sort`") for v in items])
+    if (keys != keys).any():
+        raise ProgramError("`undefined` has no order", hint="test for it first, with `missing`")
+    ranks = np.unique(keys, return_inverse=True)[1]
+    order = np.argsort(-ranks if reverse else ranks, kind="stable")
+    if isinstance(values, dict):
+        labels = list(values)
+        return {labels[place]: items[place] for place in order}
+    return items[order] if items is keys else tuple(items[place] for place in order)
+
+
+def text(context: Context, /, first: Any, *others: Any) -> Any:
+    """Its arguments as one text: `text("area-", 7, ".csv")`. Lists give a list of texts."""
+    parts = (first, *others)
+    if any(map(is_list, parts)):
+        return tuple(text(context, *items) for items in aligned(parts))
+    return "".join(map(cell_text, parts))
 
 
 def _connected(context: Context, op: str, name: str, values: Any) -> Any:
@@ -294,9 +336,9 @@ OVER_A_LIST = frozenset(function.name for function in _REDUCTIONS) | {"normalize
 FUNCTIONS = (
     *(Function(n, _ElementWise(n, text), **_BY_ARITHMETIC) for n, text in _ELEMENT_WISE.items()),
     *_REDUCTIONS,
-    *_functions(normalize, **_BY_ARITHMETIC),
+    *_functions(normalize, round_, **_BY_ARITHMETIC),
     *_functions(cut, symbolic=True),
     *_functions(terms, col, **_BY_ARITHMETIC),
-    *_functions(unique, carries_errors=True),
+    *_functions(unique, sort, text, carries_errors=True),
     *_functions(linspace),
 )

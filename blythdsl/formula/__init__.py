@@ -17,6 +17,7 @@ from blythdsl.formula.build import (
     where,
 )
 from blythdsl.formula.elementary import UNIT_SCALED
+from blythdsl.formula.estimated import estimated_variable
 from blythdsl.formula.labels import Label, label_of
 from blythdsl.formula.nodes import (
     COMPARISONS,
@@ -61,6 +62,7 @@ __all__ = [
     "compare",
     "const",
     "constant_text",
+    "estimated_variable",
     "evaluate_formula",
     "evaluate_node",
     "evaluate_with_ties",

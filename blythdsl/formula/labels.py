@@ -19,13 +19,14 @@ _PADDED_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,30})\.[0-9]*0")
 
 def label_of(value: Any) -> Label:
     """The one form that all spellings of a label share. A joint label is a tuple."""
+    if type(value) is int:
+        return value
     if isinstance(value, tuple):
         return tuple(label_of(part) for part in value)
     if isinstance(value, str):
         if not _PLAIN_NUMBER.fullmatch(value):
             return str(value)
-        number = Fraction(value)
-        return number.numerator if number.denominator == 1 else float(number)
+        return float(value) if "." in value else int(value)
     if isinstance(value, int | Fraction) and value.denominator == 1:
         return int(value)
     value = to_float(value)

@@ -7,6 +7,7 @@ from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.pictures import Layer, Picture
 from blythdsl.objects.points import Points, constants_at, count_of, point_text, rows_of, values_at
 from blythdsl.objects.probes import cells_of, plainest, probe_points, scattered
+from blythdsl.objects.replays import Expression, Observer
 from blythdsl.objects.signatures import Signature
 from blythdsl.objects.sizes import check_cells
 from blythdsl.objects.summaries import Block, Facts, Grid, Sentence, Verdict
@@ -17,10 +18,12 @@ __all__ = [
     "Deferred",
     "Domains",
     "Evidence",
+    "Expression",
     "Facts",
     "Grid",
     "Layer",
     "NeedsNumbers",
+    "Observer",
     "Picture",
     "Points",
     "Record",

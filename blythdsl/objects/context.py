@@ -79,6 +79,12 @@ class Context(Protocol):
     def call(self, function: Any, /, *args: Any, **named: Any) -> Any:
         """Call a callable value, or a registered function by its name."""
 
+    def functional(self, name: str, distribution: Any, bracket: Any) -> Any:
+        """Apply a registered functional to a `Bracket`."""
+
+    def spread(self, work: Callable[[Context, Any], T], items: Sequence[Any]) -> Iterator[T]:
+        """`work(context, item)` for each item, on the run's workers if it has any."""
+
     def declared(self, kind: type[T], given: Any = None) -> T:
         """`given`, or else the only model or loss that is declared above this line."""
 

@@ -85,7 +85,7 @@ def cell_text(value: Any, most: int = MOST_DIGITS, *, quoted: bool = False) -> s
     if isinstance(value, dict):
         pairs = [[cell_text(part, most, quoted=True) for part in pair] for pair in value.items()]
         return "{" + ", ".join(": ".join(pair) for pair in pairs) + "}"
-    return describe(value) if isinstance(value, Value) else str(value)
+    return value.line or describe(value) if isinstance(value, Value) else str(value)
 
 
 def label_text(label: Label) -> str:

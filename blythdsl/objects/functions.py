@@ -43,8 +43,9 @@ class Function(Value):
     The docstring of `run` is its help: a sentence, then what a user needs to know. Unless it is
     `symbolic`, it never sees a formula: inside a bracket it is called point by point. An argument
     named in `as_in_set` arrives unevaluated, as an `OverSelf`; one named in `as_domain` is read
-    like what follows `in`. Unless it `carries_errors` itself, the evaluator may run it again with
-    a computed argument moved by its error.
+    like what follows `in`; one named in `unevaluated` is an `Expression`. Unless it
+    `carries_errors` itself, the evaluator may run it again with a computed argument moved by its
+    error. If it `samples`, all that rests on its result can be replayed.
     """
 
     name: str
@@ -53,6 +54,8 @@ class Function(Value):
     as_in_set: tuple[str, ...] = ()
     as_domain: tuple[str, ...] = ()
     carries_errors: bool = False
+    unevaluated: tuple[str, ...] = ()
+    samples: bool = False
 
     @cached_property
     def signature(self) -> Signature:

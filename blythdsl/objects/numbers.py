@@ -134,6 +134,13 @@ def as_text(value: Any, what: str) -> str:
     return value
 
 
+def as_flag(value: Any, name: str) -> bool:
+    """The value of the option with this name, which is true or false."""
+    if not isinstance(value, bool):
+        raise ProgramError(f"`{name}` must be true or false")
+    return value
+
+
 def as_kind(value: Any, kind: type[V], what: str) -> V:
     """A value of the given class; anything else is an error."""
     if not isinstance(value, kind):

@@ -55,3 +55,5 @@ class Picture:
     corners: tuple[str, str, str] | None = None
     ceiling: float | None = None
     """Where the y axis ends, if a curve with a pole would flatten the rest."""
+    rows: Sequence[str] = ()
+    """Names for y = 0, 1, ..., from the top down, as in a forest plot."""

@@ -26,6 +26,20 @@ from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.pictures import Picture
 from blythdsl.objects.summaries import Block, Facts
 
+_STANDARD_ERROR = "write `estimate(...)`, which has `.se`, `.lower` and `.upper`"
+HABITS = {
+    **dict.fromkeys(("se", "SE", "sem", "confint", "conf_int", "svymean"), _STANDARD_ERROR),
+    **dict.fromkeys(("merge", "left_join", "inner_join"), 'write `join(a, b, on = "id")`'),
+    **dict.fromkeys(("groupby", "group_by", "svyby"), "write `t.by[column]`"),
+    **dict.fromkeys(("pdf", "pmf"), "write `d.density(x)`"),
+    "ppf": "write `d.inverse_cdf(p)`",
+    "svydesign": "write `design(t, strata =, cluster =)`",
+    "lm": "write `t.linear[y, x]`",
+    "glm": "write `t.logistic[y, x]`",
+    "coxph": "write `t.cox[time, event, x]`",
+}
+"""What to write for the names that other tools have."""
+
 
 class NeedsNumbers(ProgramError):
     """A formula reached code that wants a number.
@@ -55,6 +69,11 @@ class Value:
         """A noun for messages: "table", "rule"."""
         return type(self).__name__.lower()
 
+    @property
+    def line(self) -> str | None:
+        """The whole value in one short line, if it fits in one."""
+        return None
+
     def field_names(self) -> Sequence[str]:
         return ()
 
@@ -65,9 +84,8 @@ class Value:
     def no_field(self, name: str) -> ProgramError:
         names = self.field_names()
         listing = f"its fields are {', '.join(names)}" if names else None
-        return ProgramError(
-            f"this {self.kind} has no field `{name}`", hint=spelling_hint(name, names) or listing
-        )
+        hint = HABITS.get(name) or spelling_hint(name, names) or listing
+        return ProgramError(f"this {self.kind} has no field `{name}`", hint=hint)
 
     def call(self, context: Context, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         raise ProgramError(f"this {self.kind} cannot be called")
@@ -91,6 +109,10 @@ class Value:
     def pictures(self, context: Context) -> Sequence[Picture]:
         """The panels that `plot` draws."""
         raise ProgramError(f"this {self.kind} has no picture")
+
+    def records(self, context: Context) -> Mapping[str, Sequence[Any]] | None:
+        """The columns that `save` writes, for a result that is no table."""
+        return None
 
 
 @dataclass(frozen=True, eq=False)

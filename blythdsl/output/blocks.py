@@ -20,11 +20,14 @@ _MOST_OBJECTS = 6
 
 def blocks_of(context: Context, name: str, value: Any) -> Sequence[Block]:
     if isinstance(value, Value):
-        return context.applied(_summary, value)
+        first = [Facts(((name, value),))] if value.line else []
+        return [*first, *context.applied(_summary, value)]
     if isinstance(value, dict) and value:
         rows = [(heading_of(label), item) for label, item in list(value.items())[:_MOST_ROWS]]
         return [Grid(("label", "value"), rows, omitted=len(value) - len(rows))]
     if isinstance(value, tuple) and value and all(isinstance(item, Value) for item in value):
+        if all(item.line for item in value):
+            return blocks_of(context, name, dict(enumerate(value, 1)))
         return list(_objects(context, value))
     reasons = dict.fromkeys(each.reason for each in _estimates_in(value) if each.reason)
     return [Facts(((name, value),)), *map(Sentence, list(reasons)[:3])]

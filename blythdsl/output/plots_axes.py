@@ -112,6 +112,12 @@ def finish(axes: Axes, picture: Picture, layers: Sequence[Series]) -> None:
     """Choose the limits and ticks, once the layers are drawn."""
     if picture.corners:
         return
+    if picture.rows:
+        places = range(0, len(picture.rows), math.ceil(len(picture.rows) / _MOST_TICKS))
+        names = [shortened(picture.rows[place], _LONGEST_TICK) for place in places]
+        axes.set_yticks(places, names, parse_math=False)
+        axes.set_ylim(len(picture.rows) - 0.5, -0.5)
+        return
     data = [each for each in layers if each.style not in ("levels", "thresholds")]
     if not data:
         return

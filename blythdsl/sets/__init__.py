@@ -12,6 +12,7 @@ from blythdsl.sets.constraints import (
     Single,
     View,
 )
+from blythdsl.sets.derivatives import Response, Reweighting, statistic_of, with_numbers
 from blythdsl.sets.distances import divergence_function, probabilities_of
 from blythdsl.sets.divergences import EUCLIDEAN, RELATIVE_ENTROPY, TOTAL_VARIATION, Divergence
 from blythdsl.sets.duality import Multipliers, Tilt, fullest, open_rows
@@ -62,6 +63,8 @@ __all__ = [
     "Piece",
     "Quantile",
     "Range",
+    "Response",
+    "Reweighting",
     "RowBound",
     "Set",
     "Single",
@@ -90,6 +93,8 @@ __all__ = [
     "residual",
     "simplified",
     "spread",
+    "statistic_of",
     "table_functional",
     "verify",
+    "with_numbers",
 ]

@@ -109,6 +109,10 @@ class Margin(Constraint):
     high: tuple[Scalar, ...]
     factor: Scalar = Fraction(1)
 
+    @cached_property
+    def ends(self) -> tuple[Floats, Floats]:
+        return np.array(self.low, float), np.array(self.high, float)
+
     def shares(self, probs: Floats) -> Floats:
         return Grouping(self.codes, self.labels).sums(probs)
 
@@ -269,13 +273,14 @@ class Piece:
     """An intersection of constraints, in line order, on the rows of a table.
 
     `base` is that table's probabilities. `total` is the total weight of a member: the base's,
-    unless the line `total_by` sets it.
+    unless the line `total_by` sets it. Unless a line is `in_weights`, none depends on it.
     """
 
     base: Floats
     total: float
     constraints: tuple[Constraint, ...]
     total_by: Origin | None = None
+    in_weights: bool = False
 
     def of(self, kind: type[C]) -> list[C]:
         return [each for each in self.constraints if isinstance(each, kind)]

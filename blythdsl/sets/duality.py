@@ -37,7 +37,7 @@ class Tilt:
         for index, slopes in multipliers.items():
             constraint = piece.constraints[index]
             if isinstance(constraint, Margin):
-                low, high = np.array(constraint.low, float), np.array(constraint.high, float)
+                low, high = constraint.ends
                 ends = np.where(slopes > 0, low, np.where(slopes < 0, high, 0.0))
                 constant -= float(slopes @ ends)
             elif isinstance(constraint, Linear):

@@ -11,6 +11,7 @@ import numpy as np
 
 from blythdsl.errors import ProgramError, spelling_hint
 from blythdsl.formula import ONE, Formula, apply, compare, term
+from blythdsl.formula.estimated import is_estimated
 from blythdsl.formula.labels import Label, label_of
 from blythdsl.formula.scalars import Scalar
 from blythdsl.objects.context import Context
@@ -91,7 +92,7 @@ class Entries(Value):
         if op not in _ARITHMETIC and op not in _MIRROR:
             return NotImplemented
         other = plain(other)
-        if isinstance(other, Entries | Formula):
+        if isinstance(other, Entries | Formula) and not is_estimated(other):
             return self._against_unknowns(op, other, reflected)
         operand = self._operand(context, other)
         if op in _MIRROR:
@@ -108,7 +109,7 @@ class Entries(Value):
             flat = _flat_map(value, len(self.formulas), what)
             return dict(zip(self._meant(context, flat), flat.values(), strict=True))
         if not is_list(value):
-            return as_scalar(value, what)
+            return _target(value, what)
         if self.formulas:
             raise ProgramError(
                 f"{what} must be a map from labels, not a list",
@@ -187,6 +188,10 @@ class Entries(Value):
         return formula
 
 
+def _target(value: Any, what: str) -> Any:
+    return value if is_estimated(value) else as_scalar(value, what)
+
+
 def _flat_map(targets: dict[Any, Any], width: int, what: str) -> dict[Label, Scalar]:
     """Joint labels may be written as maps within a map."""
     flat: dict[Label, Scalar] = {}
@@ -195,7 +200,7 @@ def _flat_map(targets: dict[Any, Any], width: int, what: str) -> dict[Label, Sca
             for inner, number in _flat_map(value, width - 1, what).items():
                 flat[(label, *(inner if isinstance(inner, tuple) else (inner,)))] = number
         else:
-            flat[label] = as_scalar(value, what)
+            flat[label] = _target(value, what)
     return flat
 
 

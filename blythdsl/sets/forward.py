@@ -10,6 +10,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from blythdsl.errors import NoAnswer, Unverified
+from blythdsl.numerics.wide import SMALLEST_NORMAL
 from blythdsl.objects.context import Area, Context, Problem
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl.sets.constraints import Ball, Constraint, Linear, Piece
@@ -94,7 +95,8 @@ def relative_entropy(first: Floats, second: Floats) -> float:
     with np.errstate(all="ignore"):
         for rows in blocks(len(first), 1 << 13):
             p, q = first[rows], second[rows]
-            ratios = p / q
+            # A row with p = 0 adds nothing, whatever ratio stands for its own.
+            ratios = np.fmax(p / q, SMALLEST_NORMAL)
             part = p @ np.log(ratios, out=ratios)
             if not np.isfinite(part):
                 part = p[p > 0] @ (np.log(p[p > 0]) - np.log(q[p > 0]))

@@ -72,6 +72,22 @@ class Fusion:
             _add_by_code(table, pairs, weights[part])
         return table.reshape(self.cells, -1)
 
+    def sparse_cross(self, other: Fusion) -> tuple[Codes, Codes, Codes]:
+        """The rows by rising cell, the other's cell for each, and where each own cell starts."""
+        if other not in self._crosses:
+            order = np.argsort(self.codes, kind="stable")
+            starts = np.append(0, np.cumsum(np.bincount(self.codes, minlength=self.cells)))
+            self._crosses[other] = (
+                order,
+                other.codes[order].astype(np.int32),
+                starts.astype(np.int32),
+            )
+        return self._crosses[other]
+
+    @cached_property
+    def _crosses(self) -> dict[Fusion, tuple[Codes, Codes, Codes]]:
+        return {}
+
     def by_row(self, table: Floats, part: slice) -> Floats:
         """A value for each cell, as one for each of these rows."""
         return table.take(self.codes[part].astype(np.intp, copy=False), mode="wrap")

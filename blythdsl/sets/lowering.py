@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias
@@ -18,9 +19,18 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.sizes import check_cells
 from blythdsl.sets.binder import Binder, linear_parts
 from blythdsl.sets.clauses import Clause, all_of, alternatives
-from blythdsl.sets.constraints import Constraint, Linear, Never, Origin, Piece, Single, View
+from blythdsl.sets.constraints import (
+    Constraint,
+    Linear,
+    Never,
+    Origin,
+    Piece,
+    RowBound,
+    Single,
+    View,
+)
 from blythdsl.sets.entries import Relation, Same
-from blythdsl.sets.margins import ROUNDING, Targets, margin_of, row_bounds, targets_of
+from blythdsl.sets.margins import ROUNDING, Targets, margin_of, row_bounds, targets_of, unit_of
 from blythdsl.sets.quantities import Quantity, RowValues, Total
 from blythdsl.sets.ranges import Range
 from blythdsl.sets.simplify import simplified
@@ -30,11 +40,39 @@ from blythdsl.tables.table import Table
 Stated: TypeAlias = tuple[Origin, Clause | Targets]
 
 
-def lower(context: Context, lines: Set, table: Table) -> tuple[Piece, ...]:
-    """The set on the rows of the table, as a union of pieces."""
+def lower(context: Context, lines: Set, table: Table, *, strict: bool = True) -> tuple[Piece, ...]:
+    """The set on the rows of the table, as a union of pieces.
+
+    Unless `strict`, shares need not sum to 1 nor totals agree, so one target can be moved alone.
+    """
     table.require_weight()
+    if not (table.frame.origin.designs and strict):
+        return _lowered_set(context, lines, table, strict)
+    # Each replicate of a sample meets the same set, on the same cells with other weights.
+    key = lower, lines.name
+    last, pieces = table.frame.groupings.get(key, (None, ()))
+    if last is lines and table.copies is not None:
+        return tuple(_for_replicate(piece, table) for piece in pieces)
+    pieces = _lowered_set(context, lines, table, strict)
+    if lines.is_fixed(context) and all(piece.total_by or not piece.in_weights for piece in pieces):
+        table.frame.groupings[key] = lines, pieces
+    return pieces
+
+
+def _for_replicate(piece: Piece, table: Table) -> Piece:
+    total = piece.total if piece.total_by else table.total_weight
+    lines = (
+        replace(line, unit=unit_of(line.text, table, total)) if isinstance(line, RowBound) else line
+        for line in piece.constraints
+    )
+    found = replace(piece, base=table.probs, total=total, constraints=tuple(lines))
+    vars(found)["fusions"] = piece.fusions
+    return found
+
+
+def _lowered_set(context: Context, lines: Set, table: Table, strict: bool) -> tuple[Piece, ...]:
     unknown = Unknown(table)
-    read = cache(partial(_read, context, unknown))
+    read = cache(partial(_read, context, unknown, strict))
     pieces: list[list[Stated]] = []
     for group in lines.pieces:
         pieces += all_of(read(*each) for each in enumerate(group))
@@ -42,7 +80,7 @@ def lower(context: Context, lines: Set, table: Table) -> tuple[Piece, ...]:
     check_cells(len(pieces), table.rows, "pieces of a union")
     check_cells(len(_computed_terms(pieces)), table.rows, "computed quantities of a set")
     rows = RowValues(table)
-    return tuple(_piece(stated, rows) for stated in pieces)
+    return tuple(_piece(stated, rows, strict) for stated in pieces)
 
 
 def _computed_terms(pieces: Sequence[Sequence[Stated]]) -> set[Quantity]:
@@ -83,19 +121,21 @@ def _located(span: Span) -> Iterator[None]:
         raise
 
 
-def _read(context: Context, unknown: Unknown, index: int, line: Line) -> list[list[Stated]]:
+def _read(
+    context: Context, unknown: Unknown, strict: bool, index: int, line: Line
+) -> list[list[Stated]]:
     origin = Origin(index, line.label, line.expression.source, line.span)
     descending = ">=" in origin.source and "<=" not in origin.source
     with _located(line.span):
         return [
-            [(origin, clause) for clause in _with_targets(clauses)]
+            [(origin, clause) for clause in _with_targets(clauses, strict)]
             for clauses in alternatives(
                 line.expression.value(context, unknown), descending=descending
             )
         ]
 
 
-def _with_targets(clauses: Sequence[Clause]) -> Iterator[Clause | Targets]:
+def _with_targets(clauses: Sequence[Clause], strict: bool) -> Iterator[Clause | Targets]:
     """Join the two sides of a band on a margin."""
     groups: dict[object, list[Clause]] = {}
     for place, clause in enumerate(clauses):
@@ -108,18 +148,28 @@ def _with_targets(clauses: Sequence[Clause]) -> Iterator[Clause | Targets]:
             yield group[0]
             continue
         targets = targets_of([each for each in group if isinstance(each, Relation)])
+        if strict:
+            targets.check_sum()
         yield from [targets] if targets.entries.given is None else targets.ranges()
 
 
-def _piece(stated: Sequence[Stated], rows: RowValues) -> Piece:
+def _piece(stated: Sequence[Stated], rows: RowValues, strict: bool) -> Piece:
     table = rows.table
     total, total_by, clashes = _total_weight(stated, table)
     binder = Binder(rows, total)
-    constraints: list[Constraint] = [*clashes]
+    constraints: list[Constraint] = [*clashes] if strict else []
     for origin, clause in stated:
         with _located(origin.span):
             constraints += _lowered(origin, clause, binder)
-    return Piece(table.probs, float(total), simplified(constraints), total_by)
+    in_weights = any(_is_in_weights(clause) for _, clause in stated)
+    return Piece(table.probs, float(total), simplified(constraints), total_by, in_weights)
+
+
+def _is_in_weights(clause: Clause | Targets) -> bool:
+    if isinstance(clause, Range):
+        return any(isinstance(node.value, Total) for node in walk(clause.quantity))
+    entries = clause.entries if isinstance(clause, Targets | Relation) else None
+    return entries is not None and (entries.in_weights or entries.name == "weight")
 
 
 def _lowered(origin: Origin, clause: Clause | Targets, binder: Binder) -> Sequence[Constraint]:

@@ -15,6 +15,7 @@ from blythdsl.errors import ProgramError, spelling_hint
 from blythdsl.formula.labels import Label
 from blythdsl.formula.scalars import Scalar, to_float
 from blythdsl.objects.digits import label_text
+from blythdsl.objects.numbers import Floats
 from blythdsl.sets.constraints import Constraint, Margin, Never, Origin, RowBound
 from blythdsl.sets.entries import Entries, Relation
 from blythdsl.sets.ranges import Range
@@ -43,6 +44,15 @@ class Targets:
         """The sum of the lower ends, and that of the upper ends."""
         least = total_of([*self.low.values()])
         return least, least if self.is_exact else total_of([*self.high.values()])
+
+    def check_sum(self) -> None:
+        entries = self.entries
+        if not entries.in_weights and self.is_exact and abs(float(self.sums[0] - 1)) > ROUNDING:
+            raise ProgramError(
+                f"the shares for `{entries}` sum to {float(self.sums[0]):.12g}, not 1",
+                hint="`normalize({...})` rescales rounded shares or percentages; for counts, write "
+                f"`{str(entries).replace('share', 'count', 1)}`",
+            )
 
     def ranges(self) -> Iterator[Range]:
         for label, low in self.low.items():
@@ -86,14 +96,7 @@ def targets_of(relations: Sequence[Relation]) -> Targets:
                 low[label] = target if each is relations[0] else max(low[label], target)
             if each.op != ">=":
                 high[label] = target if each is relations[0] else min(high[label], target)
-    found = Targets(entries, low, high)
-    if not entries.in_weights and found.is_exact and abs(float(found.sums[0] - 1)) > ROUNDING:
-        raise ProgramError(
-            f"the shares for `{entries}` sum to {float(found.sums[0]):.12g}, not 1",
-            hint="`normalize({...})` rescales rounded shares or percentages; for counts, write "
-            f"`{str(entries).replace('share', 'count', 1)}`",
-        )
-    return found
+    return Targets(entries, low, high)
 
 
 def _check_cover(entries: Entries, present: Sequence[Label], targets: dict[Label, Any]) -> None:
@@ -122,6 +125,14 @@ def margin_of(origin: Origin, targets: Targets, table: Table, total: Scalar) -> 
     return Margin(origin, str(entries), codes, tuple(targets.low), low, high, factor)
 
 
+def unit_of(name: str, table: Table, total: Scalar) -> float | Floats:
+    """The probability of a row whose `ratio`, `prob` or `weight` is 1."""
+    if name == "ratio":
+        return table.probs
+    unit = 1.0 if name == "prob" else 1 / float(total)
+    return unit if table.copies is None else unit * table.copies
+
+
 def row_bounds(
     origin: Origin, relation: Relation, table: Table, total: Scalar
 ) -> Iterator[Constraint]:
@@ -130,7 +141,7 @@ def row_bounds(
         raise ProgramError(f"a bound on `{name}` cannot be `undefined`")
     # An infinite limit on a row of weight 0 would give an undefined bound.
     limit = np.clip(limit, -_HUGE, _HUGE) if np.ndim(limit) else max(min(limit, _HUGE), -_HUGE)
-    unit = table.probs if name == "ratio" else 1.0 if name == "prob" else 1 / float(total)
+    unit = unit_of(name, table, total)
     sides: dict[str, tuple[Literal["lower", "upper"], ...]] = {
         ">=": ("lower",),
         "<=": ("upper",),

@@ -120,6 +120,12 @@ class Central(Term):
     def columns(self) -> tuple[Floats, ...]:
         return self.factors
 
+    @property
+    def curvature(self) -> int | None:
+        """A variance is the least of the means E[(x - t)^2], so it is concave."""
+        is_variance = len(self.factors) == 2 and self.factors[0] is self.factors[1]
+        return -1 if is_variance and self.per is None else None
+
     def _deviations(self, weights: Floats) -> list[Floats]:
         likeliest = np.argmax(weights, axis=-1, keepdims=True)
         shifted = [factor - factor[likeliest] for factor in self.factors]

@@ -64,7 +64,7 @@ def read(constraint: Constraint, probs: Floats) -> Reading:
 
 
 def _read_margin(margin: Margin, shares: Floats) -> Reading:
-    low, high = np.array(margin.low, float), np.array(margin.high, float)
+    low, high = margin.ends
     return Reading(shares, 1.0, float(np.maximum(low - shares, shares - high).max(initial=0)))
 
 

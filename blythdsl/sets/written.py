@@ -145,6 +145,9 @@ class OverSelf(Protocol):
 
     def value(self, context: Context, unknown: Unknown) -> Any: ...
 
+    def is_fixed(self, context: Context) -> bool:
+        """Whether it rests neither on `base` nor on any sample."""
+
 
 @dataclass(frozen=True, eq=False)
 class Line:
@@ -165,6 +168,9 @@ class Set(Value):
 
     name: str
     pieces: tuple[tuple[Line, ...], ...]
+
+    def is_fixed(self, context: Context) -> bool:
+        return all(line.expression.is_fixed(context) for lines in self.pieces for line in lines)
 
     def operate(self, context: Context, op: str, other: Any, *, reflected: bool) -> Any:
         if op not in ("and", "or") or not isinstance(other, Set):

@@ -15,7 +15,6 @@ from typing import Any
 
 from blythdsl import interrupts
 from blythdsl.errors import ProgramError, Unverified
-from blythdsl.evaluator.comprehensions import Step
 from blythdsl.evaluator.session import Session
 from blythdsl.parcels import common_objects, pack, unpack
 from blythdsl.sweeps.worker import Outcome, declared_objects, run_share
@@ -105,7 +104,6 @@ class Spreader:
         self._on_workers: dict[Hashable, Any] = {}
 
     def __call__(self, session: Session, step: Any, items: Sequence[Any]) -> Iterator[Any]:
-        assert isinstance(step, Step)
         if not items:
             return
         size = math.ceil(len(items) / (self._worker_count() * _SHARES_PER_WORKER))

@@ -26,9 +26,9 @@ class Outcome:
     evidence: Evidence = Evidence.PROVED
 
 
-def declared_objects(step: Step) -> dict[Hashable, Any]:
+def declared_objects(step: Any) -> dict[Hashable, Any]:
     """A result that mentions one of these must get the program's own object, not a copy."""
-    values = [*step.scope.names.values(), *step.scope.defaults]
+    values = [*step.scope.names.values(), *step.scope.defaults] if isinstance(step, Step) else []
     return {("declared", i): each for i, each in enumerate(values) if isinstance(each, Value)}
 
 

@@ -21,7 +21,18 @@ from blythdsl.syntax.nodes import Argument, Binder, Name, Node
 
 _MOST_DIGITS = limits.EXACT_BITS * 3 // 10
 _MEANINGFUL = frozenset(
-    ["NAME", "QUOTED_NAME", "NUMBER", "STRING", "COMPARE", "PLUS", "MINUS", "TIMES", "DIVIDE"]
+    [
+        "NAME",
+        "QUOTED_NAME",
+        "NUMBER",
+        "STRING",
+        "FIGURES",
+        "COMPARE",
+        "PLUS",
+        "MINUS",
+        "TIMES",
+        "DIVIDE",
+    ]
 )
 
 
@@ -36,6 +47,13 @@ def _edge(tree: Any, direction: int) -> Any:
         children = tree.children
         tree = children[min(direction, 0)] or next(filter(None, children[::direction]))
     return tree
+
+
+def _exact(number: str) -> int | Fraction:
+    if number.isdigit() and len(number) < 20:
+        return int(number)
+    value = Fraction(*Decimal(number).as_integer_ratio())
+    return value.numerator if value.denominator == 1 else value
 
 
 def _binder(name: Name, domain: Node | None = None) -> Binder:
@@ -79,10 +97,11 @@ class _Builder:
             error = too_large()
             error.locate(span)
             raise error
-        if token.isdigit() and len(token) < 20:
-            return nodes.Literal(span, int(token))
-        value = Fraction(Decimal(token))
-        return nodes.Literal(span, value.numerator if value.denominator == 1 else value)
+        return nodes.Literal(span, _exact(token))
+
+    def figures(self, span: Span, token: Token) -> Node:
+        entries = re.findall(r'"([^"]*)"\s*:\s*([^\s,}]+)', token)
+        return nodes.Figures(span, [(label, _exact(number)) for label, number in entries])
 
     def text(self, span: Span, token: Token) -> Node:
         # Any other backslash stays, so that a Windows path means what it says.

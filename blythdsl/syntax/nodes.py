@@ -137,6 +137,13 @@ class Map(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Figures(Node):
+    """A map that is written with nothing but texts and numbers."""
+
+    entries: list[tuple[str, int | Fraction]]
+
+
+@dataclass(frozen=True, eq=False)
 class Clause(Node):
     variable: Binder
     items: Node

@@ -287,7 +287,8 @@ class Source:
 class Origin:
     """Where rows came from, for messages: their places in the first table, and in its file.
 
-    `index` is the index of the pandas frame that gave the first table.
+    `index` is the index of the pandas frame that gave the first table. `designs` say how the rows
+    were drawn, if they are a sample. In a replicate of it, a row stands for `copies` of itself.
     """
 
     places: Codes | None = None
@@ -295,9 +296,14 @@ class Origin:
     lines: Codes | None = None
     source: Source = field(default_factory=Source)
     index: Any = None
+    designs: tuple[Any, ...] = ()
+    copies: NDArray[np.float64] | None = None
 
     def taken(self, rows: Codes) -> Origin:
-        return replace(self, places=rows if self.places is None else self.places[rows])
+        places = rows if self.places is None else self.places[rows]
+        return replace(
+            self, places=places, copies=None if self.copies is None else self.copies[rows]
+        )
 
     def name(self, rows: Codes) -> str:
         """Rows, given from 0, in words: "rows 4 and 9 (lines 5 and 10 of people.csv)"."""
@@ -337,7 +343,19 @@ class Frame:
         columns = {
             name: _stacked([each.columns[name] for each in frames]) for name in first.columns
         }
-        return Frame(columns, sum(each.length for each in frames))
+        designs = tuple(dict.fromkeys(each for frame in frames for each in frame.origin.designs))
+        origin = Origin(designs=designs)
+        if any(frame.origin.copies is not None for frame in frames):
+            parts = [(frame.origin.copies, np.ones(frame.length)) for frame in frames]
+            copies = np.concatenate([ones if own is None else own for own, ones in parts])
+            origin = replace(origin, copies=copies)
+        return Frame(columns, sum(each.length for each in frames), origin)
+
+    def having(self, **changes: Any) -> Frame:
+        """With other fields in its origin. What is known of its columns is shared."""
+        frame = Frame(self.columns, self.length, replace(self.origin, **changes))
+        object.__setattr__(frame, "groupings", self.groupings)
+        return frame
 
     def joined(self, others: Sequence[Frame]) -> Frame:
         """These columns, and those that only the others have."""

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from blythdsl.errors import NoAnswer, ProgramError
-from blythdsl.formula import Formula
+from blythdsl.errors import NoAnswer, ProgramError, spelling_hint
+from blythdsl.formula import Formula, var
 from blythdsl.formula.labels import label_of
 from blythdsl.numerics.wide import SMALLEST_NORMAL
 from blythdsl.objects.context import Context
 from blythdsl.objects.estimates import ROUNDING, Estimate
-from blythdsl.objects.numbers import Floats
+from blythdsl.objects.functions import flattened
+from blythdsl.objects.numbers import EPSILON, Floats, as_text
 from blythdsl.tables.codes import Coded, Codes, Grouping, Mask, crossed, grouped
 from blythdsl.tables.columns import (
     Content,
@@ -63,6 +64,20 @@ class Rows:
             return np.broadcast_to(1.0, self.rows)
         return read_only(self.row_weights)
 
+    @property
+    def copies(self) -> Floats | None:
+        """In a replicate, the number of times that each row counts. Its weight includes that."""
+        return self.frame.origin.copies
+
+    @property
+    def ess(self) -> Estimate:
+        """Kish's effective size."""
+        probs, copies = self.probs, self.copies
+        each = probs if copies is None else probs / np.where(copies > 0, copies, 1)
+        size = 1 / float(probs @ each)
+        rounding = 16 * EPSILON + 2 * self.weight_error + EPSILON * self.rows**0.5
+        return Estimate(size, size * rounding, "sum over rows")
+
     @cached_property
     def total_weight(self) -> float:
         return float(self.rows if self.row_weights is None else self.row_weights.sum())
@@ -84,6 +99,16 @@ class Rows:
     def column_meant(self, context: Context, name: str) -> str:
         """The name itself, unless exactly one column has it in another letter case."""
         return column_meant(context, name, self.columns)
+
+    def columns_named(self, context: Context, names: Any, option: str) -> list[Formula]:
+        """The columns that an option gives by one name, or by a list of them."""
+        written = (as_text(name, f"`{option}`") for name in flattened(names))
+        found = [self.column_meant(context, name) for name in written]
+        for name in found:
+            if name not in self.frame.columns:
+                hint = spelling_hint(name, self.columns)
+                raise ProgramError(f"`{option}` names `{name}`, which is no column", hint=hint)
+        return [*map(var, found)]
 
     def content(self, formula: Formula) -> Content:
         """A formula on each row, as numbers of their own type or as coded labels."""
@@ -168,7 +193,7 @@ class Rows:
             right = other.frame.columns.get(name, left)
             if right is left or name in aside:
                 continue
-            rows = np.flatnonzero(_differences(left.content, right.content))
+            rows = np.flatnonzero(differences(left.content, right.content))
             if len(rows):
                 cells = " against ".join(cell_text(side.content, rows[0]) for side in (left, right))
                 raise ProgramError(
@@ -179,7 +204,7 @@ class Rows:
                 )
 
 
-def _differences(left: Content, right: Content) -> Mask:
+def differences(left: Content, right: Content) -> Mask:
     if not (isinstance(left, Coded) or isinstance(right, Coded)):
         return np.asarray((left != right) & ((left == left) | (right == right)))
     first, second = on_common_levels([left, right])

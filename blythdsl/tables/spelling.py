@@ -37,7 +37,7 @@ class Spellings:
     """The labels of a whole column as it was read, whichever of its rows a table still has."""
 
     def __init__(self, column: str, coded: Coded | None) -> None:
-        self._column = column
+        self.column = column
         self._levels, self._date_order = (coded.levels, coded.date_order) if coded else ((), None)
 
     @cached_property
@@ -80,7 +80,7 @@ class Spellings:
         if changed:
             more = f", and so for {len(changed) - 1:,} more" if changed[1:] else ""
             first, own = changed[0], self.own(changed[0])
-            context.note(f'"{first}" is taken to be the label "{own}" of `{self._column}`{more}')
+            context.note(f'"{first}" is taken to be the label "{own}" of `{self.column}`{more}')
 
 
 def with_labels_meant(
@@ -125,7 +125,7 @@ def labels_meant(
 
 
 class ByLabel(dict[Any, Any]):
-    """A map from the labels of some columns. It knows them in another letter case too."""
+    """A map from the labels of some `columns`. It knows them in another letter case too."""
 
     columns: Sequence[Spellings] = ()
 
@@ -141,6 +141,14 @@ class ByLabel(dict[Any, Any]):
             return self
         spelling = dict(zip(labels_meant(context, labels, self.columns), labels, strict=True))
         return {spelling.get(label, label): value for label, value in self.items()}
+
+
+def label_names(entries: dict[Any, Any]) -> list[str]:
+    """A name for each part of a map's labels: that of its column, if it came from a table."""
+    if isinstance(entries, ByLabel) and entries.columns:
+        return [each.column for each in entries.columns]
+    first = next(iter(entries), None)
+    return [f"label_{k + 1}" for k in range(len(first))] if isinstance(first, tuple) else ["label"]
 
 
 def spelling_notes(frame: Frame, formulas: Sequence[Formula]) -> Iterator[str]:

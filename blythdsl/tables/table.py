@@ -23,11 +23,20 @@ from blythdsl.objects.pictures import Picture
 from blythdsl.objects.summaries import Block
 from blythdsl.objects.values import Value
 from blythdsl.tables.codes import Coded, Codes
-from blythdsl.tables.columns import Column, Frame, Source, Stored, digest, length_of
+from blythdsl.tables.columns import (
+    Column,
+    Frame,
+    Source,
+    Stacked,
+    Stored,
+    cell_text,
+    digest,
+    length_of,
+)
 from blythdsl.tables.display import table_fields, table_summary
 from blythdsl.tables.formulas import computed_column
 from blythdsl.tables.pictures import table_pictures
-from blythdsl.tables.rows import Rows
+from blythdsl.tables.rows import Rows, differences
 from blythdsl.tables.spelling import ByLabel
 from blythdsl.tables.sums import SUM_ERROR, means, quantile, required_mass, sums
 
@@ -71,9 +80,33 @@ class Table(Rows, Atomic):
         chosen = None if all_rows else origin.places
         return digest(origin.source.content, origin.source.name, self.rows, chosen)
 
+    def shares_rows(self, other: Table) -> bool:
+        """Whether some row of both came from the same row of one source."""
+        first, second = self.frame.origin, other.frame.origin
+        names = first.source.name, second.source.name
+        is_one = first.source.content == second.source.content and names[0] == names[1] is not None
+        if not (is_one or first.source is second.source):
+            return False
+        return (
+            first.places is None
+            or second.places is None
+            or bool(np.isin(first.places, second.places).any())
+        )
+
     def reweighted(self, weights: Floats, error: float = 0.0) -> Table:
         """A plain table of the same rows. The weights must be finite and not negative."""
         return Table(self.frame, weights, error, self.weight_columns)
+
+    def replicated(self, copies: Floats) -> Table:
+        """The same rows, each counted so many times: in its weight, and in a set's bounds on it."""
+        both = copies if self.copies is None else copies * self.copies
+        frame = self.frame.having(copies=both)
+        return Table(frame, self.weights * copies, self.weight_error, self.weight_columns)
+
+    @property
+    def was_projected(self) -> bool:
+        """Whether a solver found its weights. Those that are given or mixed have only rounding."""
+        return self.weight_error > 16 * EPSILON
 
     def taken(self, rows: Codes) -> Table:
         """The rows at these places, counted from 0, with their weights."""
@@ -84,6 +117,29 @@ class Table(Rows, Atomic):
         """The same rows and weights with only these columns: formulas in the old ones, or cells."""
         made = {name: self._column(given) for name, given in columns.items()}
         frame = Frame(made, self.rows, self.frame.origin)
+        return Table(frame, self.row_weights, self.weight_error, self.weight_columns)
+
+    def beside(self, other: Table, rows: Codes, but: Sequence[str] = ()) -> Table:
+        """With the other's columns, from these of its rows. At -1 they are missing."""
+        found = rows >= 0
+        names = [name for name in other.columns if name not in but]
+        theirs = {name: other.frame.columns[name].taken(rows[found]) for name in names}
+        for name in theirs.keys() & self.frame.columns.keys():
+            own = self.frame.columns[name].taken(np.flatnonzero(found))
+            if len(unlike := np.flatnonzero(differences(own.content, theirs[name].content))):
+                cells = " against ".join(
+                    cell_text(c.content, unlike[0]) for c in (own, theirs[name])
+                )
+                raise ProgramError(
+                    f"both tables have `{name}`, but it differs in "
+                    f"{self.name_rows(np.flatnonzero(found)[unlike])}: {cells}",
+                    hint="leave it out of one, or rename it, with `.select[...]`",
+                )
+        added = {name: column for name, column in theirs.items() if name not in self.frame.columns}
+        if not found.all():
+            places, blank = np.where(found, np.cumsum(found) - 1, -1), Stored(np.array([np.nan]))
+            added = {name: Stacked((each, blank)).taken(places) for name, each in added.items()}
+        frame = Frame({**self.frame.columns, **added}, self.rows, self.frame.origin)
         return Table(frame, self.row_weights, self.weight_error, self.weight_columns)
 
     def _column(self, given: Formula | NDArray[Any]) -> Column:
@@ -150,7 +206,7 @@ class Table(Rows, Atomic):
         return Estimate(quantile(self, formula, level, given), 0.0, "sorted rows")
 
     def field_names(self) -> Sequence[str]:
-        return ("rows", "columns", "probs", "weights")
+        return ("rows", "columns", "probs", "weights", "ess")
 
     def no_field(self, name: str) -> ProgramError:
         if name not in self.frame.columns:

@@ -195,6 +195,13 @@ def _quantile_terms(x: Floats, level: float, per: Event) -> Formula:
     return term(Quantile(x, level, per))
 
 
+def median(context: Context, d: Distribution, bracket: Bracket) -> Any:
+    """The least value with half the probability at or below it: `d.median[f]`."""
+    formulas = bracket.formulas()
+    at_half = replace(bracket, arguments=(bracket.shaped(tuple(formulas)), Fraction(1, 2)))
+    return context.functional("quantile", d, at_half)
+
+
 def _tail_mean(
     context: Context, d: Distribution, given: Given, x: Formula, level: Scalar
 ) -> Estimate:
@@ -241,5 +248,6 @@ FUNCTIONALS: tuple[Functional, ...] = (
         "A normal's is 3.",
     ),
     define_functional("quantile", _quantile, _quantile_terms, second="level"),
+    Functional("median", Distribution, median, takes_given=True),
     define_functional("cvar", _tail_mean, _tail_mean_terms, second="level"),
 )

@@ -24,7 +24,9 @@ def _by_raking(context: Context, problem: ForwardProblem) -> Solution | Declined
     if constraints and all(
         isinstance(each, Margin) and each.low == each.high for each in constraints
     ):
-        return raked(problem.piece) or Declined("raking stalled, as it does near a boundary")
+        return raked(problem.piece, problem.near) or Declined(
+            "raking stalled, as it does near a boundary"
+        )
     return Declined("raking is for exact shares or counts alone")
 
 

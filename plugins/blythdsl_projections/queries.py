@@ -10,24 +10,25 @@ from blythdsl.objects.functions import Function
 from blythdsl.objects.numbers import as_kind, as_whole
 from blythdsl.sets import OverSelf, Set, lower
 from blythdsl.tables import Table
-from blythdsl_projections.explain.results import Projection, projection_of
-from blythdsl_projections.explain.unions import projected
+from blythdsl_projections.explain.results import Projection, forward_projection
 from blythdsl_projections.solvers.projection import is_feasible
 
 MOST_DRAWS = 10**9
 
 
-def project(context: Context, /, base: Any, onto: Any) -> Projection:
+def project(context: Context, /, base: Any, onto: Any, *, together: Any = ()) -> Projection:
     """Reweight a table as little as possible: the v in the set `onto` that minimises I(v, base).
 
     The result is a table with `.kl`; `.ess`, Kish's effective size; `.multipliers`, each
     d kl / d target, in line order; `.residual` and `.gap`, from verification; `.status`,
     "boundary" if the set forces a row to 0, else "interior"; and `.optimum`, "global" or "local".
-    Rows of weight 0 stay 0. If the set is empty, the error names the lines that clash.
+    `.audit` is a table of the targets. Rows of weight 0 stay 0. With `together = "household"`, all
+    rows of a group get one ratio. If the set is empty, the error names the lines that clash.
     """
     table = as_kind(base, Table, "the first argument of `project`")
-    piece, solved = projected(context, lower(context, as_kind(onto, Set, "`onto`"), table))
-    return projection_of(table, piece, solved.answer, solved.backend)
+    columns = table.columns_named(context, together, "together")
+    codes = table.grouping(*columns).codes if columns else None
+    return forward_projection(context, table, as_kind(onto, Set, "`onto`"), codes)
 
 
 def feasible(context: Context, /, base: Any, onto: Any) -> bool:

@@ -21,7 +21,6 @@ from blythdsl.formula import (
     Formula,
     compare,
     evaluate_formula,
-    log_of,
     multiply,
     where,
 )
@@ -30,6 +29,7 @@ from blythdsl.objects import Points, decide_on, exact_box, plainest, point_text,
 from blythdsl.objects.domains import REAL, Finite, Interval
 from blythdsl.objects.measures import Component, product_of
 from blythdsl_risks.analysis.factors import (
+    log_of_positive,
     supports_of,
     without_ends,
 )
@@ -99,7 +99,7 @@ class Claim:
                 without_ends(*pair) for pair in (*prior.domains, *supports_of(view.used))
             )
             # What has no chance at one parameter has none at any, if all densities are positive.
-            logs = (log_of(part.density) for f in view.used for part in f.components)
+            logs = (log_of_positive(part.density) for f in view.used for part in f.components)
             if at and all(is_regular(each, box) for each in logs):
                 self._judge(self._log_chance(rows_of(at, [plainest(at)])) > -math.inf)
                 return
@@ -112,7 +112,7 @@ class Claim:
             supports = (without_ends(*pair) for pair in part.domains)
             within = multiply(*(domain.contains(x) for x, domain in supports))
             logs = evaluate_formula(
-                where(within, log_of(part.density), -math.inf), {**columns, **points}
+                where(within, log_of_positive(part.density), -math.inf), {**columns, **points}
             )
             possible = np.atleast_2d(logs > least).any(axis=0)
             continuous = {x.value for x, d in part.domains if isinstance(d, Interval)}
@@ -181,7 +181,9 @@ class Claim:
 def _charged(prior: Component) -> Points:
     """Some parameter values at which a measure has a positive density."""
     points = scattered(prior.domains, count=_PROBES)
-    kept = np.broadcast_to(evaluate_formula(log_of(prior.density), points) > -math.inf, _PROBES)
+    kept = np.broadcast_to(
+        evaluate_formula(log_of_positive(prior.density), points) > -math.inf, _PROBES
+    )
     return {name: values[kept] for name, values in points.items()} if kept.any() else {}
 
 
@@ -189,6 +191,6 @@ def _damped(prior: Component) -> Component:
     """A finite measure with the same null sets."""
     lines = (theta for theta, domain in prior.domains if not isinstance(domain, Finite))
     weight = multiply(
-        compare("gt", log_of(prior.density), -math.inf), *(1 / (1 + t**2) for t in lines)
+        compare("gt", log_of_positive(prior.density), -math.inf), *(1 / (1 + t**2) for t in lines)
     )
     return Component(prior.domains, weight)

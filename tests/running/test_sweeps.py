@@ -99,3 +99,16 @@ def test_every_worker_is_killed_midway(cluster, tmp_path, capsys):
         for worker in cluster.workers.values():
             os.kill(worker.pid, signal.SIGKILL)
         assert json.loads(run.communicate(timeout=120)[0]) == serial
+
+
+def test_replicates_on_workers_are_those_of_a_serial_run(tmp_path):
+    (tmp_path / "rows.csv").write_text("c,y\n" + "".join(f"{k // 2},{k % 7}\n" for k in range(40)))
+    (tmp_path / "p.bdt").write_text("""let s = design(read("rows.csv"), cluster = "c")
+    set known { P[y > 3] == 0.4 }
+    show estimate(project(s, known).E[y], method = "bootstrap", replicates = 40).se""")
+    command = [sys.executable, "-m", "blythdsl", "run", str(tmp_path / "p.bdt"), "--json"]
+    serial, spread = (
+        json.loads(subprocess.check_output(command + flags))["results"][0]["value"]
+        for flags in ([], ["--workers", "1"])
+    )
+    assert spread == pytest.approx(serial, rel=1e-9)

@@ -61,11 +61,10 @@ def draws(preamble, **inputs):
 
 @pytest.mark.parametrize(
     "changed",
-    ["a.with[y = 2 * id]", "a.weighted[id]", "a.select[id]", "a.where[id > 0]", "project(a, s)"],
+    ["a.with[y = 2 * id]", "a.weighted[id]", "a.select[id]", "a.where[id > 0]"],
 )
 def test_one_sample_gives_the_same_rows_whatever_its_columns(changed):
-    changed = changed.replace(", s", ", onto = s")
-    first, second, notes = draws(f"set s {{ E[id] == 22 }}\nlet b = {changed}", a=IDS)
+    first, second, notes = draws(f"let b = {changed}", a=IDS)
     assert (first, notes) == (second, [])
 
 

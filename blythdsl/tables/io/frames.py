@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -149,7 +150,7 @@ def weight_columns(table: Table) -> dict[str, NDArray[Any]]:
     return added
 
 
-def to_frame(table: Table) -> Any:
+def to_frame(table: Table, with_weights: bool = True) -> Any:
     """A pandas frame with its rows' index, and with `weight` and `prob` as `save` adds them."""
     import pandas
 
@@ -160,7 +161,10 @@ def to_frame(table: Table) -> Any:
     for name in set(getattr(index, "names", ())) & cells.keys():
         if index.get_level_values(name).equals(pandas.Index(cells[name])):
             del cells[name]
-    frame = pandas.DataFrame({**cells, **weight_columns(table)})
+    frame = pandas.DataFrame({**cells, **(weight_columns(table) if with_weights else {})})
+    if "rpytools" in sys.modules:
+        # R's reticulate garbles the type that pandas 3 has for text.
+        frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude=["number", "bool"]), object))
     return frame if index is None else frame.set_axis(index)
 
 

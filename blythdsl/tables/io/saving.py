@@ -25,7 +25,7 @@ from blythdsl.tables.io.typed_files import write_statistics
 from blythdsl.tables.table import Table
 
 
-def save_table(context: Context, saved: Table, name: str) -> None:
+def save_table(context: Context, saved: Table, name: str, *, with_weights: bool = True) -> None:
     """Write a table in the format that the name's ending gives."""
     refuse_address(name)
     write = _WRITERS.get(Path(name).suffix.lower())
@@ -34,7 +34,7 @@ def save_table(context: Context, saved: Table, name: str) -> None:
     path = context.output_path(name)
     refuse_tainted(saved.frame)
     _refuse_lost_doubts(saved)
-    added = weight_columns(saved)
+    added = weight_columns(saved) if with_weights else {}
     columns = {**saved.frame.columns, **{key: Stored(values) for key, values in added.items()}}
     with replacing(path, name) as draft:
         try:
@@ -42,7 +42,7 @@ def save_table(context: Context, saved: Table, name: str) -> None:
         except (pl.exceptions.PolarsError, UnicodeError) as error:
             reason = str(error).partition("\n")[0]
             raise ProgramError(f"{name} cannot be written: {reason}") from None
-    for usual, used in zip(("weight", "prob"), added, strict=True):
+    for usual, used in zip(("weight", "prob"), added, strict=False):
         if used != usual:
             context.note(f"the table has a column `{usual}`, so {name} has its own as `{used}`")
 

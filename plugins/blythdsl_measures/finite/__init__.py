@@ -3,13 +3,12 @@
 from blythdsl.objects.functions import Function, Functional
 from blythdsl.sets import Unknown
 from blythdsl.tables import Table
-from blythdsl_measures.finite import distances, operations, resampling, sources
+from blythdsl_measures.finite import distances, operations, sources
 
 FUNCTIONS: tuple[Function, ...] = (
     Function("table", sources.table),
     Function("read", sources.read),
     Function("stack", sources.stack),
-    Function("resample", resampling.resample),
     *distances.FUNCTIONS,
 )
 FUNCTIONALS: tuple[Functional, ...] = (

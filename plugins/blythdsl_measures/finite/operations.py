@@ -15,8 +15,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Bracket, flattened
 from blythdsl.objects.numbers import as_formula, is_list
 from blythdsl.sets import Unknown
-from blythdsl.tables import Table
-from blythdsl_measures.finite.sources import column_of
+from blythdsl.tables import Table, column_of
 
 
 def where(context: Context, table: Table, bracket: Bracket) -> Table:
@@ -99,7 +98,9 @@ def weighted(context: Context, table: Table, bracket: Bracket) -> Table:
                 f"the weights `{bracket.sources[0]}` are too small for a table's cells",
                 hint="subtract the largest of their logarithms, which changes no probability",
             )
-    result = Table(table.frame, weights, 0.0, aside)
+    result = Table(
+        table.frame, weights if table.copies is None else weights * table.copies, 0.0, aside
+    )
     if table.rows and not (weights.min() >= 0 and math.isfinite(result.total_weight)):
         rows = np.flatnonzero((weights < 0) | (weights > np.finfo(float).max / table.rows))
         first = weights[rows[0]]

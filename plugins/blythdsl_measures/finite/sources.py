@@ -5,42 +5,17 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from blythdsl.errors import ProgramError
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import flattened
 from blythdsl.objects.numbers import (
-    Estimate,
+    as_flag,
     as_float,
-    as_items,
     as_kind,
     as_text,
     as_whole,
-    is_list,
-    plain,
 )
-from blythdsl.tables import Table, stacked
-
-
-def column_of(name: str, value: Any) -> NDArray[Any]:
-    """A list of the language, as the cells of a column."""
-    cells = value.value if isinstance(value, Estimate) else value
-    if isinstance(cells, np.ndarray) and cells.ndim == 1:
-        return cells
-    items = [_cell(name, plain(item)) for item in as_items(value, f"the column `{name}`")]
-    if all(isinstance(item, float) for item in items):
-        return np.array(items, float)
-    return np.array(items, bool if all(isinstance(item, bool) for item in items) else object)
-
-
-def _cell(name: str, item: Any) -> Any:
-    if isinstance(item, str | bool) or (isinstance(item, int) and 2**53 < abs(item) < 10**30):
-        return item
-    if is_list(item):
-        raise ProgramError(f"a cell of the column `{name}` must be a number or text, not a list")
-    return as_float(item, f"each cell of the column `{name}`")
+from blythdsl.tables import Table, column_of, stacked
 
 
 def table(context: Context, /, **columns: Any) -> Table:
@@ -104,12 +79,6 @@ def read(
         real=tuple(as_float(item, "each item of `real`") for item in flattened(real)),
         sheet=sheet if sheet is None or isinstance(sheet, str) else as_whole(sheet, "`sheet`", 1),
     )
-
-
-def as_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool):
-        raise ProgramError(f"`{name}` must be true or false")
-    return value
 
 
 def _texts(value: Any, name: str) -> tuple[str, ...]:

@@ -11,8 +11,9 @@ import numpy as np
 from blythdsl.objects import Block, Facts, Grid, Sentence, label_text
 from blythdsl.objects.numbers import Estimate
 from blythdsl.sets import Ball, Constraint, Linear, Margin, RowBound, View, read
+from blythdsl.tables import Table, table_of
 from blythdsl_projections.explain.fit import Fit
-from blythdsl_projections.explain.multipliers import at_bound, multipliers
+from blythdsl_projections.explain.multipliers import at_bound
 
 _ROWS_SHOWN = 80
 _LABELS_SHOWN = 24
@@ -40,6 +41,7 @@ class _Row:
     target: Any
     after: Any
     binds: bool
+    ends: tuple[float, float]
 
 
 def _figure(value: float, error: float) -> Estimate:
@@ -74,6 +76,7 @@ def _rows(fit: Fit, constraint: Constraint) -> list[_Row]:
             range_text(low[i], high[i]),
             _figure(end[i], error),
             bool(binds[i]),
+            (float(low[i]), float(high[i])),
         )
         for i, name in enumerate(names)
     ]
@@ -92,12 +95,33 @@ def _bound_row(fit: Fit, bound: RowBound) -> _Row:
     limit = "by row" if isinstance(bound.limit, np.ndarray) else f"{float(bound.limit):.7g}"
     held = int((at_bound(bound, fit.solution.probs) & live).sum())
     name = f"{word} {bound.text}" + (f" ({held:,} row{'s' * (held != 1)} at it)" if held else "")
-    return _Row(name, _figure(before, 0), f"{sign} {limit}", _figure(after, 0), held > 0)
+    end = math.nan if isinstance(bound.limit, np.ndarray) else float(bound.limit)
+    ends = (-math.inf, end) if bound.side == "upper" else (end, math.inf)
+    return _Row(name, _figure(before, 0), f"{sign} {limit}", _figure(after, 0), held > 0, ends)
+
+
+def audit_table(fit: Fit) -> Table:
+    """Every target, with the two ends of its range. An open end is missing."""
+    rows = [
+        (
+            line.origin.label or line.origin.span.line,
+            row.quantity,
+            row.before.value,
+            *(end if math.isfinite(end) else math.nan for end in row.ends),
+            row.after.value,
+            row.binds,
+            float(slopes[0, place]),
+        )
+        for (_, line), slopes in zip(fit.piece.as_written(), fit.multipliers_by_line, strict=True)
+        for place, row in enumerate(_rows(fit, line))
+    ]
+    names = ("line", "quantity", "base", "low", "high", "achieved", "binds", "multiplier")
+    return table_of({name: [row[k] for row in rows] for k, name in enumerate(names)})
 
 
 def summary(fit: Fit) -> list[Block]:
     rows: list[tuple[Any, ...]] = []
-    omitted, every = 0, multipliers(fit.piece, fit.solution)
+    omitted, every = 0, fit.multipliers_by_line
     for (_, constraint), slopes in zip(fit.piece.as_written(), every, strict=True):
         origin = constraint.origin
         own = _rows(fit, constraint)
@@ -142,7 +166,9 @@ def _facts(fit: Fit) -> list[tuple[str, Any]]:
         ("verified", f"residual {fit.residual:.1g}, duality gap {fit.gap:.1g}"),
     ]
     if not math.isclose(fit.piece.total, fit.base.total_weight):
-        facts.insert(
-            3, ("total weight", f"{fit.piece.total:,.10g} (base {fit.base.total_weight:,.10g})")
-        )
+        factors = ratios * (fit.piece.total / fit.base.total_weight)
+        facts[3:3] = [
+            ("weight / base", f"{factors.min():.4g} to {factors.max():.4g}"),
+            ("total weight", f"{fit.piece.total:,.10g} (base {fit.base.total_weight:,.10g})"),
+        ]
     return facts

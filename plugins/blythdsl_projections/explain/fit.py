@@ -11,9 +11,11 @@ import numpy as np
 
 from blythdsl.objects import Evidence
 from blythdsl.objects.context import Context
-from blythdsl.objects.numbers import EPSILON, Estimate, Floats
-from blythdsl.sets import Piece, Solution
-from blythdsl.tables import Table, read_only
+from blythdsl.objects.numbers import Estimate, Floats
+from blythdsl.sets import Piece, Reweighting, Solution
+from blythdsl.tables import read_only
+from blythdsl_projections.explain.multipliers import multipliers
+from blythdsl_projections.solvers.together import Groups, Together
 
 _FIELDS = ("kl", "ess", "multipliers", "residual", "gap", "status", "optimum", "backend")
 
@@ -29,14 +31,22 @@ def optimal_value(value: float, error: float, method: str, *, is_local: bool) ->
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Fit(Table):
-    """The reweighted table, with what was asked and what it cost."""
+class Fit(Reweighting):
+    """The reweighted table, with what was asked and what it cost.
 
-    base: Table
+    `place` is that of the piece in its union. `grouped` is the problem that was solved, and its
+    answer, if rows move together.
+    """
+
     piece: Piece
     solution: Solution
     backend: str
-    reverse: bool = False
+    place: int = 0
+    grouped: tuple[Together, Solution] | None = None
+
+    @property
+    def groups(self) -> Groups | None:
+        return self.grouped[0].groups if self.grouped else None
 
     @property
     def kind(self) -> str:
@@ -55,16 +65,13 @@ class Fit(Table):
     def evidence(self) -> Evidence:
         return optimum_evidence(is_local=self.optimum == "local")
 
-    @property
-    def ess(self) -> Estimate:
-        size = 1 / float(self.solution.probs @ self.solution.probs)
-        return Estimate(size, size * (2 * self.weight_error + 16 * EPSILON), self.backend)
+    @cached_property
+    def multipliers_by_line(self) -> list[Floats]:
+        return multipliers(self.piece, self.solution, self.grouped)
 
     @cached_property
     def multipliers(self) -> Estimate:
-        from blythdsl_projections.explain.multipliers import multipliers
-
-        values, errors = np.hstack([np.empty((2, 0)), *multipliers(self.piece, self.solution)])
+        values, errors = np.hstack([np.empty((2, 0)), *self.multipliers_by_line])
         reason = (
             "" if np.isfinite(values).all() else "a target is at the edge of what is attainable"
         )
@@ -102,7 +109,7 @@ class Fit(Table):
         return np.asarray(self.solution.probs[live] / self.base.probs[live])
 
     def field_names(self) -> Sequence[str]:
-        return (*super().field_names(), *_FIELDS)
+        return tuple(dict.fromkeys((*super().field_names(), *_FIELDS)))
 
     def exported(self, context: Context) -> Mapping[str, Any]:
         return {**super().exported(context), **{name: getattr(self, name) for name in _FIELDS}}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,9 +23,12 @@ from blythdsl.sets import (
     View,
     read,
 )
+from blythdsl_projections.solvers.together import Together
 
 
-def multipliers(piece: Piece, solution: Solution) -> list[Floats]:
+def multipliers(
+    piece: Piece, solution: Solution, grouped: tuple[Together, Solution] | None = None
+) -> list[Floats]:
     """For each constraint as written, a row of multipliers above a row of their errors."""
     solved = solution.tangent or piece
     found = _restated(solved, solution)
@@ -35,7 +38,11 @@ def multipliers(piece: Piece, solution: Solution) -> list[Floats]:
         if isinstance(constraint, Margin):
             slopes, typical = _of_margin(constraint, found, index), 1.0
         elif isinstance(constraint, RowBound):
-            slopes = np.array([_of_bound(solved, solution, constraint)])
+            whole, answer, place = solved, solution, index
+            if grouped:
+                together, answer = grouped
+                whole, place = answer.tangent or together.piece, together.places[index][0]
+            slopes = np.array([_of_bound(whole, answer, cast(RowBound, whole.constraints[place]))])
             typical = 1 / max(float(np.asarray(constraint.limit, float).max()), 1e-300)
         elif isinstance(constraint, Linear):
             slopes = np.array([_of_linear(constraint, found, index)])

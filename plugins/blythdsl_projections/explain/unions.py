@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from blythdsl.objects.context import Context, Solved
-from blythdsl.sets import Empty, Piece, Solution
+from blythdsl.sets import Empty, Multipliers, Piece, Solution
 from blythdsl_projections.explain.clashes import explain_empty
 from blythdsl_projections.solvers.projection import solve_piece
 
@@ -42,8 +42,12 @@ def closest_of(found: Sequence[tuple[Piece, Solved[Solution]]]) -> tuple[Piece, 
     return piece, best
 
 
-def projected(context: Context, pieces: Sequence[Piece]) -> tuple[Piece, Solved[Solution]]:
+def projected(
+    context: Context, pieces: Sequence[Piece], near: Multipliers | None = None
+) -> tuple[Piece, Solved[Solution]]:
     """The forward projection onto a union."""
     return closest_of(
-        over_pieces(context, pieces, lambda piece: solve_piece(context, piece), all_rows=False)
+        over_pieces(
+            context, pieces, lambda piece: solve_piece(context, piece, near), all_rows=False
+        )
     )

@@ -32,14 +32,13 @@ _TABLE_FIELDS = ("probs", "weights", "ess", "multipliers")
 
 
 def reverse_projection(context: Context, sample: Table, onto: Set) -> Value:
-    results = over_pieces(
-        context, lower(context, onto, sample), lambda piece: _onto(context, piece)
-    )
+    pieces = lower(context, onto, sample)
+    results = over_pieces(context, pieces, lambda piece: _onto(context, piece))
     finite = [(piece, solved) for piece, solved in results if solved is not None]
     if not finite:
         return _infinite(context, sample, results[0][0])
     piece, best = closest_of(finite)
-    return projection_of(sample, piece, best.answer, best.backend, reverse=True)
+    return projection_of(sample, onto, piece, best, place=pieces.index(piece), reverse=True)
 
 
 def _onto(context: Context, piece: Piece) -> Solved[Solution] | None:

@@ -35,7 +35,7 @@ def nearest(piece: Piece, near: Multipliers | None = None) -> Solution:
     precise = near is not None or any(linear.view for linear in piece.of(Linear))
     try:
         with np.errstate(all="ignore"):
-            solution = _solved(design, None if near is None else design.scaled(near), precise)
+            solution = _solved(design, design.scaled(near) if near else None, precise)
     except Infeasible as failure:
         raise Empty(design.by_constraint(failure.proof)) from None
     for index, linear in piece.indexed(Linear):

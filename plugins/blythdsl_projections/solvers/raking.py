@@ -11,14 +11,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from blythdsl.objects.numbers import EPSILON, Floats
-from blythdsl.sets import Fusion, Margin, Piece, Solution
+from blythdsl.sets import Fusion, Margin, Multipliers, Piece, Solution
 
 _MEMORY = 8
 _MANY_TARGETS = 1000
+_FARTHEST_START = 10.0
 # The relative miss at which sweeps end: rounding, or on many rows what the verifier allows. That
 # miss is from before the last sweep, which lowers it further.
 _GOAL, _GOAL_ON_MANY_ROWS = 1e-14, 1.5e-10
@@ -30,7 +32,17 @@ class _Factors:
     def __init__(
         self, fusion: Fusion, targets: Sequence[Floats], factors: Sequence[Floats]
     ) -> None:
-        self.fusion, self.targets, self.factors = fusion, targets, factors
+        self.fusion, self.factors = fusion, list(factors)
+        self._order = [*range(len(targets)), *range(len(targets) - 2, -1, -1)]
+        # A label whose target is 0 has no weight left, and its factor must not change.
+        self._margins = [
+            (
+                (math.prod(fusion.sizes[:place]), len(target), -1),
+                target,
+                None if target.all() else 1.0 * (target == 0),
+            )
+            for place, target in enumerate(targets)
+        ]
 
     def table(self) -> Floats:
         table = self.factors[-1]
@@ -40,15 +52,18 @@ class _Factors:
 
     def fit(self, weights: Floats) -> float:
         """Rescale the factors, given the weights under them. Returns the worst relative miss."""
-        worst = 0.0
-        for place in [*range(len(self.targets)), *range(len(self.targets) - 2, -1, -1)]:
-            target = self.targets[place]
-            cube = weights.reshape(math.prod(self.fusion.sizes[:place]), len(target), -1)
-            change = np.where(target > 0, target / np.einsum("ijk->j", cube), 1)
-            worst = max(worst, float(np.abs(change - 1).max()))
-            self.factors[place][:] *= change
+        changes = []
+        for place in self._order:
+            shape, target, gaps = self._margins[place]
+            cube = weights.reshape(shape)
+            sums = np.einsum("ijk->j", cube)
+            changes.append(
+                change := target / sums if gaps is None else (target + gaps) / (sums + gaps)
+            )
+            self.factors[place] *= change
             cube *= change[:, None]
-        return worst if np.isfinite(weights).all() else math.inf
+        worst = float(np.abs(np.concatenate(changes) - 1).max())
+        return worst if worst == worst else math.inf
 
 
 class _Rows:
@@ -84,20 +99,36 @@ class _Rows:
 class _Grid:
     """With two groups the rows collapse to a matrix, and a sweep is two products with it."""
 
-    def __init__(self, base: Floats, groups: Sequence[_Factors]) -> None:
-        self._groups = first, second = groups
-        self._cells = first.fusion.crossed(second.fusion, base)
+    def __init__(self, cells: Any, groups: Sequence[_Factors]) -> None:
+        self._groups, self._cells, self._transposed = groups, cells, cells.T
 
     def sweep(self) -> float:
         first, second = self._groups
         worst = first.fit(self._cells @ second.table() * first.table())
-        return max(worst, second.fit(first.table() @ self._cells * second.table()))
+        return max(worst, second.fit(self._transposed @ first.table() * second.table()))
 
 
-def raked(piece: Piece) -> Solution | None:
+def _sweeper(base: Floats, groups: Sequence[_Factors], *, is_repeated: bool) -> _Rows | _Grid:
+    if len(groups) != 2:
+        return _Rows(base, groups)
+    first, second = (group.fusion for group in groups)
+    if first.cells * second.cells <= max(4 * len(base), 4096):
+        return _Grid(first.crossed(second, base), groups)
+    if not is_repeated:
+        return _Rows(base, groups)
+    # A sparse product is twice as quick as a pass, which repays the import only over many solves.
+    from scipy.sparse import csr_array
+
+    order, columns, starts = first.sparse_cross(second)
+    return _Grid(
+        csr_array((base.take(order), columns, starts), (first.cells, second.cells)), groups
+    )
+
+
+def raked(piece: Piece, near: Multipliers | None = None) -> Solution | None:
     """The projection onto exact margins, unless the sweeps stall, as they do on a boundary."""
     base = piece.base
-    targets = {index: np.array(margin.low, float) for index, margin in piece.indexed(Margin)}
+    targets = {index: margin.ends[0] for index, margin in piece.indexed(Margin)}
     shares = np.concatenate([*targets.values()])
     factors = (shares > 0).astype(float)
     ends = np.cumsum([len(each) for each in targets.values()])
@@ -106,10 +137,10 @@ def raked(piece: Piece) -> Solution | None:
         _Factors(fusion, [targets[i] for i in fusion.members], [own[i] for i in fusion.members])
         for fusion in piece.fusions
     ]
-    cells = math.prod(fusion.cells for fusion in piece.fusions)
-    sweeper = (_Grid if len(groups) == 2 and cells <= max(4 * len(base), 4096) else _Rows)(
-        base, groups
-    )
+    for index, slopes in (near or {}).items():
+        if index in own and slopes.shape == own[index].shape:
+            own[index] *= np.exp(np.clip(slopes, -_FARTHEST_START, _FARTHEST_START))
+    sweeper = _sweeper(base, groups, is_repeated=near is not None)
     with np.errstate(all="ignore"):
         goal = _GOAL if len(base) < 100_000 else _GOAL_ON_MANY_ROWS
         error = _swept(sweeper, factors, shares, goal)
@@ -119,7 +150,8 @@ def raked(piece: Piece) -> Solution | None:
     probs = _weights(base, groups)
     # Mass this small may be on its way to 0, which only the Newton solver proves.
     tiny = 1e-7 / len(base)
-    if probs.min() < tiny and ((probs > 0) & (probs < tiny)).any() and _has_shrunk(probs, base):
+    is_tiny = probs.min() < tiny and np.count_nonzero(probs < tiny) > np.count_nonzero(probs == 0)
+    if is_tiny and _has_shrunk(probs, base):
         return None
     barred = {index: -1.0 * (each == 0) for index, each in own.items() if not each.all()}
     return Solution(probs, multipliers, (barred,) if barred else (), error=error)

@@ -19,16 +19,7 @@ from blythdsl.decisions import (
     Weighting,
 )
 from blythdsl.errors import NoAnswer
-from blythdsl.formula import (
-    ONE,
-    Formula,
-    add,
-    const,
-    evaluate_formula,
-    log_of,
-    multiply,
-    substitute,
-)
+from blythdsl.formula import ONE, Formula, add, const, evaluate_formula, multiply, substitute
 from blythdsl.objects import Domains, Evidence, Points, box_of, count_of, inside, rows_of, scattered
 from blythdsl.objects.domains import REAL, Finite, Integers, Interval, Stretch
 from blythdsl.objects.numbers import Estimate
@@ -42,7 +33,7 @@ from blythdsl_risks.admissibility.case import (
 from blythdsl_risks.admissibility.ends import require_continuous_ends
 from blythdsl_risks.admissibility.exponential import for_target
 from blythdsl_risks.analysis.equivariance import orbits_of
-from blythdsl_risks.analysis.factors import variance_of
+from blythdsl_risks.analysis.factors import log_of_positive, variance_of
 from blythdsl_risks.analysis.losses import is_smooth
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.analysis.values import values_around
@@ -163,7 +154,7 @@ def _has_smooth_ends(case: Case) -> bool:
         for _, domain in part.domains:
             if not isinstance(domain, Interval) or not is_smooth(domain.low + domain.high, names):
                 return False
-        if not is_regular(log_of(part.density), box_of(part.domains, case.box)):
+        if not is_regular(log_of_positive(part.density), box_of(part.domains, case.box)):
             return False
     return True
 

@@ -10,14 +10,14 @@ from functools import cached_property
 
 from blythdsl.analysis import Algebra, Box, is_regular
 from blythdsl.decisions import Choice, Finding, Prior, Risks, Rule, Setting
-from blythdsl.formula import ONE, Formula, add, log_of, var, walk
+from blythdsl.formula import ONE, Formula, add, var, walk
 from blythdsl.objects import Evidence, Points, exact_box, inside
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval, Stretch
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.action_domain import check_choices
-from blythdsl_risks.analysis.factors import variance_of
+from blythdsl_risks.analysis.factors import log_of_positive, variance_of
 from blythdsl_risks.analysis.invariants import by_statistic
 from blythdsl_risks.analysis.losses import (
     LossShape,
@@ -73,7 +73,7 @@ def is_positive_everywhere(setting: Setting, box: Box) -> bool:
                 return False
             if not domain.high.is_constant:
                 return False
-    return all(is_regular(log_of(p.density), {**box, **inside(p.domains)}) for p in parts)
+    return all(is_regular(log_of_positive(p.density), {**box, **inside(p.domains)}) for p in parts)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from functools import cached_property
 
 from blythdsl.analysis import Algebra, Box, derivative, is_positive, proportion, total
 from blythdsl.decisions import Setting
-from blythdsl.formula import ZERO, Formula, add, log, log_of, multiply
+from blythdsl.formula import ZERO, Formula, add, log, multiply
 from blythdsl.objects import inside
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval
 from blythdsl_risks.admissibility.asymptotes import End, asymptote_of
 from blythdsl_risks.admissibility.case import is_positive_everywhere
+from blythdsl_risks.analysis.factors import log_of_positive
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.losses import is_smooth, loss_shape
 from blythdsl_risks.analysis.observations import observations_in
@@ -97,7 +98,7 @@ def _recognised(setting: Setting) -> ExponentialFamily | None:
     (theta,), parts = setting.parameters, [factor.components[0] for factor in factors]
     box = {**box, **inside(pair for part in parts for pair in part.domains)}
     algebra = Algebra(box)
-    log_density = add(*(log_of(part.density) for part in parts))
+    log_density = add(*(log_of_positive(part.density) for part in parts))
     terms = algebra.collect(log_density, names_of(setting.observations))
     cumulant = -algebra.formula(terms.pop((), {}))
     moving = {m: total([c, {(): -c.get((), Fraction(0))}]) for m, c in terms.items()}
@@ -141,7 +142,7 @@ def conjugate_action(context: Context, rule: BayesRule) -> Formula | None:
     density = prior.components[0].density * squares.weights[0]
     if not (is_smooth(density, family.theta.variables) and is_positive(density, family.box)):
         return None
-    score = family.slope(log_of(density) - log(family.pace**2) / 2) / family.pace
+    score = family.slope(log_of_positive(density) - log(family.pace**2) / 2) / family.pace
     line = family.line(score, family.mean)
     if line is None or line[0] >= 1 or not family.is_full:
         return None

@@ -13,13 +13,14 @@ import numpy as np
 
 from blythdsl.analysis import Algebra, is_positive
 from blythdsl.decisions import Choice, Finding, Prior, Risks
-from blythdsl.formula import Formula, log, log_of, substitute
+from blythdsl.formula import Formula, log, substitute
 from blythdsl.objects import Evidence, box_of
 from blythdsl.objects.domains import Interval
 from blythdsl.objects.measures import Component
 from blythdsl_risks.admissibility.case import Case, Unsettled, admissible
 from blythdsl_risks.admissibility.exponential import family_of
 from blythdsl_risks.analysis.equivariance import motion_of
+from blythdsl_risks.analysis.factors import log_of_positive
 from blythdsl_risks.bayes.formulas import closed_form
 from blythdsl_risks.rules import BayesRule, ExplicitRule
 
@@ -53,8 +54,8 @@ def _is_the_centre(case: Case) -> bool:
     if case.action != setting.observations or len(setting.sampling) > 1:
         return False
     (x,), (part,) = setting.observations, setting.sampling
-    mirrored = log_of(substitute(part.density, {x: 2 * theta - x}))
-    return case.has_fixed_support and Algebra().is_zero(log_of(part.density) - mirrored)
+    mirrored = log_of_positive(substitute(part.density, {x: 2 * theta - x}))
+    return case.has_fixed_support and Algebra().is_zero(log_of_positive(part.density) - mirrored)
 
 
 def best_for_a_location(case: Case) -> Finding | None:

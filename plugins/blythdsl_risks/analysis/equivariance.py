@@ -19,7 +19,6 @@ from blythdsl.formula import (
     ZERO,
     Formula,
     compare,
-    log_of,
     substitute,
     transform,
     var,
@@ -28,6 +27,7 @@ from blythdsl.formula import (
 from blythdsl.objects import Points
 from blythdsl.objects.domains import POSITIVE, REAL, Domain, Interval, Variable
 from blythdsl.objects.measures import Component
+from blythdsl_risks.analysis.factors import log_of_positive
 from blythdsl_risks.analysis.observations import observations_in
 
 Rates: TypeAlias = Mapping[str, Fraction]
@@ -193,7 +193,7 @@ def _stays(end: Formula, motion: Motion) -> bool:
 def _moves_with(density: Formula, dimension: int, motion: Motion) -> bool:
     if motion.kind == "scale":
         return motion.rate_of(density) == -dimension
-    return motion.rate_of(log_of(density)) == 0
+    return motion.rate_of(log_of_positive(density)) == 0
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from blythdsl.analysis import Box
 from blythdsl.decisions import Prior, Setting
-from blythdsl.formula import ONE, Formula, add, apply, log, log_of
+from blythdsl.formula import ONE, Formula, add, apply, log
 from blythdsl.integration import summands
 from blythdsl.measures import likelihood
 from blythdsl.objects import inside
 from blythdsl.objects.domains import Domain, Finite
 from blythdsl.objects.measures import Component, Landmark, Measure
-from blythdsl_risks.analysis.factors import Factor
+from blythdsl_risks.analysis.factors import Factor, log_of_positive
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.unsupported import Unsupported
@@ -62,7 +62,11 @@ def likelihood_of(setting: Setting, prior: Prior, *, whole: bool = False) -> Lik
             if others:
                 logs.append(log(mixed))
                 continue
-        logs += [t for t in summands(log_of(first.density), names) if whole or t.variables & names]
+        logs += [
+            t
+            for t in summands(log_of_positive(first.density), names)
+            if whole or t.variables & names
+        ]
         own = (domain.contains(x) for x, domain in first.domains)
         tests += [test for test in own if whole or test.variables & names]
         supports += first.domains

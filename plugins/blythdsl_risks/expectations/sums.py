@@ -10,20 +10,12 @@ from typing import Any
 import numpy as np
 
 from blythdsl.analysis import Algebra, TooLarge
-from blythdsl.formula import (
-    Formula,
-    as_numbers,
-    evaluate_formula,
-    evaluate_with_ties,
-    exp,
-    log_of,
-    walk,
-)
+from blythdsl.formula import Formula, as_numbers, evaluate_formula, evaluate_with_ties, exp, walk
 from blythdsl.numerics import Wide
 from blythdsl.objects import Points, count_of, rows_of
 from blythdsl.objects.domains import Finite, Integers
 from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl_risks.analysis.factors import Factor
+from blythdsl_risks.analysis.factors import Factor, log_of_positive
 
 MOST_OUTCOMES = 4_200_000
 _CELLS_AT_ONCE = 1_000_000
@@ -176,7 +168,9 @@ class ExactSum:
     def _in_logs(self, at: Points) -> tuple[Any, Any, Any]:
         """The sum and its size in units of the largest term, and that term's logarithm."""
         pairs = zip(self._factors, self._outcomes, strict=True)
-        rows = [_at_outcomes(log_of(_density(f)), f, outcomes, at) for f, outcomes in pairs]
+        rows = [
+            _at_outcomes(log_of_positive(_density(f)), f, outcomes, at) for f, outcomes in pairs
+        ]
         chances, losses = reduce(np.add, self._on_the_grid(rows)), as_numbers(self._losses(at))
         logs = np.where(chances == -np.inf, chances, chances + np.log(abs(losses)))
         top = logs.max(axis=tuple(range(1, logs.ndim)), keepdims=True)

@@ -19,7 +19,6 @@ from blythdsl.formula import (
     Opaque,
     evaluate_formula,
     exp,
-    log_of,
     opaque,
     where,
 )
@@ -29,6 +28,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component, Landmark
 from blythdsl.objects.numbers import EPSILON, Floats
+from blythdsl_risks.analysis.factors import log_of_positive
 from blythdsl_risks.analysis.likelihoods import likelihood_of
 from blythdsl_risks.expectations.estimates import MOST_NESTED, for_integrals, mean_where_known
 from blythdsl_risks.reductions.conjugacy import Kernel, eliminated
@@ -64,7 +64,9 @@ class Posterior:
         self._last: tuple[bytes, Integrals] | None = None
 
     def _kernel(self, part: Component, keep: Sequence[Formula]) -> Kernel:
-        kernel = Kernel(part.domains, self.likelihood.log + log_of(part.density), self._means)
+        kernel = Kernel(
+            part.domains, self.likelihood.log + log_of_positive(part.density), self._means
+        )
         gated = [c for c, _ in part.domains if c.value in self.likelihood.possible.variables]
         return eliminated(kernel, {**self.likelihood.box, **inside(part.domains)}, [*gated, *keep])
 

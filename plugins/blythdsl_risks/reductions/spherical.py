@@ -21,7 +21,6 @@ from blythdsl.formula import (
     const,
     exp,
     log,
-    log_of,
     opaque,
     substitute,
     var,
@@ -34,6 +33,7 @@ from blythdsl.objects.domains import POSITIVE, REAL, Finite, Interval
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component, Landmark
 from blythdsl.objects.numbers import Estimate, Floats
+from blythdsl_risks.analysis.factors import log_of_positive
 from blythdsl_risks.analysis.invariants import Vector, centre_in, merged_exponentials, radial_form
 from blythdsl_risks.analysis.losses import loss_shape
 from blythdsl_risks.analysis.observations import observations_in
@@ -167,7 +167,7 @@ class RadialPosterior:
     def constant_gain(self) -> Formula | None:
         """The gain for a flat or a normal prior."""
         rho = self.prior.radius
-        powers = Algebra({rho.value: (0, np.inf)}).powers(log_of(self.prior.density), rho)
+        powers = Algebra({rho.value: (0, np.inf)}).powers(log_of_positive(self.prior.density), rho)
         if powers is None or not powers.keys() <= {0, 2} or self.prior.atom is not ZERO:
             return None
         precision = 1 - 2 * self.sd**2 * powers.get(Fraction(2), ZERO)

@@ -6,23 +6,14 @@ import math
 from dataclasses import replace
 
 from blythdsl.analysis import Algebra, TooLarge, number_in
-from blythdsl.formula import (
-    ONE,
-    ZERO,
-    Formula,
-    add,
-    evaluate_formula,
-    exp,
-    log_of,
-    multiply,
-    substitute,
-)
+from blythdsl.formula import ONE, ZERO, Formula, add, evaluate_formula, exp, multiply, substitute
 from blythdsl.integration import Integral, summands
 from blythdsl.measures import normal_law
 from blythdsl.objects.context import Context, Declined
 from blythdsl.objects.domains import POSITIVE, Interval
 from blythdsl.objects.integrals import Integrals, Integration
 from blythdsl.objects.measures import Component, Independent, product_of
+from blythdsl_risks.analysis.factors import log_of_positive
 from blythdsl_risks.analysis.invariants import centre_in, names_of
 from blythdsl_risks.analysis.observations import Block
 from blythdsl_risks.reductions.frames import Frame
@@ -40,10 +31,10 @@ def _bell(part: Component) -> tuple[list[Formula], float | None, Formula]:
     own: list[Formula] = []
     rest: list[Formula] = []
     for piece in part.density.args if part.density.op == "mul" else (part.density,):
-        for term in summands(log_of(piece), names) if piece.op == "exp" else ():
+        for term in summands(log_of_positive(piece), names) if piece.op == "exp" else ():
             (own if algebra.terms(term, names).keys() <= simple else rest).append(term)
         if piece.op != "exp":
-            rest.append(log_of(piece))
+            rest.append(log_of_positive(piece))
     terms = algebra.terms(add(*own), names)
     first, *others = {number_in(terms.get(x**2, ZERO)) for x in vector}
     if others or first is None or first >= 0:

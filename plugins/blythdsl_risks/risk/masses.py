@@ -14,7 +14,6 @@ from blythdsl.formula import (
     ONE,
     evaluate_formula,
     exp,
-    log_of,
     plain_powers,
     walk,
 )
@@ -23,7 +22,7 @@ from blythdsl.objects import inside
 from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import EPSILON, Estimate
-from blythdsl_risks.analysis.factors import Factor
+from blythdsl_risks.analysis.factors import Factor, log_of_positive
 from blythdsl_risks.expectations.estimates import MOST_NESTED, accurate, sum_of
 from blythdsl_risks.expectations.independence import Expectations
 from blythdsl_risks.reductions.conjugacy import Kernel, eliminated
@@ -45,7 +44,7 @@ def _closed_mass(context: Context, part: Component, weights: Weighting) -> Estim
     """For conjugate forms, where no more than one integral is left."""
     if len(part.domains) < 2 or any(node.op == "opaque" for node in walk(weights.formula)):
         return None
-    start = Kernel(part.domains, log_of(part.density), (weights.formula,))
+    start = Kernel(part.domains, log_of_positive(part.density), (weights.formula,))
     kernel = eliminated(start, inside(part.domains))
     if kernel.proper is not ONE or kernel.spreads or len(kernel.domains) > 1:
         return None

@@ -15,48 +15,61 @@ from blythdsl.errors import ProgramError
 from blythdsl.formula import Formula, var
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import flattened
-from blythdsl.objects.numbers import as_items, as_kind, as_text, as_whole, is_list
-from blythdsl.tables import Codes, Table
-from blythdsl_measures.finite.sources import as_flag, column_of
+from blythdsl.objects.numbers import Floats, as_flag, as_items, is_list
+from blythdsl.sets import Reweighting
+from blythdsl.tables import Codes, Table, column_of
+from blythdsl_estimates.stages import Stage
 
 
-def resample(
-    context: Context,
-    /,
-    table: Any,
-    *,
-    seed: Any,
-    strata: Any = (),
-    cluster: Any = (),
-    rescale: Any = None,
+def resampled(
+    context: Context, table: Table, seed: int, strata: Any, cluster: Any, rescale: Any
 ) -> Table:
-    """A bootstrap sample: rows drawn with replacement, with their weights.
+    sample = table
+    while isinstance(sample, Reweighting):
+        sample = sample.base
+    if sample.was_projected:
+        raise ProgramError(
+            "these weights came from a projection, which each replicate must repeat",
+            hint="resample the projection itself, and go on from that: `resample(fit, "
+            "...).where[...]`",
+        )
+    times, factors = _drawn(context, sample, seed, strata, cluster, rescale)
+    if sample is not table:
+        return _projected_again(
+            context, table, times.astype(float) * (1 if factors is None else factors)
+        )
+    rows = np.repeat(np.arange(sample.rows), times)
+    drawn = sample.taken(rows)
+    return (
+        drawn
+        if factors is None
+        else drawn.reweighted(drawn.weights * factors[rows], drawn.weight_error)
+    )
 
-    `strata = "region"` draws within each stratum, and `cluster = "school"` draws whole clusters;
-    each takes names of columns, or a value per row. With either, a stratum of n units gives n - 1,
-    weighted up by n / (n - 1): the Rao-Wu bootstrap, which `rescale` turns on or off. One `seed`
-    draws the same rows from the same sample, and independently from different samples.
-    """
-    source = as_kind(table, Table, "the first argument of `resample`")
-    random = _generator(context, source, as_whole(seed, "`seed`", least=0))
-    keyed, strata = _keys(context, source, strata, "strata")
+
+def _projected_again(context: Context, table: Table, copies: Floats) -> Table:
+    """The rows stay in their places, so that a set's lists by row still fit them."""
+    if isinstance(table, Reweighting):
+        return table.again(context, _projected_again(context, table.base, copies))
+    return table.replicated(copies)
+
+
+def _drawn(
+    context: Context, table: Table, seed: int, strata: Any, cluster: Any, rescale: Any
+) -> tuple[Codes, Floats | None]:
+    """How often each row is drawn, and the factor for its weight."""
+    random = _generator(context, table, seed)
+    keyed, strata = _keys(context, table, strata, "strata")
     keyed, cluster = _keys(context, keyed, cluster, "cluster")
-    stratum = keyed.grouping(*strata).codes if strata else np.zeros(source.rows, np.uint8)
-    unit = keyed.grouping(*strata, *cluster).codes if cluster else np.arange(source.rows)
-    unit_stratum = np.zeros(int(unit.max(initial=0)) + bool(source.rows), np.intp)
-    unit_stratum[unit] = stratum
-    sizes = np.bincount(unit_stratum)
+    stratum = keyed.grouping(*strata).codes if strata else np.zeros(table.rows, np.uint8)
+    unit = keyed.grouping(*strata, *cluster).codes if cluster else np.arange(table.rows)
+    stage = Stage.of(unit, stratum)
+    sizes = stage.sizes
     rescaled = bool(strata or cluster) if rescale is None else as_flag(rescale, "rescale")
     if rescaled and (sizes == 1).any():
-        _report_lone_units(context, source, np.flatnonzero(sizes[stratum] == 1), rescale is True)
+        _report_lone_units(context, table, np.flatnonzero(sizes[stratum] == 1), rescale is True)
     draws = np.maximum(sizes - rescaled, 1)
-    starts = np.cumsum(sizes) - sizes
-    places = np.repeat(starts, draws) + random.integers(np.repeat(sizes, draws))
-    rows = _rows_of(unit, np.argsort(unit_stratum, kind="stable")[places])
-    sample = source.taken(rows)
-    if not rescaled:
-        return sample
-    return sample.reweighted(sample.weights * (sizes / draws)[stratum[rows]], sample.weight_error)
+    return stage.times_drawn(random, draws)[unit], (sizes / draws)[stratum] if rescaled else None
 
 
 def _generator(context: Context, table: Table, seed: int) -> np.random.Generator:
@@ -92,11 +105,4 @@ def _keys(context: Context, table: Table, given: Any, option: str) -> tuple[Tabl
         name = f"{option} ="
         columns = {**table.bracket_variables(), name: column_of(option, given)}
         return table.with_columns(columns), [var(name)]
-    names = [as_text(name, f"`{option}`") for name in flattened(given)]
-    return table, [var(table.column_meant(context, name)) for name in names]
-
-
-def _rows_of(unit: Codes, drawn: Codes) -> Codes:
-    """Each row, in order, as many times as its unit was drawn."""
-    times = np.bincount(drawn, minlength=len(unit))
-    return np.repeat(np.arange(len(unit)), times[unit])
+    return table, table.columns_named(context, given, option)

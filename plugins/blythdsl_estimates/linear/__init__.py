@@ -1,0 +1,1 @@
+"""Linearisation: the derivative of an expression in the number of copies of each sampled row."""

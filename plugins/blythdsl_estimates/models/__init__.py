@@ -1,0 +1,1 @@
+"""Weighted regressions and survival curves, each with its derivative in the weights."""

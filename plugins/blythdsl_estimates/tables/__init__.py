@@ -1,0 +1,1 @@
+"""What an analysis does to tables on its way to an estimate."""
