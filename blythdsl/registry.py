@@ -29,7 +29,7 @@ _BUNDLED = {
 }
 # Bundled names that are newer than 0.1.0. A plugin that had one first keeps it.
 _NEWER = frozenset(
-    """attempt balance by cox design estimate join linear logistic median reported round sort
+    """attempt balance by cox design draw estimate join linear logistic median reported round sort
     survival text""".split()  # noqa: SIM905
 )
 

@@ -15,8 +15,10 @@ from blythdsl.analysis.calculus import derivative
 from blythdsl.analysis.convexity import Along
 from blythdsl.analysis.expansion import Expansion
 from blythdsl.analysis.features import features_of
+from blythdsl.analysis.growth import growth_table
 from blythdsl.analysis.intervals import Boxes, enclose, enclosures, has_bounds
 from blythdsl.analysis.limits import leading_term
+from blythdsl.analysis.minima import minimum_of
 from blythdsl.analysis.proofs import LINE, Box, Finding, Range, is_positive, is_regular, range_of
 from blythdsl.analysis.series_terms import Undecided
 from blythdsl.analysis.solving import coefficients, depends, line_of, solutions
@@ -46,12 +48,14 @@ __all__ = [
     "enclose",
     "enclosures",
     "features_of",
+    "growth_table",
     "has_bounds",
     "is_positive",
     "is_regular",
     "is_steep",
     "leading_term",
     "line_of",
+    "minimum_of",
     "number_in",
     "proportion",
     "range_of",

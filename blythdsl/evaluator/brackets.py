@@ -21,13 +21,15 @@ from blythdsl.objects.families import Law
 from blythdsl.objects.functions import Bracket, Distribution
 from blythdsl.objects.numbers import as_formula, is_list, plain
 from blythdsl.objects.values import NeedsNumbers
+from blythdsl.sets.written import Unknown
 from blythdsl.syntax import nodes
 from blythdsl.tables.spelling import column_meant, with_labels_meant
 
 
 def unknown_variable(name: str, scope: Scope, *others: str) -> ProgramError:
-    kind = scope.bracket.kind if scope.bracket and scope.unknown is None else "table"
-    noun = "column" if kind in ("table", "projection") else "variable"
+    seen = scope.bracket.base if isinstance(scope.bracket, Unknown) else scope.bracket
+    kind = seen.kind if seen and not (scope.unknown and scope.table) else "table"
+    noun = "column" if scope.table or not seen else "variable"
     names = list(scope.variables)
     listing = ", ".join(names[:15]) + ", ..." * (len(names) > 15)
     hint = spelling_hint(name, [*names, *others]) or f"its {noun}s are {listing}"

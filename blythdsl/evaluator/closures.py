@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -22,9 +22,8 @@ from blythdsl.formula.estimated import without_estimates
 from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.objects.context import Context
 from blythdsl.objects.evidence import Evidence
-from blythdsl.objects.families import Law
 from blythdsl.objects.functions import is_symbolic
-from blythdsl.objects.measures import Independent, Measure
+from blythdsl.objects.measures import Measure
 from blythdsl.objects.numbers import Estimate, Floats, as_float, plain
 from blythdsl.objects.signatures import Signature
 from blythdsl.objects.summaries import Block, Sentence
@@ -55,6 +54,7 @@ class Closure(Value):
         args: Sequence[Any],
         named: Mapping[str, Any],
         sources: Mapping[str, Source] | None = None,
+        path: tuple[Hashable, ...] = (),
     ) -> Any:
         session = session_of(context)
         session.calls += 1
@@ -64,7 +64,8 @@ class Closure(Value):
                 hint="name repeated parts with `let`",
             )
         arguments = {name: plain(v) for name, v in self.signature.bind(args, named).items()}
-        result = self.result(evaluator_of(session), self.scope.binding(arguments, sources))
+        scope = self.scope.binding(arguments, sources)
+        result = self.result(evaluator_of(session), replace(scope, path=path) if path else scope)
         if isinstance(result, Estimate | tuple) and is_symbolic(tuple(arguments.values())):
             return received(place_of(context), result)
         return result
@@ -84,15 +85,7 @@ def unknowns_in(value: Any) -> frozenset[str]:
         items = value.values() if isinstance(value, dict) else value
         distinct = {id(item): item for item in items if not isinstance(item, int)}
         return frozenset().union(*map(unknowns_in, distinct.values()))
-    if isinstance(value, Independent):
-        return unknowns_in(value.parts)
-    if isinstance(value, Law):
-        return unknowns_in(tuple(value.parameters.values()))
-    if not isinstance(value, Measure):
-        return frozenset()
-    inside = [c.density for c in value.components]
-    inside += [domain.contains(at) for c in value.components for at, domain in c.domains]
-    return unknowns_in(tuple(inside)) - unknowns_in(value.coordinates)
+    return value.unknowns if isinstance(value, Measure) else frozenset()
 
 
 def free_variables(value: Any) -> frozenset[str]:

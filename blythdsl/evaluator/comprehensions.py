@@ -36,8 +36,10 @@ def _loop(
         over = evaluator.value(clause.items, scope)
         items = _items(over, session.loop_size)
     step = Step(node, depth, scope, session.loop_size * len(items))
-    if is_list(over) and scope.varies(clause.items, session.registry.sampling):
-        step, items = replace(step, source=Source.of(clause.items, scope)), [*enumerate(items)]
+    if scope.varies(node, session.registry.sampling):
+        step, items = replace(step, is_numbered=True), [*enumerate(items)]
+        if is_list(over) and scope.varies(clause.items, session.registry.sampling):
+            step = replace(step, source=Source.of(clause.items, scope))
     parts: Iterable[list[Any]]
     if top_level and session.spread:
         parts = session.spread(session, step, items)
@@ -69,18 +71,22 @@ class Step:
     depth: int
     scope: Scope
     loop_size: int
+    is_numbered: bool = False
+    """Whether the loop rests on a sample. Each item then comes with its place."""
     source: Source | None = None
-    """That of a list which rests on a sample. Each item then comes with its place."""
+    """That of the list, if it rests on a sample itself."""
 
     def __call__(self, session: Session, item: Any) -> list[Any]:
         name = self.node.clauses[self.depth].variable.name
-        sources = {}
-        if self.source:
-            sources[name], item = replace(self.source, item=item[0]), item[1]
+        sources, scope = {}, self.scope
+        if self.is_numbered:
+            place, item = item
+            scope = replace(scope, path=(*scope.path, place))
+            sources = {name: replace(self.source, item=place)} if self.source else {}
         saved = session.loop_size, session.calls
         session.loop_size, session.calls = self.loop_size, 0
         try:
-            scope = self.scope.binding({name: plain(item)}, sources)
+            scope = scope.binding({name: plain(item)}, sources)
             return self._elements(evaluator_of(session), scope)
         except BlythError as error:
             name_loop_value(error, name, item)

@@ -189,12 +189,12 @@ class Expressions(Evaluator):
                 for each, parameter in zip(node.arguments, function.parameters, strict=False)
                 if scope.varies(each, sampling)
             }
-            return plain(function.call(context, args, named, sources))
+            return plain(function.call(context, args, named, sources, (*scope.path, node.span)))
         if (observer := self.session.observer) and getattr(function, "samples", False):
             assert isinstance(function, Function)
             local = (scope.names.get(name) for name in sorted(node.mentions & scope.local))
             occasion = node.span, *(each for each in local if isinstance(each, int | str))
-            return observer.sampled(context, function, args, named, occasion)
+            return observer.sampled(context, function, args, named, occasion, scope.path)
         if _carries_errors(function):
             return plain(function.call(context, args, named))
         return applied(context, called, function, tuple(args), named)

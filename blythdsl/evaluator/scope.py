@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,6 +27,8 @@ class Scope:
     """Parameters and loop variables, as opposed to the program's declared names."""
     sources: Mapping[str, Source] = field(default_factory=dict)
     """How to make again each name that rests on a sample."""
+    path: tuple[Hashable, ...] = ()
+    """The calls and turns of loops that led here, where they rest on a sample."""
 
     @property
     def table(self) -> Table | None:
@@ -41,7 +43,7 @@ class Scope:
         rest = self.defaults, self.bracket, self.variables, self.unknown
         kept = self.sources and {n: s for n, s in self.sources.items() if n not in names}
         kept = {**kept, **sources} if sources else kept
-        return Scope(merged, *rest, borrowed, self.local.union(names), kept)
+        return Scope(merged, *rest, borrowed, self.local.union(names), kept, self.path)
 
     def keeping(self, mentioned: frozenset[str]) -> Scope:
         """Only what an expression reads, so that a closure sent to a worker carries no more."""

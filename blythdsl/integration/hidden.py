@@ -42,6 +42,8 @@ from blythdsl.objects.integrals import Status
 _PROMINENT = 3.0
 # A switch's sign may differ this near to an edge, in panel widths, since the edge is its root.
 _AT_THE_EDGE = 1e-6
+# An edge this near to 0, in panel widths, is 0 itself and no rounded root.
+_AT_ZERO = 1e-30
 # Features narrower than this share of their distance from 0 are the slivers of `cuts`.
 FINEST = 1e-13
 # Squares of numbers up to this size do not overflow.
@@ -241,10 +243,11 @@ class _Switch(_Curve):
     def missed(self, nodes: _Nodes) -> Missed:
         fixed = self.fixed(nodes)
         low, high = nodes.ends
-        margin = 0 if nodes.whole else _AT_THE_EDGE * (high - low)
-        low, high = low + margin, high - margin
-        signs = np.sign(self.at(self._program, fixed, slice(None), nodes.places.clip(low, high)))
-        # The quadrature has judged a panel in which the sign is seen to change.
+        if not nodes.whole:
+            low, high = low + _margin(low, high - low), high - _margin(high, high - low)
+        # The quadrature has judged a panel in which its own nodes see the sign change.
+        seen = nodes.places if nodes.whole else nodes.places[1:-1]
+        signs = np.sign(self.at(self._program, fixed, slice(None), seen))
         side = np.where((signs == signs[0]).all(axis=0), signs[0], 0.0)
         levels = np.where(side != 0, 0.0, np.inf)
 
@@ -263,6 +266,12 @@ class _Switch(_Curve):
             lambda panel, low, high, quick: bounds(panel, low, high, quick)[1],
             shown=False,
         )
+
+
+def _margin(edge: Floats, width: Floats) -> Floats:
+    """Beside 0 a window may be far narrower than its panel, as it is under a logarithm."""
+    rounding = np.where(abs(edge) > _AT_ZERO * width, FINEST * width, 0.0)
+    return np.maximum(_AT_THE_EDGE * np.minimum(width, abs(edge)), rounding)
 
 
 Height: TypeAlias = Callable[[Indices, Floats], Floats]

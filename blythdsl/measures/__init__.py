@@ -3,14 +3,31 @@
 from blythdsl.measures.closed_forms import stable_density, tails
 from blythdsl.measures.gaussian import as_normal, normal_law
 from blythdsl.measures.likelihoods import likelihood, posterior_components
-from blythdsl.measures.mixtures import shape_text
+from blythdsl.measures.mixtures import Renamed, shape_text
+from blythdsl.measures.multinormal import (
+    MULTINORMAL,
+    Gaussian,
+    innovations,
+    mean_and_cov,
+    quadratic_form,
+    triangular,
+)
+from blythdsl.measures.pictures import overlaid
 
 __all__ = [
+    "MULTINORMAL",
+    "Gaussian",
+    "Renamed",
     "as_normal",
+    "innovations",
     "likelihood",
+    "mean_and_cov",
     "normal_law",
+    "overlaid",
     "posterior_components",
+    "quadratic_form",
     "shape_text",
     "stable_density",
     "tails",
+    "triangular",
 ]

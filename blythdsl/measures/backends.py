@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from blythdsl.measures.display import moment_blocks
-from blythdsl.measures.expectations import expectations, quantile, total_mass
+from blythdsl.measures.expectations import total_mass
+from blythdsl.measures.linear_forms import expectations, quantile
 from blythdsl.measures.methods import method_at
 from blythdsl.measures.mixtures import combined
 from blythdsl.measures.pictures import pictures_of

@@ -110,7 +110,10 @@ def _together(
     _require_proper(measure, found, given)
     parts = []
     for j, (formula, size) in enumerate(zip(formulas, sizes, strict=True), start=1):
-        part = _exact_if_constant(found.ratio(j)[0], formula)
+        part = found.ratio(j)[0]
+        if measure.blur and size < math.inf:
+            part = part.widened(Wide.of(2 * measure.blur * size / mass))
+        part = _exact_if_constant(part, formula)
         if size < _ONE_SCALE * mass and not formula.is_constant:
             try:
                 part = _alone(context, measure, formula, given)
@@ -187,7 +190,7 @@ def quantile(
     _require_proper(measure, mass, given)
     tail = _Tail(context, measure, formula, given, level > 0.5, level in (0, 1))
     target, sign = float(min(level, 1 - level)), -1 if tail.upper else 1
-    doubt = mass.errors[0, 0] / mass.values[0, 0] + 4 * EPSILON
+    doubt = mass.errors[0, 0] / mass.values[0, 0] + 4 * EPSILON + measure.blur
 
     def excess(thresholds: Floats, _: Any = None) -> tuple[Floats, Floats]:
         """Positive where the level is reached. A step that ends at the level reaches it."""

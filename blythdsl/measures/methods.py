@@ -57,6 +57,8 @@ _FINITE = compare("lt", abs(var(_POINT)), math.inf)
 
 
 def method_at(context: Context, measure: Measure, name: str, argument: Any) -> Any:
+    if isinstance(measure.underlying, Law | VectorLaw):
+        measure = measure.underlying
     is_vector = isinstance(measure, Independent | VectorLaw) and measure.is_probability
     if name == "density" and is_vector:
         return _vector_density(context, measure, argument)

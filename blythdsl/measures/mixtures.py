@@ -51,6 +51,14 @@ class Renamed(Measure):
     def shape(self) -> Mapping[str, int | None]:
         return self.names
 
+    @property
+    def underlying(self) -> Measure:
+        return self.base.underlying
+
+    @property
+    def blur(self) -> float:
+        return self.base.blur
+
     def components_over(self, at: Sequence[Formula]) -> tuple[Component, ...]:
         return self.base.components_over(at)
 

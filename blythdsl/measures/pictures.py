@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from blythdsl.errors import ProgramError
 from blythdsl.formula import Formula, evaluate_formula
 from blythdsl.measures.closed_forms import joint_density
+from blythdsl.measures.gaussian import normal_law
+from blythdsl.measures.multinormal import Gaussian
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, Integers, Interval, Stretch
 from blythdsl.objects.families import Law, VectorLaw
@@ -31,6 +33,9 @@ def pictures_of(context: Context, measure: Measure) -> Sequence[Picture]:
         return overlaid(
             context, dict(zip(map(str, measure.coordinates), measure.parts, strict=True))
         )
+    if 1 < len(measure.coordinates) <= _MOST_COORDINATES and (law := Gaussian.of(measure)):
+        normals = map(normal_law, law.centre, np.sqrt(law.cov.diagonal()))
+        return overlaid(context, dict(zip(map(str, measure.coordinates), normals, strict=True)))
     if isinstance(measure, VectorLaw) and (marginals := _marginals(measure)):
         return overlaid(context, marginals)
     (picture,) = overlaid(context, {"": measure})
@@ -146,7 +151,8 @@ def _touches(positive: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 def _near_landmarks(measure: Measure, low: float, high: float) -> Floats:
     steps = np.linspace(-4, 4, 81)
-    marks = [mark for each in measure.components for mark in each.landmarks][:50]
+    marks = [mark for each in measure.components for mark in each.landmarks]
+    marks = [mark for mark in marks if mark.coordinate in measure.coordinates][:50]
     near = [evaluate_formula(m.location, {}) + steps * evaluate_formula(m.scale, {}) for m in marks]
     points = np.concatenate(near or [[]])
     return points[(low < points) & (points < high)]

@@ -72,7 +72,7 @@ def check_known(context: Context, measure: Measure) -> None:
 
 def check_at(context: Context, measure: Measure, points: Points) -> None:
     for law in unchecked_laws(measure):
-        if 0 < len(names := _unknowns(law)) == len(names & points.keys()):
+        if 0 < len(names := law.unknowns) == len(names & points.keys()):
             _check(context, law, points, certain=False)
 
 
@@ -83,7 +83,7 @@ def check_over(context: Context, measure: Measure, variables: Sequence[Variable]
             c.value: _across(each, c, shape)
             for each in variables
             for c in each.coordinates
-            if c.value in _unknowns(law)
+            if c.value in law.unknowns
         }
         check_at(context, law, probes.combinations(axes, _most_values(law)))
 
@@ -115,10 +115,6 @@ def _shape(law: Member) -> Formula:
     assert isinstance(law, Law)
     (x,) = _draw(law)
     return law.log_density(x) * law.support.contains(x)
-
-
-def _unknowns(law: Member) -> frozenset[str]:
-    return frozenset().union(*(value.variables for value in law.parameters.values()))
 
 
 def _across(variable: Variable, coordinate: Formula, shape: Formula) -> Any:

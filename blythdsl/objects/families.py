@@ -32,7 +32,7 @@ _DEFINITION = ("support", "log_density")
 _MEMBERS = (*_DEFINITION, "parameters", "requires")
 _CONSEQUENCES = (
     *("cdf", "survival", "tails", "inverse_cdf", "stable"),
-    *("sufficient", "sum_law", "mirrored", "representation"),
+    *("sufficient", "sum_law", "mirrored", "representation", "vectors"),
 )
 
 
@@ -153,6 +153,8 @@ class Family(Value):
     representation: Callable[..., tuple[Sequence[Law], Sequence[Formula]]] | None = None
     """`representation(draws, used, ...)`, for vectors: independent laws for the first few `draws`,
     and each coordinate as a formula in those. Only the coordinates at the indices `used` count."""
+    vectors: Family | None = None
+    """The family of vectors that a call means if it gives that one's last parameter."""
     needs_check: bool = field(init=False)
     # A copy inherits this, and so can tell what it has changed.
     _original: Mapping[str, Any] | None = field(default=None, repr=False, kw_only=True)
@@ -178,10 +180,15 @@ class Family(Value):
         for each in self.parameters:
             if each.instead_of:
                 groups.setdefault(each.instead_of, [each.instead_of]).append(each.name)
+        named = [each.name for each in self.parameters if each.named]
+        if self.vectors:
+            last = self.parameters[-1].instead_of or self.parameters[-1].name
+            named.append(self.vectors.parameters[-1].name)
+            groups.setdefault(last, [last]).append(named[-1])
         return Signature(
             self.name,
             positional=tuple(each.name for each in self.parameters if not each.named),
-            named=tuple(each.name for each in self.parameters if each.named),
+            named=tuple(named),
             one_of=tuple(map(tuple, groups.values())),
         )
 
@@ -195,6 +202,8 @@ class Family(Value):
         return measure
 
     def _measure(self, given: Mapping[str, Any]) -> Measure:
+        if self.vectors and self.vectors.parameters[-1].name in given:
+            return self.vectors._measure(given)
         lists = {
             each.name: as_items(given[each.name], each.name)
             for each in self.parameters
@@ -288,6 +297,10 @@ class Member(Measure):
     @property
     def kind(self) -> str:
         return "distribution"
+
+    @property
+    def unknowns(self) -> frozenset[str]:
+        return frozenset().union(*(value.variables for value in self.parameters.values()))
 
     def __str__(self) -> str:
         named = {each.name.partition("[")[0] for each in self.family.parameters if each.named}

@@ -156,6 +156,16 @@ class Measure(Distribution):
     """That of a declared prior."""
 
     @property
+    def blur(self) -> float:
+        """The typical relative error of a density whose constants were computed."""
+        return 0.0
+
+    @property
+    def underlying(self) -> Measure:
+        """The law itself, if this only gives it other names or more fields."""
+        return self
+
+    @property
     def shape(self) -> Mapping[str, int | None]:
         """Each variable's name and size; a scalar has none."""
         return {"x": None}
@@ -171,6 +181,12 @@ class Measure(Distribution):
     @property
     def components(self) -> tuple[Component, ...]:
         return self.components_over(self.coordinates)
+
+    @property
+    def unknowns(self) -> frozenset[str]:
+        """The variables that it depends on, besides its own."""
+        used = frozenset().union(*(part.variables for part in self.components))
+        return used - {x.value for x in self.coordinates}
 
     def bracket_variables(self) -> Mapping[str, Any]:
         return {
@@ -328,6 +344,10 @@ class Independent(Measure):
     @property
     def shape(self) -> Mapping[str, int | None]:
         return {"x": len(self.parts)}
+
+    @property
+    def unknowns(self) -> frozenset[str]:
+        return frozenset().union(*(part.unknowns for part in set(self.parts)))
 
     @property
     def kind(self) -> str:

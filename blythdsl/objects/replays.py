@@ -31,8 +31,13 @@ class Observer:
         args: Sequence[Any],
         named: Mapping[str, Any],
         occasion: Hashable,
+        path: Hashable,
     ) -> Any:
-        """A call of a function that `samples`. The same call has the same `occasion` each time."""
+        """A call of a function that `samples`.
+
+        `occasion` is its place and the labels that it reads, and `path` the calls and turns of
+        loops that led to it. Both are the same in each replay.
+        """
         return function.call(context, args, named)
 
     def call(

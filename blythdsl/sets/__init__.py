@@ -1,5 +1,6 @@
 """Sets of distributions: as written, as constraints on a table, and the check of an answer."""
 
+from blythdsl.sets.claims import Claim, EntropyBall
 from blythdsl.sets.constraints import (
     Ball,
     Constraint,
@@ -17,6 +18,7 @@ from blythdsl.sets.distances import divergence_function, probabilities_of
 from blythdsl.sets.divergences import EUCLIDEAN, RELATIVE_ENTROPY, TOTAL_VARIATION, Divergence
 from blythdsl.sets.duality import Multipliers, Tilt, fullest, open_rows
 from blythdsl.sets.forward import (
+    GAP,
     Empty,
     Extreme,
     ForwardProblem,
@@ -26,11 +28,11 @@ from blythdsl.sets.forward import (
 )
 from blythdsl.sets.functionals import define_functional
 from blythdsl.sets.fusion import Fusion
-from blythdsl.sets.lowering import lower, lower_quantity
+from blythdsl.sets.lowering import lower, lower_on, lower_quantity, lower_quantity_on
 from blythdsl.sets.margins import labels_text
 from blythdsl.sets.ranges import Range, affine, peeled
 from blythdsl.sets.scales import extent, spread
-from blythdsl.sets.simplify import quantile_rows, simplified
+from blythdsl.sets.simplify import quantile_chances, quantile_rows, simplified
 from blythdsl.sets.statistics import Central, Distance, Mean, Quantile, Statistic, TailMean, Term
 from blythdsl.sets.system import LinearSystem
 from blythdsl.sets.table_functionals import table_functional
@@ -39,15 +41,18 @@ from blythdsl.sets.written import OverSelf, Set, Unknown, check_pairs
 
 __all__ = [
     "EUCLIDEAN",
+    "GAP",
     "RELATIVE_ENTROPY",
     "TOLERANCE",
     "TOTAL_VARIATION",
     "Ball",
     "Central",
+    "Claim",
     "Constraint",
     "Distance",
     "Divergence",
     "Empty",
+    "EntropyBall",
     "Extreme",
     "ForwardProblem",
     "Fusion",
@@ -83,10 +88,13 @@ __all__ = [
     "fullest",
     "labels_text",
     "lower",
+    "lower_on",
     "lower_quantity",
+    "lower_quantity_on",
     "open_rows",
     "peeled",
     "probabilities_of",
+    "quantile_chances",
     "quantile_rows",
     "read",
     "relative_entropy",

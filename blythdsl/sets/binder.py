@@ -42,6 +42,18 @@ def _natural_range(written: Range) -> str | None:
     return f"at least {least:.12g}" if written.high < least else f"at most {most:.12g}"
 
 
+def impossible(origin: Origin, written: Range) -> Never | None:
+    """If the range holds for no distribution on any space."""
+    text = repr(written.quantity)
+    if written.low > written.high:
+        low, high = to_float(written.low), to_float(written.high)
+        return Never(origin, f"`{text}` cannot be at least {low:.12g} and at most {high:.12g}")
+    if written.low == math.inf or written.high == -math.inf:
+        return Never(origin, f"`{text}` is never infinite")
+    natural = _natural_range(written)
+    return None if natural is None else Never(origin, f"`{text}` is always {natural}")
+
+
 @dataclass(frozen=True, eq=False)
 class Binder:
     """Makes constraints on a table's rows. `total` is the total weight."""
@@ -56,13 +68,8 @@ class Binder:
 
     def constraint(self, origin: Origin, written: Range) -> Constraint:
         text = repr(written.quantity)
-        if written.low > written.high:
-            low, high = to_float(written.low), to_float(written.high)
-            return Never(origin, f"`{text}` cannot be at least {low:.12g} and at most {high:.12g}")
-        if written.low == math.inf or written.high == -math.inf:
-            return Never(origin, f"`{text}` is never infinite")
-        if (natural := _natural_range(written)) is not None:
-            return Never(origin, f"`{text}` is always {natural}")
+        if never := impossible(origin, written):
+            return never
         totals = {
             node: self.total * term(Expectation((node.value.integrand,)))
             for node in walk(written.quantity)

@@ -18,8 +18,8 @@ from blythdsl.sets.duality import Multipliers, Tilt, dual_bound, open_rows
 from blythdsl.sets.verification import CONDITIONING, verify
 from blythdsl.tables.codes import blocks
 
-# A miss within the tolerance moves the divergence by a multiplier times as much: allow ten.
 GAP = 1e-9
+"""The largest duality gap. A miss within the tolerance moves it by a multiplier times as much."""
 
 
 class Empty(NoAnswer):

@@ -16,8 +16,10 @@ from blythdsl.errors import BlythError, ProgramError, Span
 from blythdsl.formula import Formula, add, multiply, walk
 from blythdsl.formula.scalars import Scalar
 from blythdsl.objects.context import Context
+from blythdsl.objects.measures import Measure
 from blythdsl.objects.sizes import check_cells
 from blythdsl.sets.binder import Binder, linear_parts
+from blythdsl.sets.claims import Claim, on_measure
 from blythdsl.sets.clauses import Clause, all_of, alternatives
 from blythdsl.sets.constraints import (
     Constraint,
@@ -70,13 +72,28 @@ def _for_replicate(piece: Piece, table: Table) -> Piece:
     return found
 
 
-def _lowered_set(context: Context, lines: Set, table: Table, strict: bool) -> tuple[Piece, ...]:
-    unknown = Unknown(table)
+def _stated(context: Context, lines: Set, unknown: Unknown, strict: bool) -> list[list[Stated]]:
     read = cache(partial(_read, context, unknown, strict))
     pieces: list[list[Stated]] = []
     for group in lines.pieces:
         pieces += all_of(read(*each) for each in enumerate(group))
         check_union(len(pieces))
+    return pieces
+
+
+def lower_on(context: Context, lines: Set, base: Measure) -> tuple[tuple[Constraint, ...], ...]:
+    """The set on the space of a measure, as a union of intersections."""
+
+    def lowered(origin: Origin, clause: Clause | Targets) -> Constraint:
+        with _located(origin.span):
+            return on_measure(origin, clause) if isinstance(clause, Range) else _false(origin)
+
+    pieces = _stated(context, lines, Unknown(base), strict=True)
+    return tuple(tuple(lowered(*each) for each in stated) for stated in pieces)
+
+
+def _lowered_set(context: Context, lines: Set, table: Table, strict: bool) -> tuple[Piece, ...]:
+    pieces = _stated(context, lines, Unknown(table), strict)
     check_cells(len(pieces), table.rows, "pieces of a union")
     check_cells(len(_computed_terms(pieces)), table.rows, "computed quantities of a set")
     rows = RowValues(table)
@@ -97,19 +114,29 @@ def lower_quantity(
     context: Context, expression: OverSelf, table: Table, piece: Piece
 ) -> Linear | View:
     """One quantity of the members of a piece, as a constraint with both ends open."""
-    quantity = expression.value(context, Unknown(table))
+    found = Binder(RowValues(table), piece.total).constraint(*_open(context, expression, table))
+    if not isinstance(found, Linear | View):
+        raise ProgramError(found.text)
+    return found
+
+
+def lower_quantity_on(context: Context, expression: OverSelf, base: Measure) -> Claim:
+    """As `lower_quantity`, on the space of a measure."""
+    found = on_measure(*_open(context, expression, base))
+    if not isinstance(found, Claim):
+        raise ProgramError(f"`{expression.source}` has no bounds on a family, but a mean has")
+    return found
+
+
+def _open(context: Context, expression: OverSelf, base: Table | Measure) -> tuple[Origin, Range]:
+    quantity = expression.value(context, Unknown(base))
     if not (isinstance(quantity, Formula) and quantity.has_terms):
         raise ProgramError(
             f"`{expression.source}` must be one number that depends on the distribution",
             hint="write it as in a set: `E[x]`, `P[x > 0]`",
         )
     origin = Origin(-1, None, expression.source, Span(0, 0, 0, 0))
-    found = Binder(RowValues(table), piece.total).constraint(
-        origin, Range(quantity, -math.inf, math.inf)
-    )
-    if not isinstance(found, Linear | View):
-        raise ProgramError(found.text)
-    return found
+    return origin, Range(quantity, -math.inf, math.inf)
 
 
 @contextmanager
@@ -184,7 +211,11 @@ def _lowered(origin: Origin, clause: Clause | Targets, binder: Binder) -> Sequen
         return [*row_bounds(origin, clause, binder.table, binder.total)]
     if isinstance(clause, Same):
         return [Single(origin, "self", clause.table.probs)]
-    return [Never(origin, "this line is false whatever the distribution")]
+    return [_false(origin)]
+
+
+def _false(origin: Origin) -> Never:
+    return Never(origin, "this line is false whatever the distribution")
 
 
 class _Claim(NamedTuple):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,13 +17,24 @@ from blythdsl.formula import ONE, Formula, multiply, term
 from blythdsl.formula.nodes import CONDITIONS
 from blythdsl.formula.printing import constant_text
 from blythdsl.formula.scalars import Scalar
-from blythdsl.objects.numbers import Floats
+from blythdsl.objects.context import Context
+from blythdsl.objects.functions import Bracket, Distribution
+from blythdsl.objects.measures import Measure
+from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl.sets.divergences import RELATIVE_ENTROPY, Divergence
 from blythdsl.sets.statistics import Distance, Mean
 from blythdsl.tables.sums import is_benign
 from blythdsl.tables.table import Table
 
 Arrays: TypeAlias = dict[tuple[Formula, Formula | None], Floats]
+
+
+def only_on_tables(what: str) -> ProgramError:
+    return ProgramError(
+        f"a set can constrain {what} only on the rows of a table",
+        hint="on a family, use means, chances, variances and quantiles; or take a table of draws "
+        "from it, with `draw(d, n =, seed =)`",
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +76,14 @@ class Quantity:
     def on(self, rows: RowValues) -> Formula:
         raise NotImplementedError
 
+    def on_formulas(self) -> Formula:
+        """The same on the space of a measure: its terms hold formulas in place of arrays."""
+        raise only_on_tables(f"`{self}`")
+
+    def of(self, context: Context, distribution: Distribution) -> Estimate:
+        """Its value for a known distribution."""
+        raise NotImplementedError
+
     def _text(self, name: str, *more: str) -> str:
         given = "" if self.given is None else f" | {self.given!r}"
         return f"{name}[{', '.join([*map(repr, self.formulas), *more])}{given}]"
@@ -76,6 +95,14 @@ class Expectation(Quantity):
 
     def on(self, rows: RowValues) -> Formula:
         return term(Mean(rows.finite(self.formulas[0], self.given), rows.event(self.given)))
+
+    def on_formulas(self) -> Formula:
+        arguments: Any = self.formulas[0], self.given
+        return term(Mean(*arguments))
+
+    def of(self, context: Context, distribution: Distribution) -> Estimate:
+        found: Estimate = distribution.expect(context, self.formulas, self.given)[0]
+        return found
 
 
 class Total(Quantity):
@@ -120,19 +147,38 @@ class Applied(Quantity):
         cells = rows.table.values(self.formulas[0], needed, as_cells=True)
         return self.terms(cells, float(self.level), per)
 
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.formulas if self.level is None else (*self.formulas, self.level)
+
+    def on_formulas(self) -> Formula:
+        try:
+            return self.terms(*self._arguments, self.given)
+        except (TypeError, AttributeError, ValueError):
+            # A plugin's terms may compute with the columns that they expect.
+            return super().on_formulas()
+
+    def of(self, context: Context, distribution: Distribution) -> Estimate:
+        given = self._arguments
+        sources = tuple(map(str, given))
+        bracket = Bracket(given, (None,) * len(given), sources, self.given, self.name)
+        found: Estimate = context.functional(self.name, distribution, bracket)
+        return found
+
 
 @dataclass(frozen=True, kw_only=True)
 class DistanceTo(Quantity):
-    """The divergence from another table. `text` is how the call was written."""
+    """The divergence from another distribution. `text` is how the call was written."""
 
     text: str
     divergence: Divergence
-    other: Table
+    other: Table | Measure
 
     def __str__(self) -> str:
         return self.text
 
     def on(self, rows: RowValues) -> Formula:
+        assert isinstance(self.other, Table)
         self.divergence.check(self.other.probs)
         return term(Distance(self.divergence, self.other.probs))
 

@@ -115,13 +115,19 @@ def quantile_rows(
 ) -> Iterator[tuple[Any, float, float]]:
     """The ranges of the events' chances that put a quantile between two values."""
     inside = 1.0 if part.per is None else part.per
-    level = part.level
+    most_below, least_up_to = quantile_chances(part.level, strict=strict)
     if low > -math.inf:
-        # The chance below `low` must stay short of the level, by more than rounding can undo.
-        short = 1e-9 * max(level * (1 - level), 1e-2 * level) if strict else 0.0
-        yield (part.values < float(low)) * inside, -math.inf, level - short
+        yield (part.values < float(low)) * inside, -math.inf, most_below
     if high < math.inf:
-        yield (part.values <= float(high)) * inside, max(level, 1e-11 * strict), math.inf
+        yield (part.values <= float(high)) * inside, least_up_to, math.inf
+
+
+def quantile_chances(level: Any, *, strict: bool) -> tuple[Any, Any]:
+    """The greatest chance below a quantile, and the least chance at or below it."""
+    if not strict:
+        return level, level
+    # Among atoms, the first must stay short of the level by more than rounding can undo.
+    return level - 1e-9 * max(level * (1 - level), 1e-2 * level), max(level, 1e-11)
 
 
 def _quantile(view: View, part: Quantile, ends: Range) -> list[Constraint]:

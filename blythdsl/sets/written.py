@@ -1,4 +1,4 @@
-"""Sets of distributions, as written: lines that wait for a table to be applied to."""
+"""Sets of distributions, as written: lines that wait for a base to be applied to."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from blythdsl.formula import ZERO, Formula, compare, term
 from blythdsl.formula.nodes import CONDITIONS
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Bracket, Distribution
-from blythdsl.objects.numbers import wrong_kind
+from blythdsl.objects.measures import Measure
+from blythdsl.objects.numbers import as_kind, wrong_kind
 from blythdsl.objects.summaries import Block, Sentence
 from blythdsl.objects.values import Value
 from blythdsl.sets.divergences import Divergence
 from blythdsl.sets.entries import Entries, Same
-from blythdsl.sets.quantities import DistanceTo, Entropy, Expectation, Total
+from blythdsl.sets.quantities import DistanceTo, Entropy, Expectation, Total, only_on_tables
 from blythdsl.tables.table import Table
 
 MOST_PIECES = 1024
@@ -41,12 +42,18 @@ def check_pairs(samples: int, truths: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Unknown(Distribution):
-    """A set's `self`: an unknown distribution on the rows of `base`.
+    """A set's `self`: an unknown distribution on the rows of `base`, or on its space.
 
     Its functionals give `term` formulas, or other symbolic values, instead of numbers.
     """
 
-    base: Table
+    base: Table | Measure
+
+    def table(self, what: str) -> Table:
+        """The base, for something that needs rows."""
+        if not isinstance(self.base, Table):
+            raise only_on_tables(what)
+        return self.base
 
     @property
     def kind(self) -> str:
@@ -57,7 +64,7 @@ class Unknown(Distribution):
 
     def row_quantity(self, name: str) -> Any:
         """What `prob`, `weight` or `ratio` means outside brackets."""
-        return Entries(name, self.base)
+        return Entries(name, self.table(f"`{name}`"))
 
     def read(self, context: Context, bracket: Bracket) -> tuple[list[Formula], Formula | None]:
         """The formulas of a bracket, and its event as a condition."""
@@ -68,7 +75,8 @@ class Unknown(Distribution):
                 "unknown quantity",
                 hint="write `var[x]` for `E[(x - E[x])^2]`, or use the base's value, `base.E[x]`",
             )
-        self.base.note_spellings(context, [*formulas, given])
+        if isinstance(self.base, Table):
+            self.base.note_spellings(context, [*formulas, given])
         if given is not None and given.op not in CONDITIONS:
             given = compare("ne", given, ZERO)
         return formulas, given
@@ -83,17 +91,22 @@ class Unknown(Distribution):
 
     def by_label(self, context: Context, bracket: Bracket, *, in_weights: bool) -> Entries:
         given, formulas = self.read(context, bracket)[1], tuple(bracket.labelling())
-        return Entries(bracket.functional, self.base, formulas, given, in_weights)
+        table = self.table(f"`{bracket.functional}`")
+        return Entries(bracket.functional, table, formulas, given, in_weights)
 
     def entropy(self) -> Formula:
         return term(Entropy())
 
     def distance(self, divergence: Divergence, first: Any, second: Any) -> Formula:
-        """The divergence between this and a table, in either order."""
+        """The divergence between this and a known distribution, in either order."""
         name, other = divergence.name, second if first is self else first
-        if not isinstance(other, Table):
-            raise wrong_kind(f"in a set, the other argument of `{name}`", "a table", other)
-        self.base.check_paired(other)
+        what = f"in a set, the other argument of `{name}`"
+        if isinstance(self.base, Table):
+            self.base.check_paired(as_kind(other, Table, what))
+        elif not (
+            isinstance(other, Measure) and len(other.coordinates) == len(self.base.coordinates)
+        ):
+            raise wrong_kind(what, "a distribution on the space of the base", other)
         if first is not self:
             divergence.check_reverse()
         if first is self or divergence.symmetric:
@@ -118,7 +131,7 @@ class Unknown(Distribution):
     def operate(self, context: Context, op: str, other: Any, *, reflected: bool) -> Any:
         if op != "==" or not isinstance(other, Table):
             return NotImplemented
-        self.base.check_paired(other)
+        self.table("`self`").check_paired(other)
         return Same(other)
 
     def field_names(self) -> Sequence[str]:
@@ -127,7 +140,7 @@ class Unknown(Distribution):
     def field(self, context: Context, name: str) -> Any:
         if name in ("probs", "weights"):
             return self.row_quantity(name.removesuffix("s"))
-        return self.base.field(context, name)
+        return self.table(f"`.{name}`").field(context, name)
 
 
 def _not_in_sets() -> ProgramError:

@@ -65,6 +65,11 @@ def designed(
         raise ProgramError("`scale` goes with `replicates`")
     if replicates is not None and any(map(flattened, (strata, cluster, fpc))):
         raise ProgramError("replicate weights hold the whole design: leave out the other options")
+    if (places := table.frame.origin.places) is not None and len(places) <= places.max():
+        context.note(
+            "rows were dropped before this design, so those left count as the whole sample; for "
+            "a domain of the sample, put `.where[...]` after `design`"
+        )
     weights = None if replicates is None else id(table.row_weights)
     options = repr((strata, cluster, fpc, replicates, scale))
     # Each replicate declares the design again.
@@ -82,19 +87,17 @@ def _stages(context: Context, table: Table, strata: Any, cluster: Any, fpc: Any)
     layers = table.columns_named(context, strata, "strata")
     clusters = table.columns_named(context, cluster, "cluster")
     sizes = [_sizes(context, table, each) for each in flattened(fpc)]
-    if max(len(layers), len(sizes)) > len(clusters) + 1 or len(layers) > max(
-        len(clusters), len(sizes), 1
-    ):
-        raise ProgramError(
-            "a list gives one item for each stage, and this design has fewer stages",
-            hint='for strata that cross two columns, add one: `.with[h = text(a, "-", b)]`',
-        )
+    count = max(len(clusters), len(sizes), 1)
+    if len(sizes) > len(clusters) + 1 or len(layers) > count > 1:
+        raise ProgramError("a list gives one item for each stage, and this design has fewer stages")
+    # With one stage, several columns can only cross.
+    crossed = [layers] if count == 1 else [[each] for each in layers]
     stages: list[Stage] = []
     within: list[Formula] = []
     fractions = np.ones(table.rows)
     # A stage adds no variance unless the one before it has a finite population.
     for depth in range(max(len(sizes) + (len(clusters) > len(sizes)), 1)):
-        within = [*within, *layers[depth : depth + 1]]
+        within = [*within, *(crossed[depth] if depth < len(crossed) else ())]
         by_row = table.grouping(*within).codes if within else np.zeros(table.rows, np.intp)
         names = _names(table, within)
         within = [*within, *clusters[depth : depth + 1]]

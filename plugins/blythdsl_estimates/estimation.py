@@ -43,8 +43,9 @@ def estimated(context: Context, e: Expression, options: Options) -> Value:
         replay, found, obstacle = *_linearised(context, e, options, len(centre[0])), None
         keys = list(dict.fromkeys(key for each in found for key in each.influences))
     except (NoDerivative, Step) as refusal:
-        replay, found, obstacle = Replay({}), [Linearised({}) for _ in centre[0]], refusal
+        replay, obstacle = Replay({}), refusal
         e.replayed(context, replay)
+        found = [Linearised({}, is_chance=each in replay.chances) for each in centre[0]]
         keys = list(replay.sources)
     sources = {key: replay.sources[key] for key in keys}
     _check_sources(e, sources, [replay.samples[key] for key in keys if key in replay.samples])

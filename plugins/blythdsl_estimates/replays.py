@@ -13,7 +13,7 @@ from blythdsl.errors import NoAnswer
 from blythdsl.objects import Expression, Observer, Value
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Bracket, Distribution, Function, Functional
-from blythdsl.objects.numbers import Floats, as_float, wrong_kind
+from blythdsl.objects.numbers import Estimate, Floats, as_float, wrong_kind
 from blythdsl.sets import Reweighting
 from blythdsl.tables import Table
 from blythdsl_estimates.sources import Figures, Refusal, Source
@@ -75,6 +75,7 @@ class Replay(Observer):
         self._vectors = vectors
         self.sources: dict[Hashable, Source] = {}
         self.samples: dict[Hashable, Sample] = {}
+        self.chances: set[float] = set()
         self._own: set[Sample] = set()
 
     def vector(self, key: Hashable, source: Source) -> Floats | None:
@@ -87,6 +88,7 @@ class Replay(Observer):
         args: Sequence[Any],
         named: Mapping[str, Any],
         occasion: Hashable,
+        path: Hashable,
     ) -> Any:
         found = function.call(context, args, named)
         if isinstance(found, Table):
@@ -96,7 +98,7 @@ class Replay(Observer):
             self._own.add(sample)
             return self.sample(key, sample, found, next(tables_in([args, named])))
         figures = Figures.of(found, named["se"])
-        key = occasion, figures.values.tobytes(), figures.errors.tobytes()
+        key = occasion, path, figures.values.tobytes(), figures.errors.tobytes()
         self.sources[key] = figures
         return shaped_like(found, self.figures(key, figures))
 
@@ -147,7 +149,10 @@ class Replay(Observer):
         self, context: Context, functional: Functional, receiver: Distribution, bracket: Bracket
     ) -> Any:
         self.check_functional(functional, receiver)
-        return functional.run(context, receiver, bracket)
+        found = functional.run(context, receiver, bracket)
+        if functional.name == "P" and isinstance(found, Estimate):
+            self.chances.update(np.ravel(found.value).tolist())
+        return found
 
     def field(self, context: Context, owner: Value, name: str) -> Any:
         if self.is_sampled(owner) and name in ("probs", "weights"):

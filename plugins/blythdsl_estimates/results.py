@@ -109,7 +109,7 @@ class Estimated(Value):
                 spread, deviations[k] = type(spread)(0.0, spread.df), 0.0
             traits, deff = own.traits, None
             ends = own.interval or spread.interval(
-                values[k], level, is_chance=bool(traits and traits.is_chance)
+                values[k], level, is_chance=own.is_chance or bool(traits and traits.is_chance)
             )
             if traits and traits.simple_variance:
                 simple = traits.simple_variance(

@@ -1,4 +1,7 @@
-"""The normal law, by its mean and its `sd =` or `var =`. Lists give independent coordinates."""
+"""The normal law, by its mean and its `sd =` or `var =`.
+
+Lists give independent coordinates. For correlated ones, give `cov =`, a list of rows.
+"""
 
 from fractions import Fraction
 from functools import partial
@@ -8,6 +11,7 @@ import scipy
 
 from blythdsl.formula import Formula, Operand, add, const, log
 from blythdsl.formula.special import Tails, normal_tails
+from blythdsl.measures import MULTINORMAL
 from blythdsl.numerics import LOG_ROOT_TWO_PI
 from blythdsl.objects.domains import POSITIVE, REAL
 from blythdsl.objects.families import Family, Law, Parameter, Reduction, Statistic
@@ -75,4 +79,5 @@ NORMAL = Family(
     inverse_cdf=inverse_cdf,
     sufficient=sufficient,
     sum_law=sum_law,
+    vectors=MULTINORMAL,
 )

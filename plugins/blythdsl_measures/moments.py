@@ -106,7 +106,8 @@ def expectation(context: Context, d: Distribution, bracket: Bracket) -> Any:
 def probability(context: Context, d: Distribution, bracket: Bracket) -> Any:
     """The probability of an event: `d.P[x > 0]`, or `d.P[x > 1 | x > 0]`."""
     # In a set any row may gain weight, so every row counts.
-    whole = Table(d.base.frame) if isinstance(d, Unknown) else d
+    whole = d.base if isinstance(d, Unknown) else d
+    whole = Table(whole.frame) if isinstance(whole, Table) and whole is not d else whole
     for event in bracket.formulas():
         if event.op in CONDITIONS or event.has_terms:
             continue

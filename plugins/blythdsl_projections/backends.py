@@ -15,6 +15,7 @@ from blythdsl.sets import (
     read,
 )
 from blythdsl_projections.convex.programs import LeastCost, LeastEntropy, LeastExcess
+from blythdsl_projections.tilts.problem import TiltProblem
 
 
 def _by_raking(context: Context, problem: ForwardProblem) -> Solution | Declined:
@@ -71,5 +72,7 @@ BACKENDS = (
     Backend("cvxpy", LeastCost, _late("convex.general:cvxpy_polished"), -10),
     Backend(_DIFFERENCES, LeastCost, _late("convex.interior:with_differences"), -20),
     Backend("interior point", LeastExcess, _late("convex.interior:from_scratch"), 10),
+    Backend("closed form", TiltProblem, _late("tilts.normal:in_closed_form"), 10),
+    Backend("exponential tilting", TiltProblem, _late("tilts.one_variable:by_integrals")),
     Backend("convex programs", GreatestMean, _late("bounds.extremes:greatest_mean")),
 )

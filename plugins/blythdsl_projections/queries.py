@@ -7,16 +7,17 @@ from typing import Any
 from blythdsl.errors import ProgramError
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Function
+from blythdsl.objects.measures import Measure
 from blythdsl.objects.numbers import as_kind, as_whole
-from blythdsl.sets import OverSelf, Set, lower
+from blythdsl.sets import OverSelf, Set, lower, lower_on
 from blythdsl.tables import Table
-from blythdsl_projections.explain.results import Projection, forward_projection
+from blythdsl_projections.explain.results import forward_projection
 from blythdsl_projections.solvers.projection import is_feasible
 
 MOST_DRAWS = 10**9
 
 
-def project(context: Context, /, base: Any, onto: Any, *, together: Any = ()) -> Projection:
+def project(context: Context, /, base: Any, onto: Any, *, together: Any = ()) -> Any:
     """Reweight a table as little as possible: the v in the set `onto` that minimises I(v, base).
 
     The result is a table with `.kl`; `.ess`, Kish's effective size; `.multipliers`, each
@@ -24,7 +25,17 @@ def project(context: Context, /, base: Any, onto: Any, *, together: Any = ()) ->
     "boundary" if the set forces a row to 0, else "interior"; and `.optimum`, "global" or "local".
     `.audit` is a table of the targets. Rows of weight 0 stay 0. With `together = "household"`, all
     rows of a group get one ratio. If the set is empty, the error names the lines that clash.
+
+    The base may also be a family, a prior or a posterior, and the result is then a distribution.
+    If no member is the closest, `.attained` is false, `.kl` is the infimum, `.reason` says why, and
+    `.limit` is what members approach. On a base of infinite mass this is maximum entropy.
     """
+    if isinstance(base, Measure):
+        from blythdsl_projections.tilts.results import projection
+
+        if together != ():
+            raise ProgramError("`together` groups the rows of a table, and this base has none")
+        return projection(context, base, as_kind(onto, Set, "`onto`"))
     table = as_kind(base, Table, "the first argument of `project`")
     columns = table.columns_named(context, together, "together")
     codes = table.grouping(*columns).codes if columns else None
@@ -32,7 +43,12 @@ def project(context: Context, /, base: Any, onto: Any, *, together: Any = ()) ->
 
 
 def feasible(context: Context, /, base: Any, onto: Any) -> bool:
-    """Whether some reweighting of the table is in the set, so that `project` has an answer."""
+    """Whether some reweighting of a table or a family is in the set."""
+    if isinstance(base, Measure):
+        from blythdsl_projections.tilts.pieces import is_met
+
+        lines = lower_on(context, as_kind(onto, Set, "the second argument of `feasible`"), base)
+        return any(is_met(context, base, each) for each in lines)
     table = as_kind(base, Table, "the first argument of `feasible`")
     pieces = lower(context, as_kind(onto, Set, "the second argument of `feasible`"), table)
     return any(is_feasible(context, piece) for piece in pieces)
@@ -58,7 +74,13 @@ def bounds(context: Context, /, table: Any, over: Any, quantity: OverSelf) -> An
     Gives `.lower` and `.upper`, and the distributions `.at_lower` and `.at_upper` that attain them.
     Over `kl(base, self) <= r` this is an empirical-likelihood interval. Rows of weight 0 may gain
     mass unless the set forbids it. `.optimum` is "local" where the problem is not convex.
+
+    On a family, a bound may be infinite, and `.attained` says whether a member has each.
     """
+    if isinstance(table, Measure):
+        from blythdsl_projections.tilts.ranges import bounds_on
+
+        return bounds_on(context, table, as_kind(over, Set, "the second argument"), quantity)
     from blythdsl_projections.bounds.ranges import bounds_of
 
     table, over = (
@@ -89,7 +111,13 @@ def sanov(context: Context, /, p: Any, event: Any, *, n: Any, seed: Any = 0) -> 
     least over samples of size n; and `.sample`, the conditional mean of the empirical distribution.
     `.method` is enumeration or convolution, which are exact, or importance sampling from `seed`,
     with a `.standard_error` and a `.relative_error`.
+
+    On a family it gives `.rate`, `.upper` and, for a set on one mean, `.probability`.
     """
+    if isinstance(p, Measure):
+        from blythdsl_projections.tilts.sanov import Deviation
+
+        return Deviation.of(context, p, as_kind(event, Set, "the second argument"), _size(n))
     from blythdsl_projections.sanov.result import Chance
 
     table, event = (

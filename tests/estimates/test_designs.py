@@ -168,7 +168,11 @@ def test_a_group_in_one_cluster_has_no_standard_error():
             2,
             "weights first",
         ),
-        ('design(table(y = 1..9), strata = ["y", "y"])', 2, "fewer stages"),
+        (
+            'design(table(y = 1..9), strata = ["y", "y", "y"], cluster = ["y", "y"])',
+            2,
+            "fewer stages",
+        ),
         ('design(table(region = 1..9), strata = "regoin")', 2, "did you mean `region`"),
     ],
 )
@@ -237,3 +241,38 @@ def test_intervals_cover(cap, binds):
     assert (shares >= 0.93).all()
     assert (shares <= 0.97).all()
     assert (bound > 0.5) == binds
+
+
+@pytest.mark.parametrize(
+    ("expression", "se"),
+    [
+        ("a - b", 2**0.5),
+        ("a - a", None),
+        ("pub(1) - pub(1)", 2**0.5),
+        ("mean([reported(1, se = 1) for i in 1..4])", 0.5),
+        ("sum([pub(v) for v in [0.2, 0.2, 0.3]])", 3**0.5),
+    ],
+)
+def test_each_reported_figure_is_its_own_even_if_two_are_equal(expression, se):
+    preamble = "let pub(v) = reported(v, se = 1)\nlet a = pub(0.2)\nlet b = pub(0.2)"
+    found = value(f"estimate({expression} + 1e-9 * b).se", preamble)
+    assert found == pytest.approx(se or 1e-9, rel=1e-5)
+
+
+def test_several_columns_of_strata_cross_in_a_design_of_one_stage():
+    rows = {"a": np.repeat([0, 1], 6), "b": np.tile([0, 1], 6), "y": np.arange(12.0) ** 2}
+    cells = [rows["y"][(rows["a"] == a) & (rows["b"] == b)] for a in (0, 1) for b in (0, 1)]
+    expected = np.sqrt(sum(cell.var(ddof=1) / 3 for cell in cells)) / 4
+    found = value('estimate(design(t, strata = ["a", "b"]).E[y]).se', t=rows)
+    assert found == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_chance_with_an_estimated_threshold_keeps_its_interval_on_the_logit_scale():
+    program = 'estimate(s.P[y < 0.3 * s.median[y]], method = "bootstrap", replicates = 50)'
+    p, low, high = value("[e.value, e.lower, e.upper]", f"{PLAIN}\nlet e = {program}")
+    logit = stats.logistic.ppf
+    assert logit(p) - logit(low) == pytest.approx(logit(high) - logit(p))
+
+
+def test_an_option_of_other_tools_is_not_taken_for_a_term():
+    assert "no such option" in failure(f"{PLAIN}\nshow s.cox[y, y > 2, strata = y > 5]")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import mpmath as mp
 
 import blythdsl
-from hunt import decisions, integrals, optima, risks, worst_cases  # noqa: F401  (they register)
+from hunt import decisions, integrals, optima, risks, tilts, worst_cases  # noqa: F401
 from hunt.cases import MAKERS, Agree, Among, Dice, Invalid, Is
 
 FAULTS = ("wrong", "error too small", "crashed")

@@ -36,6 +36,8 @@ class Linearised:
     lack: str = ""
     has_quantile: bool = False
     has_kinks: bool = False
+    is_chance: bool = False
+    """Known without `traits`, of a number that has no derivative."""
 
 
 @dataclass(frozen=True, eq=False)

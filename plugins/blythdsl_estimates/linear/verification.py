@@ -98,5 +98,5 @@ def _no_derivative(why: str) -> Refusal:
         f"this estimate is at an edge, where it has no derivative: {why}",
         hint="a target may be at the end of its range, or two sides of `min`, `max` or `abs` "
         "equal: "
-        "loosen that line, or estimate each side",
+        "loosen that line, or estimate each side; shares that are `reported` need `normalize(...)`",
     )

@@ -19,6 +19,13 @@ from blythdsl.tables import Coded, Table
 MOST_TERMS = 500
 # A term whose part outside the others is a smaller share than this has under six digits left.
 _DEPENDENT = 1e-10
+# What other tools take as options of a model.
+_OPTIONS = {
+    "strata": "fit each stratum apart with `.by[...]`; those of the sampling go in `design`",
+    "cluster": "clusters go in `design`",
+    "weights": "weight the table first, with `.weighted[...]`",
+    "offset": "give the term another name",
+}
 
 
 @dataclass(frozen=True)
@@ -113,6 +120,11 @@ def _columns(table: Table, bracket: Bracket, first: int) -> Iterator[tuple[str, 
     for name, argument, source in [
         *zip(bracket.names, bracket.arguments, bracket.sources, strict=True)
     ][first:]:
+        if name in _OPTIONS:
+            raise ProgramError(
+                f"`{name} =` would only name a term: `{bracket.functional}` has no such option",
+                hint=_OPTIONS[name],
+            )
         for place, item in enumerate(flattened(argument), 1):
             formula = as_formula(item, "each term")
             own = (

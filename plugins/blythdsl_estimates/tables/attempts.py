@@ -39,7 +39,11 @@ class Attempt(Value):
 
     @property
     def line(self) -> str | None:
-        return f"no answer: {self.reason}" if self.reason else "ok"
+        return f"no answer: {self.reason}" if self.reason else self._answer_line or "ok"
+
+    @property
+    def _answer_line(self) -> str | None:
+        return self.answer.line if isinstance(self.answer, Value) else None
 
     def field_names(self) -> Sequence[str]:
         return "ok", "value", "reason"

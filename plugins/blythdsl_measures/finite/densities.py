@@ -20,6 +20,7 @@ from blythdsl.objects.families import Law
 from blythdsl.objects.measures import Component, Independent, Measure
 from blythdsl.objects.numbers import EPSILON, Estimate, describe
 from blythdsl.sets import Divergence
+from blythdsl_measures.finite.normals import of_normals
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def _kind(component: Component) -> tuple[bool, ...]:
 
 def distance_of_measures(
     divergence: Divergence | None, context: Context, first: Any, second: Any = None
-) -> Estimate:
+) -> Any:
     """Relative entropy or total variation; with no `divergence`, the entropy of the first."""
     name = divergence.name if divergence else "entropy"
     for side in (first, second) if divergence else (first,):
@@ -82,6 +83,8 @@ def distance_of_measures(
             f"{len(second.coordinates)}"
         )
     adds_up = divergence is None or divergence.is_entropy
+    if adds_up and (closed := of_normals(first, second)) is not None:
+        return closed
     if adds_up and isinstance(first, Independent) and isinstance(second, Independent | None):
         others = second.parts if second else [None] * len(first.parts)
         pairs = Counter(zip(first.parts, others, strict=True))

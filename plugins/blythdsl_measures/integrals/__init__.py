@@ -25,6 +25,7 @@ FUNCTIONS = (
     Function("posterior", posteriors.posterior),
     Function("sampling", building.sampling),
     Function("Lebesgue", building.lebesgue, as_domain=("domain",)),
+    Function("draw", building.draw),
     Function("iid", building.iid, symbolic=True),
 )
 BACKENDS = (Backend("quadrature", Integration, _by_quadrature, nested=False),)

@@ -22,6 +22,7 @@ from blythdsl.objects.measures import (
     product_of,
 )
 from blythdsl.objects.numbers import as_whole, wrong_kind
+from blythdsl.tables import Table
 from blythdsl_measures.integrals.arguments import Point, for_each
 
 
@@ -117,3 +118,16 @@ def sampling(context: Context, /, *, model: Any = None, **parameters: Any) -> An
         return Sampling(laws)
 
     return for_each("sampling", parameters, {v.name: v.size for v in chosen.parameters}, at)
+
+
+def draw(context: Context, /, d: Any, *, n: Any, seed: Any = 0) -> Any:
+    """A table of `n` independent draws from a distribution, with a column for each variable.
+
+    A vector `x` gives the columns `x_1`, `x_2`, and so on. One `seed` always gives the same rows.
+    """
+    from blythdsl_measures.integrals.draws import table_of_draws
+
+    source = d if isinstance(d, Table) else as_measure(d, "the first argument of `draw`")
+    return table_of_draws(
+        context, source, as_whole(n, "`n`", least=1), as_whole(seed, "`seed`", least=0)
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -57,7 +57,7 @@ def attainable(trials: Trials, constraint: Constraint, others: Group) -> str | N
         return None
 
 
-def _given(others: Group, constraint: Constraint) -> str:
+def under(others: Group, constraint: Constraint) -> str:
     origins = {each.origin for each in others}
     if len(origins) == 1 and constraint.origin not in origins and (label := origins.pop().label):
         return f"under `{label}`, "
@@ -88,7 +88,7 @@ def _range(trials: Trials, others: Group, values: Floats, per: Floats | None = N
     return np.where(np.abs(found) <= [end.error for end in ends], 0.0, found)
 
 
-def _span_text(ends: Floats, low: float, high: float) -> str:
+def span_text(ends: Iterable[float], low: float, high: float) -> str:
     """With enough digits to tell the range from the target."""
     digits = next(
         (
@@ -105,13 +105,13 @@ def _span_text(ends: Floats, low: float, high: float) -> str:
 
 def _of_linear(trials: Trials, linear: Linear, others: Group) -> str | None:
     if linear.per is not None and _range(trials, others, linear.per)[1] <= 1e-12:
-        return f"{_given(others, linear)}the condition of `{linear.text}` has probability 0"
+        return f"{under(others, linear)}the condition of `{linear.text}` has probability 0"
     ends = _range(trials, others, linear.values, linear.per)
     if ends[0] <= linear.high and ends[1] >= linear.low:
         return None
     low, high = (written_units(linear, float(end)) for end in (linear.low, linear.high))
-    text = _span_text(written_units(linear, ends), low, high)
-    return f"{_given(others, linear)}`{linear.text}` {text}"
+    text = span_text(written_units(linear, ends), low, high)
+    return f"{under(others, linear)}`{linear.text}` {text}"
 
 
 def _of_margin(trials: Trials, margin: Margin, others: Group) -> str | None:
@@ -128,7 +128,7 @@ def _of_margin(trials: Trials, margin: Margin, others: Group) -> str | None:
             return f"the range of `{margin.text}` for {labels_text([label])} is empty"
         held = margin.shares(trials.piece.base) > 0
         ends = np.array([low.clip(0).sum(), high[held].clip(max=1).sum()]) * unit
-        return f"the sum of the targets of `{margin.text}` {_span_text(ends, unit, unit)}"
+        return f"the sum of the targets of `{margin.text}` {span_text(ends, unit, unit)}"
     if trials.piece_of(others).of(View):
         return None
     for chosen in _suspect_labels(trials, margin, others):
@@ -136,9 +136,9 @@ def _of_margin(trials: Trials, margin: Margin, others: Group) -> str | None:
         least, most = low[chosen].sum(), high[chosen].sum()
         if ends[0] > most + 1e-11 or ends[1] < least - 1e-11:
             names = labels_text([margin.labels[code] for code in np.flatnonzero(chosen)])
-            text = _span_text(unit * ends, unit * least, unit * most)
+            text = span_text(unit * ends, unit * least, unit * most)
             whole = " together" * int(chosen.sum() > 1)
-            return f"{_given(others, margin)}`{margin.text}` for {names}{whole} {text}"
+            return f"{under(others, margin)}`{margin.text}` for {names}{whole} {text}"
     return None
 
 
@@ -194,7 +194,7 @@ def _of_bound(trials: Trials, bound: RowBound, others: Group) -> str | None:
     edge = _edge(clashes, bad, good, _digits(trials, others))
     what = "lowest feasible cap" if bound.side == "upper" else "highest feasible floor"
     figures = f"{edge:.6g}, not {float(bound.limit):.10g}"
-    return f"{_given(others, bound)}the {what} on `{bound.text}` is {figures}"
+    return f"{under(others, bound)}the {what} on `{bound.text}` is {figures}"
 
 
 def _nearest(trials: Trials, constraint: Linear | View | Ball, others: Group) -> str | None:
@@ -222,6 +222,6 @@ def _nearest(trials: Trials, constraint: Linear | View | Ball, others: Group) ->
     edge = _edge(clashes, bad, good, _digits(trials, [constraint, *others]))
     edge, low, high = (written_units(constraint, end) for end in (edge, low, high))
     return (
-        f"{_given(others, constraint)}`{constraint.text}` can be no {word} than about "
+        f"{under(others, constraint)}`{constraint.text}` can be no {word} than about "
         f"{edge:.6g}, not {range_text(low, high)}"
     )

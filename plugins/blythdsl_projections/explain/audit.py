@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from blythdsl.objects import Block, Facts, Grid, Sentence, label_text
-from blythdsl.objects.numbers import Estimate
-from blythdsl.sets import Ball, Constraint, Linear, Margin, RowBound, View, read
+from blythdsl.objects.numbers import Estimate, Floats
+from blythdsl.sets import Ball, Constraint, Linear, Margin, Origin, RowBound, View, read
 from blythdsl.tables import Table, table_of
 from blythdsl_projections.explain.fit import Fit
 from blythdsl_projections.explain.multipliers import at_bound
@@ -35,7 +36,9 @@ def range_text(low: float, high: float, digits: int = 7) -> str:
 
 
 @dataclass(frozen=True)
-class _Row:
+class Row:
+    """One target."""
+
     quantity: str
     before: Any
     target: Any
@@ -44,12 +47,12 @@ class _Row:
     ends: tuple[float, float]
 
 
-def _figure(value: float, error: float) -> Estimate:
+def figure(value: float, error: float) -> Estimate:
     """An audit is read by eye: seven digits are enough."""
     return Estimate(float(value), max(error, 1e-7 * abs(value)) if math.isfinite(value) else 0, "")
 
 
-def _rows(fit: Fit, constraint: Constraint) -> list[_Row]:
+def _rows(fit: Fit, constraint: Constraint) -> list[Row]:
     probs = fit.solution.probs
     if isinstance(constraint, RowBound):
         return [_bound_row(fit, constraint)]
@@ -70,11 +73,11 @@ def _rows(fit: Fit, constraint: Constraint) -> list[_Row]:
         start = start * fit.base.total_weight / fit.piece.total
     low, high, end = (np.atleast_1d(written_units(constraint, x)) for x in (low, high, after.value))
     return [
-        _Row(
+        Row(
             name,
-            _figure(start[i], error),
+            figure(start[i], error),
             range_text(low[i], high[i]),
-            _figure(end[i], error),
+            figure(end[i], error),
             bool(binds[i]),
             (float(low[i]), float(high[i])),
         )
@@ -82,7 +85,7 @@ def _rows(fit: Fit, constraint: Constraint) -> list[_Row]:
     ]
 
 
-def _bound_row(fit: Fit, bound: RowBound) -> _Row:
+def _bound_row(fit: Fit, bound: RowBound) -> Row:
     unit = np.broadcast_to(bound.unit, fit.rows)
     live = unit > 0
     pick, word = (np.max, "greatest") if bound.side == "upper" else (np.min, "least")
@@ -97,14 +100,23 @@ def _bound_row(fit: Fit, bound: RowBound) -> _Row:
     name = f"{word} {bound.text}" + (f" ({held:,} row{'s' * (held != 1)} at it)" if held else "")
     end = math.nan if isinstance(bound.limit, np.ndarray) else float(bound.limit)
     ends = (-math.inf, end) if bound.side == "upper" else (end, math.inf)
-    return _Row(name, _figure(before, 0), f"{sign} {limit}", _figure(after, 0), held > 0, ends)
+    return Row(name, figure(before, 0), f"{sign} {limit}", figure(after, 0), held > 0, ends)
 
 
-def audit_table(fit: Fit) -> Table:
+Lines: TypeAlias = Iterable[tuple[Origin, Sequence[Row], Floats]]
+"""Each line's rows, and their multipliers over those multipliers' errors."""
+
+
+def lines_of(fit: Fit) -> Lines:
+    pairs = zip(fit.piece.as_written(), fit.multipliers_by_line, strict=True)
+    return ((line.origin, _rows(fit, line), slopes) for (_, line), slopes in pairs)
+
+
+def audit_table(lines: Lines) -> Table:
     """Every target, with the two ends of its range. An open end is missing."""
     rows = [
         (
-            line.origin.label or line.origin.span.line,
+            origin.label or origin.span.line,
             row.quantity,
             row.before.value,
             *(end if math.isfinite(end) else math.nan for end in row.ends),
@@ -112,19 +124,17 @@ def audit_table(fit: Fit) -> Table:
             row.binds,
             float(slopes[0, place]),
         )
-        for (_, line), slopes in zip(fit.piece.as_written(), fit.multipliers_by_line, strict=True)
-        for place, row in enumerate(_rows(fit, line))
+        for origin, own, slopes in lines
+        for place, row in enumerate(own)
     ]
     names = ("line", "quantity", "base", "low", "high", "achieved", "binds", "multiplier")
     return table_of({name: [row[k] for row in rows] for k, name in enumerate(names)})
 
 
-def summary(fit: Fit) -> list[Block]:
+def audit_grid(lines: Lines, after: str = "achieved") -> list[Block]:
     rows: list[tuple[Any, ...]] = []
-    omitted, every = 0, fit.multipliers_by_line
-    for (_, constraint), slopes in zip(fit.piece.as_written(), every, strict=True):
-        origin = constraint.origin
-        own = _rows(fit, constraint)
+    omitted = 0
+    for origin, own, slopes in lines:
         shown = min(len(own), _LABELS_SHOWN, _ROWS_SHOWN - len(rows))
         omitted += len(own) - shown
         rows += [
@@ -135,14 +145,16 @@ def summary(fit: Fit) -> list[Block]:
                 row.target,
                 row.after,
                 "yes" if row.binds else "no",
-                _figure(*slopes[:, place]),
+                figure(*slopes[:, place]),
             )
             for place, row in enumerate(own[:shown])
         ]
-    headers = ("line", "quantity", "base", "target", "achieved", "binds", "multiplier")
-    blocks: list[Block] = [Sentence(_headline(fit))]
-    blocks += [Grid(headers, rows, omitted)] if rows else []
-    return [*blocks, Facts(_facts(fit))]
+    headers = ("line", "quantity", "base", "target", after, "binds", "multiplier")
+    return [Grid(headers, rows, omitted)] if rows else []
+
+
+def summary(fit: Fit) -> list[Block]:
+    return [Sentence(_headline(fit)), *audit_grid(lines_of(fit)), Facts(_facts(fit))]
 
 
 def _headline(fit: Fit) -> str:

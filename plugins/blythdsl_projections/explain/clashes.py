@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -24,22 +25,36 @@ from blythdsl.sets import (
 from blythdsl_projections.explain.attainable import attainable
 from blythdsl_projections.explain.trials import SAMPLE, Group, Trials
 
-_PIECES_EXPLAINED = 4
+PIECES_EXPLAINED = 4
 _FIGURES = 3
 # The search for a group of fewer lines stops after this much of `Trials.effort`.
 _EFFORT = 6_000_000
+
+
+class Judge(Protocol):
+    """Decides whether groups of constraints clash, and counts what that costs."""
+
+    effort: int
+
+    def still_clash(self, group: Group, *, rough: bool = False) -> bool: ...
 
 
 def explain_empty(
     context: Context, pieces: Sequence[Piece], proofs: Sequence[Multipliers] = ()
 ) -> NoAnswer:
     """The error for a union whose pieces are all empty. Proofs from `Empty` speed the search."""
-    pairs = itertools.zip_longest(pieces[:_PIECES_EXPLAINED], proofs[:_PIECES_EXPLAINED])
-    reasons = [_explained(context, piece, proof or {}).diagnostic for piece, proof in pairs]
-    if len(pieces) == 1:
-        return NoAnswer(reasons[0].message, hint=reasons[0].hint, notes=reasons[0].notes)
+    pairs = itertools.zip_longest(pieces[:PIECES_EXPLAINED], proofs[:PIECES_EXPLAINED])
+    reasons = [_explained(context, piece, proof or {}) for piece, proof in pairs]
+    return of_union(len(pieces), reasons)
+
+
+def of_union(count: int, failures: Sequence[NoAnswer]) -> NoAnswer:
+    """One error for so many empty pieces, from those of the first few."""
+    if count == 1:
+        return failures[0]
+    reasons = [each.diagnostic for each in failures]
     return NoAnswer(
-        f"each of the {len(pieces)} alternatives of this set is empty: "
+        f"each of the {count} alternatives of this set is empty: "
         + "; ".join(dict.fromkeys(reason.message for reason in reasons)),
         notes=dict.fromkeys(note for reason in reasons for note in reason.notes),
     )
@@ -50,25 +65,36 @@ def _named(origins: Sequence[Origin]) -> str:
     return f"{', '.join(others)} and {last} together" if others else last
 
 
+def never_met(never: Never) -> NoAnswer:
+    origins = (never.origin, *never.others)
+    role = "this line is part of the clash" if never.others else "this line cannot hold"
+    return NoAnswer(
+        f"no distribution meets {_named(origins)}: {never.text}",
+        hint=never.hint,
+        notes=[Note(role, origin.span) for origin in origins],
+    )
+
+
+def clash_of(group: Group, figures: Iterable[str], hint: str) -> NoAnswer:
+    origins = sorted({each.origin for each in group}, key=lambda origin: origin.index)
+    message, told = f"no distribution meets {_named(origins)}", "; ".join(figures)
+    return NoAnswer(
+        f"{message}: {told}" if told else message,
+        hint=hint,
+        notes=[Note(_role(origin, group), origin.span) for origin in origins],
+    )
+
+
+def advice_for(group: Group) -> str:
+    lines = len({each.origin for each in group})
+    return "relax or drop one of these lines" if lines > 1 else "change the target"
+
+
 def _explained(context: Context, piece: Piece, proof: Multipliers) -> NoAnswer:
     for never in piece.of(Never):
-        origins = (never.origin, *never.others)
-        return NoAnswer(
-            f"no distribution meets {_named(origins)}: {never.text}",
-            hint=never.hint,
-            notes=[
-                Note(
-                    "this line cannot hold"
-                    if not never.others
-                    else "this line is part of the clash",
-                    o.span,
-                )
-                for o in origins
-            ],
-        )
+        return never_met(never)
     trials = Trials(context, piece)
-    group = _smallest(trials, _suspects(piece, proof))
-    origins_in_order = sorted({each.origin for each in group}, key=lambda origin: origin.index)
+    group = smallest(trials, _suspects(piece, proof))
     figures: dict[Origin, str] = {}
     # Under a view each figure takes many searches, so the first that is found has to do.
     most = 1 if trials.piece_of(group).of(View) else _FIGURES
@@ -77,12 +103,7 @@ def _explained(context: Context, piece: Piece, proof: Multipliers) -> NoAnswer:
             others = [each for each in group if each is not constraint]
             if text := attainable(trials, constraint, others):
                 figures[constraint.origin] = text
-    message = f"no distribution meets {_named(origins_in_order)}"
-    return NoAnswer(
-        f"{message}: {'; '.join(figures.values())}" if figures else message,
-        hint=_hint(trials, group, len(origins_in_order)),
-        notes=[Note(_role(origin, group), origin.span) for origin in origins_in_order],
-    )
+    return clash_of(group, figures.values(), _hint(trials, group))
 
 
 def _role(origin: Origin, group: Group) -> str:
@@ -92,11 +113,11 @@ def _role(origin: Origin, group: Group) -> str:
     return f"{subject} constrains {', '.join(texts[:6])}{more}"
 
 
-def _hint(trials: Trials, group: Group, lines: int) -> str:
+def _hint(trials: Trials, group: Group) -> str:
     piece = trials.piece
     if not piece.base.all() and not Trials(trials.context, piece.opened()).clash(group):
         return "the targets need rows of weight 0, and those stay 0: give them some weight"
-    advice = "relax or drop one of these lines" if lines > 1 else "change the target"
+    advice = advice_for(group)
     is_in_weights = any(re.search(r"\b(count|total)\[|^weight$", each.text) for each in group)
     if is_in_weights and piece.total_by not in {each.origin for each in group}:
         total = f"the total weight is {piece.total:.10g}"
@@ -118,7 +139,7 @@ def _suspects(piece: Piece, proof: Multipliers) -> list[Constraint]:
     return [each for _, each in sorted(piece.as_written(), key=lambda pair: -weight(pair[0]))]
 
 
-def _smallest(trials: Trials, suspects: Group) -> Group:
+def smallest(trials: Judge, suspects: Group) -> Group:
     """Lines of which none can be spared, and no fewer lines clash as far as effort can tell."""
     by_line: dict[Origin, list[Constraint]] = {}
     for each in suspects:
@@ -140,7 +161,7 @@ def _joined(groups: Sequence[Group]) -> Group:
     return [each for group in groups for each in group]
 
 
-def _irreducible(trials: Trials, groups: Sequence[Group]) -> list[Group]:
+def _irreducible(trials: Judge, groups: Sequence[Group]) -> list[Group]:
     """A deletion filter: drop each group that can be spared.
 
     The likely ones come first, so a short run of them usually clashes already.

@@ -35,9 +35,9 @@ class Projection(Fit):
 
     @property
     def audit(self) -> Table:
-        from blythdsl_projections.explain.audit import audit_table
+        from blythdsl_projections.explain.audit import audit_table, lines_of
 
-        return audit_table(self)
+        return audit_table(lines_of(self))
 
     def summary(self, context: Context) -> Sequence[Block]:
         from blythdsl_projections.explain.audit import summary

@@ -181,11 +181,12 @@ class Newton:
                 break
             else:
                 short = (length, value, slope)
-            length = _between(short, long)
+            length = between(short, long)
         return length / full
 
 
-def _between(short: tuple[float, float, float], long: tuple[float, float, float]) -> float:
+def between(short: tuple[float, float, float], long: tuple[float, float, float]) -> float:
+    """Where the tangents meet, given a length, value and slope on each side of the least."""
     (a, value_a, slope_a), (b, value_b, slope_b) = short, long
     if not slope_b > slope_a:
         return (a + b) / 2

@@ -10,6 +10,8 @@ from blythdsl.objects.numbers import Floats
 from blythdsl_projections.triangular import solve_factored
 
 _RIDGE = 1e-14
+# Each round takes a step's excess over a wall down by about this factor.
+_STIFFNESS = 1e4
 
 
 def newton_step(
@@ -94,3 +96,29 @@ def _solved(matrix: Floats, lack: Floats, noise: Floats, regularisation: Floats)
     return (
         calm if (np.abs(lack - matrix @ calm) <= noise + 1e-8 * np.abs(lack).max()).all() else step
     )
+
+
+def step_within(
+    walls: Floats,
+    room: Floats,
+    hessian: Floats,
+    sizes: Floats,
+    slopes: Floats,
+    lacks: tuple[Floats, Floats],
+    noise: Floats,
+) -> tuple[Floats, Any]:
+    """`newton_step` with walls @ step <= room, by an augmented Lagrangian; and which bind."""
+    lengths = np.linalg.norm(walls / np.maximum(sizes, 1e-150), axis=1).clip(1e-300)
+    walls, room = walls / lengths[:, None], room / lengths
+    prices, pressed = np.zeros(len(room)), np.zeros(len(room), bool)
+    for _ in range(4 + 3 * len(room)):
+        held = walls[pressed]
+        pull = (_STIFFNESS * room - prices)[pressed] @ held
+        model = hessian + _STIFFNESS * held.T @ held
+        step = newton_step(model, sizes, slopes, (lacks[0] + pull, lacks[1] + pull), noise)
+        excess = walls @ step - room
+        prices = np.maximum(prices + _STIFFNESS * excess, 0) * pressed
+        before, pressed = pressed, (prices > 0) | (excess > 0)
+        if not (before | pressed).any():
+            break
+    return step, pressed

@@ -1,0 +1,1 @@
+"""Projections of families, priors and posteriors: exponential tilts on the whole space."""

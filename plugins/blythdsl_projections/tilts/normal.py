@@ -1,0 +1,290 @@
+"""The backend for a normal base with linear and quadratic views, in any dimension.
+
+Among laws with one mean and covariance, the normal is the closest to a normal. In coordinates that
+make the base standard, a row is c + b'm + m'Am + trace(T S) in the mean m and the covariance S; a
+variance or a covariance adds to T but not to A. For slopes t, and those letters summed against
+them, the Lagrangian is least at S = (I - 2 T)^-1 and m = (I - 2 A)^-1 b. The dual is then
+c + b'm / 2 + log det S / 2 (Meucci 2008, "Fully flexible views", for views on m and S alone).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from blythdsl.analysis import derivative
+from blythdsl.errors import Unverified
+from blythdsl.formula import Formula, add, const, evaluate_formula, substitute, var, walk
+from blythdsl.measures import Gaussian, Renamed, normal_law, quadratic_form
+from blythdsl.objects.context import Context, Declined
+from blythdsl.objects.numbers import EPSILON, Floats
+from blythdsl.sets import Central, Claim, Empty, Mean, Range, affine, peeled
+from blythdsl_projections.tilts.dual import FAR, Point, states
+from blythdsl_projections.tilts.problem import Infimum, TiltProblem
+
+_MOST_TANGENTS = 400
+
+
+@dataclass(frozen=True, eq=False)
+class _Forms:
+    """Some quantities, each along the first axis: c, b, A and T. A matrix is None if all are 0."""
+
+    levels: Floats
+    slopes: Floats
+    squares: Floats | None
+    spreads: Floats | None
+
+    def mixed(self, weights: Floats, offsets: Any = 0.0) -> _Forms:
+        squares, spreads = (
+            None if m is None else np.tensordot(weights, m, 1) for m in (self.squares, self.spreads)
+        )
+        return _Forms(weights @ self.levels + offsets, weights @ self.slopes, squares, spreads)
+
+    def at(self, mean: Floats, cov: Floats) -> Floats:
+        found = self.levels + self.slopes @ mean
+        found = found if self.squares is None else found + self.squares @ mean @ mean
+        return found if self.spreads is None else found + np.tensordot(self.spreads, cov, 2)
+
+    def _inverses(self, t: Floats) -> list[Floats] | None:
+        """Roots of (I - 2 A)^-1 and of S, or None where the integral is infinite."""
+        unit = np.eye(self.slopes.shape[1])
+        try:
+            return [
+                unit
+                if m is None
+                else np.linalg.inv(np.linalg.cholesky(unit - 2 * np.tensordot(t, m, 1))).T
+                for m in (self.squares, self.spreads)
+            ]
+        except np.linalg.LinAlgError:
+            return None
+
+    def law(self, t: Floats) -> tuple[Floats, Floats]:
+        roots = self._inverses(t)
+        assert roots is not None
+        return roots[0] @ (t @ self.slopes @ roots[0]), roots[1] @ roots[1].T
+
+    def __call__(self, t: Floats) -> Point | None:
+        if (roots := self._inverses(t)) is None:
+            return None
+        mean = roots[0] @ (t @ self.slopes @ roots[0])
+        means = self.at(mean, roots[1] @ roots[1].T)
+        moves = (
+            self.slopes if self.squares is None else self.slopes + 2 * self.squares @ mean
+        ) @ roots[0]
+        hessian = moves @ moves.T
+        if self.spreads is not None:
+            bends = (roots[1].T @ self.spreads @ roots[1]).reshape(len(t), -1)
+            hessian += 2 * bends @ bends.T
+        sizes = np.sqrt(hessian.diagonal() + means**2)
+        noise = 8 * EPSILON * (np.abs(self.levels) + np.abs(self.slopes) @ np.abs(mean) + sizes)
+        value = t @ self.levels + t @ self.slopes @ mean / 2 + np.log(roots[1].diagonal()).sum()
+        error = np.abs(t) @ noise + 4 * EPSILON * len(mean) * (self.spreads is not None)
+        return Point(t, float(value), float(error), means, noise, sizes, hessian)
+
+    def refutes(self, direction: Floats) -> bool:
+        """Whether this combination is negative under every law that has a density."""
+        one, size = self.mixed(direction[None]), np.abs(direction)
+        slopes, best = one.slopes[0], one.levels[0]
+        slack = 64 * EPSILON * (size @ np.abs(self.slopes)).max()
+        is_strict = False
+        for own, parts in ((one.spreads, self.spreads), (one.squares, self.squares)):
+            if own is None or parts is None:
+                continue
+            values, vectors = np.linalg.eigh(own[0])
+            flat = np.abs(values) <= 64 * EPSILON * np.tensordot(size, np.abs(parts), 1).max()
+            if (values[~flat] > 0).any():
+                return False
+            is_strict |= not flat.all()
+            if own is one.squares:
+                along = slopes @ vectors
+                best, slopes = best - (along[~flat] ** 2 / values[~flat]).sum() / 4, along[flat]
+        noise = 64 * EPSILON * size @ np.abs(self.levels)
+        return bool(
+            (np.abs(slopes) <= slack).all() and (best <= noise if is_strict else best < -noise)
+        )
+
+
+def _forms(
+    terms: Sequence[Any], at: Sequence[Formula], base: Gaussian
+) -> tuple[_Forms, list[Fraction]] | None:
+    """Without their constants, which come apart and exact, so that an offset costs no digits."""
+    found, root = [], base.root
+    for part in terms:
+        formulas: Any = (
+            (part.values,)
+            if type(part) is Mean
+            else part.factors
+            if isinstance(part, Central)
+            else ()
+        )
+        forms = [form for each in formulas if (form := quadratic_form(each, at, base.centre))]
+        if part.per is not None or not forms or len(forms) < len(formulas):
+            return None
+        level, slopes, matrix = forms[0]
+        if len(forms) == 1:
+            square = root.T @ matrix @ root if matrix.any() else None
+            found.append((level, slopes @ root, square, square))
+        elif len(forms) == 2 and not (matrix.any() or forms[1][2].any()):
+            cross = np.outer(slopes @ root, forms[1][1] @ root)
+            found.append((Fraction(0), 0 * slopes, None, (cross + cross.T) / 2))
+        else:
+            return None
+
+    def stacked(k: int) -> Floats | None:
+        if all(each[k] is None for each in found):
+            return None
+        return np.array([0 * root if each[k] is None else each[k] for each in found])
+
+    slopes = np.reshape([each[1] for each in found], (-1, len(at)))
+    forms = _Forms(np.zeros(len(found)), slopes, stacked(2), stacked(3))
+    return forms, [each[0] for each in found]
+
+
+class _View:
+    """A claim in the values of the terms, with a root undone so that `sd` is linear."""
+
+    def __init__(self, claim: Claim, nodes: Sequence[Formula], levels: Sequence[Fraction]) -> None:
+        self.claim, self._names = claim, [var(f"term {j}") for j in range(len(nodes))]
+        if (ends := self.ends(Fraction(0))) is None:
+            raise Empty
+        self.is_linear = all(part.op == "term" for part in affine(ends.quantity)[0])
+        moved = {n: name + level for n, name, level in zip(nodes, self._names, levels, strict=True)}
+        parts, offset = affine(substitute(ends.quantity, moved))
+        self.low, self.high = float(ends.low - offset), float(ends.high - offset)
+        self._formula = add(*(c * part for part, c in parts.items()))
+
+    def ends(self, move: Fraction) -> Range | None:
+        return peeled(Range(self.claim.statistic, self.claim.low + move, self.claim.high + move))
+
+    def rate(self, sign: int) -> float:
+        """That of the bound on one side, as the written target moves."""
+        end = min(abs(float(self.claim.low)), abs(float(self.claim.high)))
+        move = Fraction(end or 1) / 10**5
+        up, down = (self.ends(each) or Range(self._formula, 0, 0) for each in (move, -move))
+        return float(((up.low - down.low) if sign > 0 else (up.high - down.high)) / (2 * move))
+
+    def tangent(self, values: Floats) -> tuple[Floats, float]:
+        known = {name.value: value for name, value in zip(self._names, values, strict=True)}
+        if self.is_linear:
+            known, values = dict.fromkeys(known, np.float64(0)), 0 * values
+        slopes = np.array(
+            [
+                float(evaluate_formula(derivative(self._formula, name) or const(math.nan), known))
+                if name.value in self._formula.variables
+                else 0.0
+                for name in self._names
+            ]
+        )
+        return slopes, float(evaluate_formula(self._formula, known)) - float(slopes @ values)
+
+
+def in_closed_form(context: Context, problem: TiltProblem) -> Infimum | Declined:
+    at = problem.base.coordinates
+    nodes = [
+        node for node in walk(*(claim.statistic for claim in problem.claims)) if node.op == "term"
+    ]
+    if not (base := context.cached((problem.base, Gaussian), lambda: Gaussian.of(problem.base))):
+        return Declined("the base is not normal")
+    if not (forms := _forms([node.value for node in nodes], at, base)):
+        return Declined("not all the views are linear or quadratic")
+    terms, levels = forms
+    views = [_View(claim, nodes, levels) for claim in problem.claims]
+    is_linear = all(view.is_linear for view in views)
+    if not is_linear and len(at) == 1:
+        return Declined("not all the views are linear or quadratic")
+    sides = [
+        (index, sign, end)
+        for index, view in enumerate(views)
+        for sign, end in ((1, view.low), (-1, view.high))[: 1 if view.low == view.high else 2]
+        if math.isfinite(end)
+    ]
+    is_exact = np.array([views[index].low == views[index].high for index, _, _ in sides], bool)
+    values, t = terms.at(np.zeros(len(at)), np.eye(len(at))), np.zeros(len(sides))
+    share, moved = 1.0, math.inf
+    for _ in range(_MOST_TANGENTS):
+        tangents = [view.tangent(values) for view in views]
+        weights = np.reshape(
+            [sign * tangents[i][0] for i, sign, _ in sides], (len(sides), len(nodes))
+        )
+        rows = terms.mixed(weights, [sign * (tangents[i][1] - end) for i, sign, end in sides])
+        point = _least(rows, is_exact, t, may_refute=is_linear)
+        t, (mean, cov) = point.slopes, rows.law(point.slopes)
+        change = terms.at(mean, cov) - values
+        before, moved = (
+            moved,
+            float(
+                (np.abs(change) / (np.abs(values) + np.abs(values).max(initial=0) + 1e-300)).max(
+                    initial=0
+                )
+            ),
+        )
+        if is_linear or moved < 1e-14:
+            break
+        share /= 2 if moved > before else 1
+        values = values + share * change
+    else:
+        raise Unverified("the tangents of a view that is not linear did not settle")
+    blur = point.blur(is_exact) + base.rounding + problem.base.blur + (0 if is_linear else 1e-12)
+    centre = [
+        c + Fraction(shift)
+        for c, shift in zip(base.centre, (base.root @ mean).tolist(), strict=True)
+    ]
+    cov = base.root @ cov @ base.root.T
+    multipliers, scales = np.zeros((2, len(views))), np.ones(len(views))
+    for (index, sign, _), slope, size in zip(sides, t, point.sizes, strict=True):
+        rate = views[index].rate(sign)
+        scales[index] = size / (abs(rate) or 1)
+        multipliers[0, index] += slope * sign * rate
+        multipliers[1, index] += (
+            (abs(slope) + 1 / (size or 1)) * abs(rate) * 4 * blur * (slope != 0)
+        )
+    return Infimum(
+        _Normal(_law(centre, (cov + cov.T) / 2), problem.base.shape, error=blur),
+        max(-point.value, 0.0),
+        point.error
+        + float(np.abs(t) @ point.lacks(is_exact))
+        + (base.rounding + problem.base.blur) * 4 * (1 - point.value),
+        scales.tolist(),
+        optimum="global" if is_linear else "local",
+        multipliers=multipliers,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Normal(Renamed):
+    error: float = 0.0
+
+    @property
+    def kind(self) -> str:
+        return "distribution"
+
+    @property
+    def blur(self) -> float:
+        return self.error
+
+
+def _law(centre: Sequence[Formula], cov: Floats) -> Any:
+    return (
+        Gaussian(centre, cov).law()
+        if len(centre) > 1
+        else normal_law(centre[0], math.sqrt(cov[0, 0]))
+    )
+
+
+def _least(rows: _Forms, is_exact: Any, near: Floats, *, may_refute: bool) -> Point:
+    start = rows(near) or rows(0 * near)
+    assert start is not None
+    with np.errstate(all="ignore"):
+        for state in states(rows, start, is_exact, np.zeros(0), np.zeros((0, len(near)))):
+            if state.is_settled:
+                return state.point
+            if may_refute and state.turn and state.residual > FAR**2:
+                suspects = (state.point.slopes, state.step, *np.diag(-np.sign(state.point.means)))
+                if any(rows.refutes(np.where(is_exact, each, each.clip(0))) for each in suspects):
+                    raise Empty
+    raise Unverified("no normal law that meets these lines was found")

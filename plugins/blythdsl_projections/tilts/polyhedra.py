@@ -1,0 +1,294 @@
+"""The projection of a measure of one variable onto rows.
+
+The dual is maximised over the closure of the region of integrable tilts. If its optimum is inside,
+the tilt meets the rows. If it is on a wall, the rows' means may miss their targets along that
+wall's normal. Ever less mass, ever farther out, makes up that miss at the cost that the dual
+states: so the dual's value is the infimum, and no member attains it (Csiszar 1984, Annals of
+Probability 12).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import combinations_with_replacement, pairwise
+
+import numpy as np
+
+from blythdsl.errors import Unverified
+from blythdsl.formula import ONE, Formula, add, compare, exp, var
+from blythdsl.objects.context import Context
+from blythdsl.objects.integrals import Status
+from blythdsl.objects.numbers import EPSILON, Floats
+from blythdsl.sets import TOLERANCE, Empty
+from blythdsl_projections.solvers.steps import step_within
+from blythdsl_projections.tilts.dual import FAR, Point, State, states
+from blythdsl_projections.tilts.region import Form, Region
+from blythdsl_projections.tilts.rows import Row, centred
+from blythdsl_projections.tilts.spaces import Space
+
+# A step that is still this long, in units of the rows, at so small a residual leads to a face.
+_ENDLESS, _NEARLY = 0.02, 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """`space` is what the rows leave of the base, and `log_total` the log of its tilt's mass.
+
+    `sizes` are the rows' under the tilt, and `missed` marks those that it does not meet. `idle`
+    ones have no slope in any integrable tilt. `endless` is the direction in which the slopes would
+    grow without end, if the support was not restricted.
+    """
+
+    space: Space
+    score: Formula
+    slopes: Floats
+    log_total: float
+    error: float
+    blur: float
+    sizes: Floats
+    missed: np.ndarray
+    idle: np.ndarray
+    endless: Floats
+
+    @property
+    def kl(self) -> float:
+        return float(self.space.log_mass.value) - self.log_total
+
+    @property
+    def tilted(self) -> Space:
+        """With mass 1."""
+        found = self.space.tilted(self.score - self.log_total)
+        return replace(found, blur=found.blur + self.blur)
+
+
+class _Face(Exception):
+    """The rows force all the mass to where this combination of them is 0."""
+
+    def __init__(self, direction: Floats) -> None:
+        self.direction = direction
+
+
+def nearest(
+    context: Context, space: Space, rows: Sequence[Row], near: Floats | None = None
+) -> Optimum | None:
+    """None if no tilt is integrable, so that the infimum is -inf. Raises `Empty`."""
+    plain, combinations = centred(rows, space.x)
+    mix = np.array(combinations, float).reshape(len(rows), len(rows))
+    start = None if near is None else np.linalg.solve(mix.T, near)
+    with np.errstate(all="ignore"):
+        found = _on_its_face(context, space, plain, start)
+    return found and replace(found, slopes=found.slopes @ mix, endless=found.endless @ mix)
+
+
+def _score(slopes: Floats, formulas: Sequence[Formula]) -> Formula:
+    return add(*(t * each for t, each in zip(slopes.tolist(), formulas, strict=True) if t))
+
+
+def _on_its_face(
+    context: Context, space: Space, rows: Sequence[Row], near: Floats | None
+) -> Optimum | None:
+    if any(row.given and not space.has_mass(context, row.given) for row in rows):
+        raise Empty
+    for first, second in pairwise(rows):
+        # The two rows of a quantile among atoms leave no room unless an atom is at its target.
+        both = first.product + second.product
+        if first.claim == second.claim and not space.has_mass(context, compare("ge", both, 0)):
+            raise Empty
+    formulas = [row.formula for row in rows]
+    if (region := Region.of(space, rows)) is None:
+        if space.is_finite or not _on_its_face(context, _tempered(space, rows), rows, None):
+            raise Unverified("no tilt of this base could be shown to be integrable")
+        return None
+
+    def restricted(direction: Floats, least: float) -> Optimum | None:
+        face = space.times(compare("ge", _score(direction, formulas), least))
+        found = _on_its_face(context, face, rows, None)
+        return found and replace(found, endless=np.where(direction, direction, found.endless))
+
+    search = _Search(context, space, region)
+    try:
+        found = search.optimum(near)
+    except _Face as face:
+        return restricted(face.direction, 0)
+    if search.endless is not None:
+        # The step lowers the score by 1 on the heaviest of the outcomes that must have no mass.
+        with suppress(Unverified):
+            on_face = restricted(search.endless, -0.5)
+            if on_face and abs(on_face.kl - found.kl) <= TOLERANCE / 10 * (1 + abs(found.kl)):
+                return on_face
+    return found
+
+
+def _tempered(space: Space, rows: Sequence[Row]) -> Space:
+    """A finite measure with the same null sets, under which the rows have means."""
+    sizes = add(*(abs(row.formula) / (abs(row.target) or 1) for row in rows))
+    weight = exp(-sizes) / (1 + space.x**2)
+    parts = tuple(part.times(weight / (1 + part.density)) for part in space.components)
+    return replace(space, components=parts, is_finite=True)
+
+
+class _Integrals:
+    """The dual on a region, in its free slopes."""
+
+    def __init__(self, context: Context, space: Space, region: Region) -> None:
+        self.region, (self._fixed, self._formulas) = region, region.formulas()
+        self._names = [f"slope {j}" for j in region.free]
+        self._pairs = list(combinations_with_replacement(range(len(self._names)), 2))
+        score = add(*(var(n) * f for n, f in zip(self._names, self._formulas, strict=True)))
+        products = (
+            self._formulas[i] * self._formulas[j] if i < j else self._formulas[i] ** 2
+            for i, j in self._pairs
+        )
+        self._integral = space.tilted(self._fixed + score).integral(
+            context, [ONE, *self._formulas, *products]
+        )
+        self.is_exact = np.array([region.rows[j].is_exact for j in region.free], bool)
+
+    def score(self, slopes: Floats) -> Formula:
+        return self._fixed + _score(slopes, self._formulas)
+
+    def __call__(self, slopes: Floats) -> Point | None:
+        try:
+            found = self._integral.run(dict(zip(self._names, slopes, strict=True)), 1e-13)
+        except Unverified:
+            return None
+        mass, count = found.values[0, 0], len(slopes)
+        if found.status[0, 0] != Status.FINITE or not mass > 0:
+            return None
+        values, errors, sizes = (
+            each[:, 0] / mass for each in (found.values, found.errors, found.sizes)
+        )
+        own = slice(1, 1 + count)
+        hessian = np.empty((count, count))
+        for (i, j), value in zip(self._pairs, values[1 + count :], strict=True):
+            hessian[i, j] = hessian[j, i] = value - values[1 + i] * values[1 + j]
+        log = float(found.log_scale[0]) + math.log(mass)
+        error = float(errors[0]) + EPSILON * abs(log)
+        return Point(slopes, log, error, values[own], errors[own], sizes[own], hessian)
+
+
+class _Search:
+    def __init__(self, context: Context, space: Space, region: Region) -> None:
+        self.context, self.space, self.region = context, space, region
+        self.endless: Floats | None = None
+        self._tried: set[frozenset[Form]] = set()
+
+    def optimum(self, near: Floats | None) -> Optimum:
+        dual, point = self._least(self.region, near)
+        rows, score = self.region.rows, dual.score(point.slopes)
+        slopes, sizes = dual.region.slopes(point.slopes), point.sizes
+        missed, idle = np.zeros((2, len(rows)), bool)
+        if dual.region.equations:
+            found = self.space.tilted(score).integrals(
+                self.context, [ONE, *(row.formula for row in rows)]
+            )
+            means, noise, sizes = (
+                each[1:, 0] / found.values[0, 0]
+                for each in (found.values, found.errors, found.sizes)
+            )
+            binds = np.array([row.is_exact for row in rows]) | (slopes > 0)
+            sizes = np.where(np.isfinite(sizes), sizes, self.region.sizes)
+            missed = ~(np.where(binds, np.abs(means), -means) <= TOLERANCE * sizes + noise)
+        for j, form in self.region.equations:
+            idle[j] = sum(map(bool, form)) == 1
+        error = point.error + abs(point.slopes) @ (point.lacks(dual.is_exact) * (point.slopes != 0))
+        blur, endless = point.blur(dual.is_exact), np.zeros(len(rows))
+        return Optimum(
+            self.space, score, slopes, point.value, error, blur, sizes, missed, idle, endless
+        )
+
+    def _least(self, region: Region, near: Floats | None = None) -> tuple[_Integrals, Point]:
+        dual = _Integrals(self.context, self.space, region)
+        constants, walls = region.matrix(region.walls)
+        touched = [wall for wall in region.walls if wall[0] == 0]
+        is_near = near is not None and (constants + walls @ near[region.free] < 0).all()
+        if touched and not is_near and (found := self._on_walls(dual, touched)):
+            return found
+        start = dual(near[region.free]) if near is not None and is_near else None
+        start = start or dual(np.array(region.inside, float))
+        if start is None:
+            raise Unverified("no tilt of this base could be integrated")
+        pressed = np.zeros(len(walls), int)
+        for state in states(dual, start, dual.is_exact, constants, walls):
+            if state.is_settled:
+                return dual, state.point
+            self._watch(region, state)
+            pressed = (pressed + 1) * state.pressed
+            chosen = [wall for wall, times in zip(region.walls, pressed, strict=True) if times > 1]
+            if chosen and (found := self._on_walls(dual, chosen)):
+                return found
+        raise Unverified(
+            "no tilt that meets these lines was found, and nor was a proof that there is none",
+            hint="the targets may be at the very edge of what is attainable, or a mean in them may "
+            "not exist",
+        )
+
+    def _on_walls(self, dual: _Integrals, walls: Sequence[Form]) -> tuple[_Integrals, Point] | None:
+        """The optimum on these walls, if no step away from them gains."""
+        region = dual.region
+        key = frozenset([*walls, *(form for _, form in region.equations)])
+        if key in self._tried:
+            return None
+        self._tried.add(key)
+        try:
+            if (face := region.on(walls)) is None:
+                return None
+            found = self._least(face)
+        except Unverified:
+            return None
+        point = dual(found[0].region.slopes(found[1].slopes)[region.free])
+        # Where a mean is infinite, so is the dual's slope into the region.
+        if point is None or not np.isfinite(point.means).all():
+            return None
+        constants, normals = region.matrix(region.walls)
+        room = -(constants + normals @ point.slopes)
+        room[room <= 1e-12 * (np.abs(normals) @ np.abs(point.slopes))] = 0
+        sizes = point.sizes.clip(1e-150)
+        lacks = -point.means, np.where(dual.is_exact, -point.means, math.inf)
+        step, _ = step_within(
+            normals, room, np.diag(sizes**2), sizes, point.slopes, lacks, point.noise + 1e-300
+        )
+        allowed = 10 * TOLERANCE + 4 * (point.noise / sizes).max()
+        return found if np.abs(step * sizes).max() <= allowed else None
+
+    def _watch(self, region: Region, state: State) -> None:
+        """Look for a face, or a proof that there is no member, where the steps do not settle."""
+        moves = state.step * state.point.roots
+        if state.residual < _NEARLY and state.residual > 1e-12 and np.abs(moves).max() > _ENDLESS:
+            kept = np.abs(moves) > 1e-4 * np.abs(moves).max()
+            self.endless = region.slopes(state.step * kept, as_direction=True)
+        is_due = state.turn >= 4 and not state.turn & (state.turn - 1)
+        if not (is_due and state.residual > FAR**2) and not (
+            state.point.value < -1e3 and state.turn < 4
+        ):
+            return
+        formulas = [row.formula for row in region.rows]
+        for direction in self._suspects(region, state):
+            if any(
+                t < 0 and not row.is_exact for t, row in zip(direction, region.rows, strict=True)
+            ):
+                continue
+            score = _score(direction, formulas)
+            if self.space.has_mass(self.context, compare("gt", score, 0)):
+                continue
+            if not self.space.has_mass(self.context, compare("ge", score, 0)):
+                raise Empty
+            if self.space.has_mass(self.context, compare("lt", score, 0)):
+                raise _Face(direction)
+
+    def _suspects(self, region: Region, state: State) -> Iterator[Floats]:
+        point = state.point
+        for j in np.flatnonzero(np.abs(point.means) >= (1 - 1e-9) * point.sizes):
+            unit = np.eye(len(point.means))[j] * -np.sign(point.means[j])
+            yield region.slopes(unit, as_direction=True)
+        if len(point.means) > 1:
+            for free in (point.slopes, state.step):
+                yield (direction := region.slopes(free, as_direction=True))
+            if size := np.abs(direction).max():
+                yield np.array(
+                    [float(Fraction(t / size).limit_denominator(100)) for t in direction]
+                )

@@ -1,0 +1,109 @@
+"""A measure on one variable, as something to restrict and to tilt."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from blythdsl.errors import NoAnswer, Unverified
+from blythdsl.formula import ONE, ZERO, Formula, add, multiply
+from blythdsl.integration import Integral
+from blythdsl.objects import stand_in
+from blythdsl.objects.context import Context
+from blythdsl.objects.domains import Interval
+from blythdsl.objects.integrals import Integrals, Status
+from blythdsl.objects.measures import Component, Measure
+from blythdsl.objects.numbers import Estimate
+
+RTOL = 1e-13
+DRAW_HINT = "`draw(d, n =, seed =)` gives a table of draws, which takes any set"
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """`log_mass` is that of the base before any restriction, and 0 if its mass is infinite."""
+
+    shape: Mapping[str, int | None]
+    x: Formula
+    components: tuple[Component, ...]
+    log_mass: Estimate
+    is_finite: bool
+    blur: float
+
+    @staticmethod
+    def of(context: Context, base: Measure) -> Space:
+        (x,), log_mass, is_finite = base.coordinates, Estimate(0.0, 0.0, ""), True
+        if not base.is_probability:
+            mass = base.total_mass(context)
+            if not stand_in(mass) > 0:
+                raise NoAnswer(f"this {base.kind} has mass 0, so it has no projection")
+            is_finite = stand_in(mass) < math.inf
+            log_mass = mass.log() if is_finite else log_mass
+        return Space(base.shape, x, base.components, log_mass, is_finite, base.blur)
+
+    @property
+    def has_atoms(self) -> bool:
+        return not all(isinstance(part.domains[0][1], Interval) for part in self.components)
+
+    def times(self, factor: Formula) -> Space:
+        return replace(self, components=tuple(part.times(factor) for part in self.components))
+
+    def tilted(self, score: Formula) -> Space:
+        if score is ZERO:
+            return self
+        return replace(self, components=tuple(_tilted(part, score) for part in self.components))
+
+    def integral(self, context: Context, factors: Sequence[Formula] = (ONE,)) -> Integral:
+        parts, factors = self.components, tuple(factors)
+        return context.cached(
+            (Space, parts, factors), lambda: Integral(parts, factors, context=context)
+        )
+
+    def integrals(
+        self, context: Context, factors: Sequence[Formula] = (ONE,), **values: Any
+    ) -> Integrals:
+        return self.integral(context, factors).run(values, RTOL)
+
+    def has_mass(self, context: Context, event: Formula) -> bool:
+        """However little. An integral that is left open counts as some."""
+        try:
+            found = self.times(event).integral(context).run(rtol=1e-3)
+        except Unverified:
+            return True
+        return bool(found.status[0, 0] != Status.FINITE or found.sizes[0, 0] > 0)
+
+
+def _tilted(part: Component, score: Formula) -> Component:
+    """With one exponent if it can be, so that a tilt cancels a tail exactly."""
+    factors = part.density.args if part.density.op == "mul" else (part.density,)
+    if any(mark.stable for mark in part.landmarks):
+        return part.times(Formula("exp", (score,)))
+    exponent = add(*(each.args[0] for each in factors if each.op == "exp"), score)
+    density = multiply(*(each for each in factors if each.op != "exp"), Formula("exp", (exponent,)))
+    return Component(part.domains, density, part.landmarks)
+
+
+@dataclass(frozen=True, eq=False)
+class TiltedLaw(Measure):
+    """A space whose mass is 1."""
+
+    space: Space
+
+    @property
+    def kind(self) -> str:
+        return "distribution"
+
+    @property
+    def shape(self) -> Mapping[str, int | None]:
+        return self.space.shape
+
+    @property
+    def blur(self) -> float:
+        return self.space.blur
+
+    def components_over(self, at: Sequence[Formula]) -> tuple[Component, ...]:
+        if at[0] is self.space.x:
+            return self.space.components
+        return tuple(part.substituted({self.space.x: at[0]}) for part in self.space.components)

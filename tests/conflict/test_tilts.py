@@ -1,0 +1,272 @@
+"""Projections of families, against closed forms, mpmath and the table solver on a fine grid."""
+
+import math
+
+import mpmath as mp
+import numpy as np
+import pytest
+from programs import estimate, failure, value
+from scipy import optimize, stats
+
+import blythdsl
+
+NORMAL = "Normal(0, sd = 1)"
+MARKET = np.array([[0.04, 0.012, -0.002], [0.012, 0.01, 0.001], [-0.002, 0.001, 0.0025]])
+
+
+def fit(base, lines):
+    return f"set s {{ {lines} }}\nlet f = project({base}, onto = s)"
+
+
+def two_cells(p, q):
+    return p * math.log(p / q) + (1 - p) * math.log((1 - p) / (1 - q))
+
+
+@pytest.mark.parametrize(
+    ("base", "lines", "kl"),
+    [
+        (NORMAL, "E[x] >= 1; E[x^2] <= 1.5", (0.5 + math.log(2)) / 2),
+        ("Normal(1e6, sd = 1e-3)", "E[x] == 1e6 + 2e-3", 2),
+        (NORMAL, "var[x] == 4", (3 - math.log(4)) / 2),
+        (
+            NORMAL,
+            "P[x > 50] == 0.1",
+            0.1 * -stats.norm.logsf(50) + two_cells(0.1, 0.5) - math.log(2),
+        ),
+        (NORMAL, "quantile[x, 0.95] == 3", two_cells(0.05, stats.norm.sf(3))),
+        (NORMAL, "E[x] >= 1 or E[x] <= -0.5", 0.125),
+        ("Poisson(3)", "E[x] == 5", 5 * math.log(5 / 3) - 2),
+        ("Poisson(3)", "E[x] == 0", 3),
+        ("Poisson(3)", "E[x] == 2.5; var[x] == 0.25", 3 - math.log(9)),
+        ("Gamma(2, scale = 1e-9)", "E[x] == 6e-9", 2 * (2 - math.log(3))),
+        ("Uniform(0, 1)", "E[x] == 1e-7", math.log(1e7) - 1),
+        ("Lebesgue(Real)", "E[x] == 1e6; var[x] == 4", -math.log(8 * math.pi * math.e) / 2),
+        ("Lebesgue((0, inf))", "E[x] == 2", -1 - math.log(2)),
+        ("0.5 * Point(0) + 0.5 * Exponential(rate = 1)", "P[x == 0] == 0.2", two_cells(0.2, 0.5)),
+    ],
+)
+def test_the_divergence_has_its_closed_form(base, lines, kl):
+    found = estimate("f.kl", fit(base, lines))
+    assert abs(found.value - kl) <= found.error + 1e-13 * abs(kl) < 1e-9 * max(1, abs(kl))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "var[x] == 0.01",
+        "sd[x] >= 0.25",
+        "E[x | x > 0.5] == 0.7; E[x] <= 0.25",
+        "E[x] == 0.4; var[x] == 0.03; skew[x] <= -0.2",
+        "0.3 <= E[x] <= 0.35; P[x > 0.5] <= 0.05",
+        "E[x^2] / E[x] >= 0.5",
+        "cvar[x, 0.9] >= 0.8",
+    ],
+)
+def test_a_fine_grid_agrees_where_the_tails_are_light(lines):
+    x = (np.arange(4000) + 0.5) / 4000
+    grid = {"x": x, "w": stats.beta(2, 5).pdf(x)}
+    on_grid = value("f.kl", fit("t.weighted[w]", lines), t=grid)
+    assert value("f.kl", fit("Beta(2, 5)", lines)) == pytest.approx(on_grid, rel=2e-4)
+
+
+def test_a_variance_that_is_kept_down_picks_the_better_of_two_modes():
+    base = "0.45 * Normal(-3, sd = 1) + 0.55 * Normal(3, sd = 1)"
+    mean, optimum = value("[f.E[x], f.optimum]", fit(base, "var[x] <= 0.5"))
+    assert (mean, optimum) == (pytest.approx(3, abs=1e-3), "global")
+
+
+@pytest.mark.parametrize(
+    ("base", "lines", "kl", "mean"),
+    [
+        (NORMAL, "E[x] == 0.5; E[x^3] == 4", 0.125, 0.5),
+        (NORMAL, "E[x] == 0; var[x] == 1; kurtosis[x] == 4", 0, 0),
+        ("LogNormal(0, sdlog = 1)", "E[x] >= 3", 0, math.exp(0.5)),
+        ("Gamma(3, rate = 1)", "sd[x] >= 3", 0, 3),
+        ("StudentT(3, 0, scale = 1)", "E[x] == 1", 0, 0),
+        ("Lebesgue((0, inf))", "E[x] == 1; E[x^2] == 3", -1, 1),
+    ],
+)
+def test_an_infimum_that_no_member_attains(base, lines, kl, mean):
+    program = fit(base, lines)
+    assert value("[f.attained, f.kl, f.limit.E[x]]", program) == pytest.approx(
+        [0, kl, mean], abs=1e-11
+    )
+    assert "integrable" in failure(f"{program}\nshow f.E[x]", 3)
+
+
+def test_the_tilts_may_end_at_a_finite_slope():
+    density = "prior raw(x in (0, inf)) = exp(-x) / (1 + x^3)\n"
+    totals = [mp.quad(lambda x, t=t: mp.exp(-t * x) / (1 + x**3), [0, 1, mp.inf]) for t in (0, 1)]
+    found = value("[f.attained, f.kl, f.multipliers[1]]", density + fit("raw", "E[x] >= 2"))
+    assert found == pytest.approx([0, float(2 - mp.log(totals[0] / totals[1])), 1], abs=1e-10)
+
+
+def test_unbounded_entropy_has_no_limit():
+    program = fit("Lebesgue(Real)", "E[x] == 0")
+    assert value("f.kl", program) == -math.inf
+    assert "no limit" in failure(f"{program}\nshow f.limit", 3)
+
+
+@pytest.mark.parametrize(
+    ("base", "lines", "words"),
+    [
+        ("Uniform(0, 1)", "E[x] == 0.5; P[x > 0.1] >= 0.5; E[x^2] >= 0.6", "from 0.25 to 0.5"),
+        ("Uniform(0, 1)", "E[x] == 1", "can only approach 1"),
+        (NORMAL, "E[x] == 2; E[x^2] == 3", "from 4 to inf"),
+        (NORMAL, "E[x] == 2; kl(self, base) <= 1", "no lower than 2"),
+        ("Poisson(3)", "E[x] == 2.5; var[x] <= 0.2", "from 0.25 to inf"),
+        ("Poisson(3)", "quantile[x, 0.5] == 2.5", "no distribution meets"),
+        ("Lebesgue((0, inf))", "E[x] == -1", "from 0 to inf"),
+        ("Normal([0, 0], sd = 1)", "E[x[1]] >= 1; E[x[2]] >= 1; E[sum(x)] <= 1", "together"),
+    ],
+)
+def test_lines_that_clash_are_named(base, lines, words):
+    message = failure(fit(base, lines), 3)
+    assert words in message
+    assert "P[x > 0.1] >= 0.5`" not in message
+    assert value(f"feasible({base}, s)", f"set s {{ {lines} }}") is False
+
+
+def test_a_window_beside_zero_is_not_taken_for_an_empty_set():
+    shape = optimize.brentq(lambda a: float(mp.digamma(a)) - math.log(a) + 0.2, 1, 10, xtol=1e-14)
+    program = fit("Lebesgue((0, inf))", "E[x] == 1e-9; E[log(x)] == log(1e-9) - 0.2")
+    assert value("f.kl", program) == pytest.approx(
+        -stats.gamma(shape, scale=1e-9 / shape).entropy()
+    )
+    ends = [
+        optimize.brentq(lambda x: math.log(x) + 20 - 2e5 * x, *pair, xtol=1e-24)
+        for pair in ((1e-12, 1e-6), (1e-6, 1))
+    ]
+    chance = value("Exponential(rate = 1).P[log(x) + 20 > 2e5 * x]")
+    assert chance == pytest.approx(math.exp(-ends[0]) - math.exp(-ends[1]), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    "line", ["E[x] == {}", "sd[x] == {}", "E[x | x > 1] == {} + 1", "quantile[x, 0.3] == {}"]
+)
+def test_a_multiplier_is_the_slope_of_the_divergence(line):
+    def at(target, what):
+        return value(what, fit("Gamma(3, rate = 1)", line.format(target) + "; P[x > 5] == 0.05"))
+
+    slope = (at(1.3001, "f.kl") - at(1.2999, "f.kl")) / 2e-4
+    assert at(1.3, "f.multipliers[1]") == pytest.approx(slope, rel=1e-6)
+
+
+def test_views_on_a_normal_vector_give_meuccis_formulas():
+    mean, pick = np.array([0.06, 0.04, 0.02]), np.array([1.0, -1, 0])
+    program = fit(
+        f"Normal({mean.tolist()}, cov = {MARKET.tolist()})", "E[x[1]] == E[x[2]]; sd[x[3]] == 0.1"
+    )
+    moved = mean - MARKET @ pick * (pick @ mean) / (pick @ MARKET @ pick)
+    cov = MARKET + np.outer(MARKET[2], MARKET[2]) * (0.01 / 0.0025**2 - 1 / 0.0025)
+    assert value("f.E[x]", program) == pytest.approx(moved, abs=1e-13)
+    assert value("f.cov[x, x[1]]", program) == pytest.approx(cov[0], abs=1e-13)
+    assert value("f.P[sum(x) < 0]", program) == pytest.approx(
+        stats.norm.cdf(-moved.sum() / cov.sum() ** 0.5)
+    )
+    assert value("entropy(f)", program) == pytest.approx(
+        stats.multivariate_normal(moved, cov).entropy()
+    )
+
+
+def test_what_cannot_be_solved_suggests_draws():
+    assert "draw(" in failure(fit("Normal([0, 0], sd = 1)", "P[x[1] > x[2]^3] == 0.1"), 3)
+    assert "draw(" in failure(fit(NORMAL, "ratio <= 2"))
+
+
+def normal_second_moment(bracket):
+    return optimize.brentq(lambda v: (v - 1 - math.log(v)) / 2 - 0.1, *bracket, xtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("base", "lines", "quantity", "ends"),
+    [
+        (
+            NORMAL,
+            "kl(self, base) <= 0.1",
+            "E[x^2]",
+            [normal_second_moment(b) for b in ((0.1, 1), (1, 9))],
+        ),
+        ("Normal(5, sd = 2)", "kl(self, base) <= 0.5", "E[x]", [3, 7]),
+        ("Cauchy(0, scale = 1)", "kl(self, base) <= 0.5", "E[x]", [-math.inf, math.inf]),
+        (NORMAL, "kl(self, base) <= 1", "P[x > 0]", [0, 1]),
+        (NORMAL, "E[x] == 0; var[x] == 1", "P[x >= 2]", [0, 0.2]),
+        (NORMAL, "P[x <= 0] == 0.5", "P[x >= 0]", [0.5, 0.5]),
+        ("Exponential(rate = 1)", "E[x] == 1", "E[x^2]", [1, math.inf]),
+        ("Poisson(2)", "E[x] == 1.5", "E[x^2]", [2.5, math.inf]),
+    ],
+)
+def test_bounds(base, lines, quantity, ends):
+    program = f"set s {{ {lines} }}\nlet b = bounds({base}, s, {quantity})"
+    assert value("[b.lower, b.upper]", program) == pytest.approx(ends, abs=1e-8)
+
+
+def test_the_worst_quantile_in_a_ball_is_that_of_a_higher_level():
+    chance = optimize.brentq(lambda q: two_cells(0.01, q) - 0.1, 1e-12, 0.01, xtol=1e-24)
+    found = value(
+        f"bounds({NORMAL}, s, quantile[x, 0.99]).upper", "set s { kl(self, base) <= 0.1 }"
+    )
+    assert found == pytest.approx(stats.norm.isf(chance), rel=1e-9)
+
+
+def irwin_hall(n, t):
+    with mp.workdps(80):
+        terms = ((-1) ** k * mp.binomial(n, k) * mp.mpf(t - k) ** n for k in range(int(t) + 1))
+        return float(mp.fsum(terms) / mp.factorial(n))
+
+
+@pytest.mark.parametrize(
+    ("base", "line", "n", "chance"),
+    [
+        ("Uniform(0, 1)", "E[x] >= 0.8", 50, irwin_hall(50, 10)),
+        ("Uniform(0, 1)", "0.25 <= E[x] <= 0.75", 4, 1 - 2 * irwin_hall(4, 1)),
+        ("Uniform(0, 1)", "E[x] <= 0.25", 2, 0.125),
+        (NORMAL, "E[x^2] >= 2", 3, stats.chi2(3).sf(6)),
+        (NORMAL, "abs(E[x]) >= 1", 100, 2 * stats.norm.sf(10)),
+        (NORMAL, "P[x > 1] >= 0.3", 100, stats.binom(100, stats.norm.sf(1)).sf(29)),
+        ("LogNormal(0, sdlog = 1)", "E[log(x)] <= -0.5", 400, stats.norm.sf(10)),
+        ("Poisson(3)", "E[x] == 5", 20, stats.poisson(60).pmf(100)),
+        ("Poisson(3)", "P[x > 0] <= 0", 20, math.exp(-60)),
+    ],
+)
+def test_the_chance_of_a_deviation(base, line, n, chance):
+    program = f"set s {{ {line} }}\nlet c = sanov({base}, s, n = {n})"
+    found = estimate("c.probability", program)
+    assert abs(found.value - chance) <= found.error + 1e-13 * chance <= 1e-6 * chance
+    assert value("c.upper", program) >= chance * (1 - 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("law", "cdf"),
+    [
+        ("project(Gamma(0.5, rate = 1), onto = s)", stats.gamma(0.5, scale=4).cdf),
+        (
+            "0.3 * Normal(9, sd = 1) + 0.7 * Cauchy(0, scale = 1)",
+            lambda x: 0.3 * stats.norm(9).cdf(x) + 0.7 * stats.cauchy.cdf(x),
+        ),
+        ("Beta(2, 3)", stats.beta(2, 3).cdf),
+    ],
+)
+def test_draws_follow_their_law(law, cdf):
+    draws = value(f"draw({law}, n = 20000, seed = 1).column[x]", "set s { E[x] == 2 }")
+    assert stats.kstest(draws, cdf).pvalue > 0.01
+
+
+def test_draws_of_counts_and_vectors():
+    counts = value("draw(Poisson(3), n = 20000).column[x]")
+    assert np.bincount(np.array(counts, int))[:6] / 20000 == pytest.approx(
+        stats.poisson(3).pmf(range(6)), abs=0.01
+    )
+    found = value(f"draw(Normal([0, 0, 0], cov = {MARKET.tolist()}), n = 20000).corr[x_1, x_2]")
+    assert found == pytest.approx(0.6, abs=0.02)
+
+
+def test_a_posterior_of_a_count_and_its_tilt_have_pictures(tmp_path):
+    program = tmp_path / "view.bdt"
+    program.write_text(
+        "model m(rate in (0, inf)) { x ~ Poisson(rate) }\n"
+        + fit("posterior(Gamma(2, rate = 1), x = 19)", "E[rate] == 12")
+        + '\nplot f to "view.svg"'
+    )
+    blythdsl.run(program)
+    assert "projection" in (tmp_path / "view.svg").read_text()
