@@ -141,8 +141,8 @@ def _forms(
         return np.array([0 * root if each[k] is None else each[k] for each in found])
 
     slopes = np.reshape([each[1] for each in found], (-1, len(at)))
-    forms = _Forms(np.zeros(len(found)), slopes, stacked(2), stacked(3))
-    return forms, [each[0] for each in found]
+    whitened = _Forms(np.zeros(len(found)), slopes, stacked(2), stacked(3))
+    return whitened, [each[0] for each in found]
 
 
 class _View:

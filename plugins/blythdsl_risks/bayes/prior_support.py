@@ -162,7 +162,8 @@ def _features(part: Component, weights: Weighting) -> Floats:
             atoms = np.sort(atoms)[:: 1 + len(atoms) // _MOST_ATOMS]
         return np.tile(atoms, (len(weights), 1))
     found = features_of(part.density, (ONE,), theta)
-    bells = [place for place, _ in found.bells] + [mark.location for mark in part.landmarks]
+    bells = [place for place, _ in found.bells]
+    bells += [mark.location for mark in part.landmarks if mark.coordinate is theta]
     places = dict.fromkeys([*found.breaks, *found.poles, *found.centres, *bells, *domain.formulas])
     values = {**weights.values, "": np.zeros(len(weights))}
     table = np.stack([numbers(place, values) for place in places], axis=1)
