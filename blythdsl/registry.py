@@ -29,8 +29,9 @@ _BUNDLED = {
 }
 # Bundled names that are newer than 0.1.0. A plugin that had one first keeps it.
 _NEWER = frozenset(
-    """attempt balance by cox design draw estimate join linear logistic median reported round sort
-    survival text""".split()  # noqa: SIM905
+    """Hypergeometric Intervals Multinomial Phi Simplex atan attempt balance by cox design digamma
+    dot draw estimate join linear logistic median predictive reported round sort survival
+    text""".split()  # noqa: SIM905
 )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from blythdsl.formula.elementary import ELEMENTARY
 from blythdsl.formula.nodes import ONE, STEPS, ZERO, Formula, add, multiply, walk
 from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.formula.special import STANDARD, slope_of_log_tail
+from blythdsl.numerics.arrays import EPSILON
 from blythdsl.numerics.outward import widened
 
 
@@ -29,6 +31,20 @@ class Polygamma(Opaque):
 
     def slope(self, args: Sequence[Formula], slopes: Sequence[Formula]) -> Formula:
         return opaque(Polygamma(self.order + 1), *args) * slopes[0]
+
+    def error(self, values: Any, args: Sequence[Any], errors: Sequence[Any]) -> Any:
+        slope = abs(Polygamma(self.order + 1)(args[0]))
+        return 8 * EPSILON * (abs(values) + (self.order == 0)) + np.where(
+            errors[0], slope * errors[0], 0
+        )
+
+    def tail(self, point: float, side: int, x: Formula) -> Formula | None:
+        sign, order = 1 if self.order % 2 else -1, self.order
+        if point == 0:
+            return sign * math.factorial(order) / x ** (order + 1)
+        if point == math.inf:
+            return sign * math.factorial(order - 1) / x**order if order else log(x)
+        return None
 
     def enclose(self, argument: Bounds) -> Bounds:
         """On (0, inf) each order is monotone. Near digamma's zero only an absolute error holds."""

@@ -257,6 +257,24 @@ class Expansion(SeriesArithmetic):
         below = self.add(single(1), self.exp(scaled(series, -2 * sign)))
         return scaled(self.add(scaled(self.power(below, -1), 2), single(-1)), sign)
 
+    def _of_atan(self, arg: Formula, node: Formula) -> Series:
+        def coefficient(n: int) -> Coefficient:
+            return Fraction((-1) ** (n // 2), n) if n % 2 else 0
+
+        series = self._operand(arg)
+        if not series.terms:
+            return _BOUNDED if self._is_large(series) else series
+        if self._is_large(series):
+            rest = self.taylor(coefficient, self.power(series, -1))
+            return self.subtract(single(self.sign(series) * math.pi / 2), rest)
+        _, at, small = self.parts(series)
+        if at == 0:
+            return self.taylor(coefficient, small)
+        # The tangent of a difference of two angles.
+        below = self.add(single(1), self.multiply(single(at), series))
+        step = self.multiply(small, self.power(below, -1))
+        return self.add(single(applied("atan", at)), self.taylor(coefficient, step))
+
     def _of_erf(self, arg: Formula, node: Formula) -> Series:
         series = self._operand(arg)
         if self._is_large(series):

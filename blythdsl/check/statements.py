@@ -122,6 +122,10 @@ def _check_declaration(node: nodes.Declaration, visible: Visible) -> None:
         case nodes.Model():
             for observation in node.observations:
                 check_expression(observation.law, inner)
+        case nodes.Hierarchy():
+            for level in node.levels:
+                check_expression(level.law, inner)
+                inner = inner.binding(level.variable)
         case nodes.Set():
             for line in node.lines:
                 check_expression(line, inner)
@@ -137,6 +141,8 @@ def _check_parameters(node: nodes.Declaration) -> None:
         _require_domains(binders)
     if isinstance(node, nodes.Model):
         binders += [observation.variable for observation in node.observations]
+    if isinstance(node, nodes.Hierarchy):
+        binders += [level.variable for level in node.levels]
     seen = set()
     for binder in binders:
         if binder.name in seen:
@@ -157,8 +163,10 @@ def _require_domains(binders: Sequence[nodes.Binder]) -> None:
 
 
 def _lack(node: nodes.Declaration) -> str | None:
-    if isinstance(node, nodes.Model) and not node.observations:
+    if isinstance(node, nodes.Model) and all(line.is_future for line in node.observations):
         return "a model needs an observation, such as `x ~ Normal(theta, sd = 1)`"
+    if isinstance(node, nodes.Hierarchy) and not node.levels:
+        return "a prior needs a line, such as `mu ~ Normal(0, sd = 1)`"
     if isinstance(node, nodes.Model | nodes.Prior) and not node.parameters:
         return "this needs at least one parameter"
     if isinstance(node, nodes.Definition) and len(node.parameters) < 2:

@@ -1,8 +1,8 @@
 """Models, losses and rules, and the problems that are posed about them."""
 
 from blythdsl.decisions.declarations import Loss, Model, Rule, Weights, Written, WrittenRule
-from blythdsl.decisions.minimax import LeastFavourable, PriorSet, Strategies
-from blythdsl.decisions.priors import check_parameters, prior_of
+from blythdsl.decisions.minimax import BoundedRisk, LeastFavourable, PriorSet, Strategies
+from blythdsl.decisions.priors import check_parameters, prior_of, variable_of, with_hyperparameters
 from blythdsl.decisions.problems import (
     Admissibility,
     BayesActions,
@@ -24,6 +24,7 @@ __all__ = [
     "Admissibility",
     "BayesActions",
     "BayesFormulas",
+    "BoundedRisk",
     "BuiltTaper",
     "Choice",
     "Finding",
@@ -52,4 +53,6 @@ __all__ = [
     "check_parameters",
     "law_signals",
     "prior_of",
+    "variable_of",
+    "with_hyperparameters",
 ]

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from blythdsl.analysis.like_terms import Alike, by_shape, number
 from blythdsl.decisions.declarations import Model
-from blythdsl.decisions.priors import refuse_mass_outside
+from blythdsl.decisions.priors import refuse_mass_outside, variable_of
 from blythdsl.errors import ProgramError, Unverified
 from blythdsl.formula import (
     ONE,
@@ -31,8 +31,18 @@ from blythdsl.formula.signs import is_nonnegative
 from blythdsl.measures.mixtures import Mixture, Renamed, named_as, shape_text
 from blythdsl.measures.totals import TOLERANCE, check_over
 from blythdsl.objects import probes
+from blythdsl.objects.compounds import Hierarchy, Rows, Unsized
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import Domain, Integers, Interval, Space, Stretch, Variable
+from blythdsl.objects.domains import (
+    Domain,
+    Finite,
+    Integers,
+    Interval,
+    Space,
+    Stretch,
+    Variable,
+    integers,
+)
 from blythdsl.objects.families import Family, Law, Member, Parameter
 from blythdsl.objects.integrals import Integration
 from blythdsl.objects.measures import Component, Density, Independent, Measure, as_measure
@@ -52,8 +62,14 @@ def prior_by_density(
 
 
 def _place_of(fault: Formula, variables: Sequence[Variable], *, extreme: bool = True) -> str | None:
-    domains = ((c, each.axis) for each in variables for c in each.coordinates)
-    point = probes.counterexample(fault, domains, extreme=extreme)
+    # On a simplex the last coordinate is what the others leave.
+    domains = [pair for each in variables for pair in each.domains]
+    rests = {c: d.points[0] for c, d in domains if isinstance(d, Finite) and d.variables}
+    tied = [d.contains(c) for c, d in domains if d.variables and c not in rests]
+    tied += [compare("gt", rest, _SHARES_ROUNDING) for rest in rests.values()]
+    fault = substitute(fault, rests)
+    axes = ((c, each.axis) for each in variables for c in each.coordinates)
+    point = probes.counterexample(apply("and", fault, *tied), axes, extreme=extreme)
     return None if point is None else point_text(point, 0) or "every point"
 
 
@@ -197,14 +213,21 @@ def _require_total_one(
 
 
 def declared_model(
-    context: Context, name: str, parameters: tuple[Variable, ...], observations: Mapping[str, Any]
+    context: Context,
+    name: str,
+    parameters: tuple[Variable, ...],
+    lines: Mapping[str, Any],
+    future: Collection[str] = (),
 ) -> Model:
     laws = {}
-    for observation, value in observations.items():
+    for observation, value in lines.items():
         what = f"the law of `{observation}`"
         law = laws[observation] = as_measure(value, what)
-        if len(law.shape) != 1:
-            raise ProgramError(f"{what} must be on one variable, not on {shape_text(law.shape)}")
+        if isinstance(law, Unsized):
+            counts = integers(0, math.inf).contains(law.size)
+            if place := _place_of(apply("not", counts), parameters, extreme=False):
+                raise ProgramError(f"the size of `{observation}` is not a whole number at {place}")
+        law = _one_draw(law, what)
         _refuse_bad_parameters(law, parameters, what)
         check_over(context, law, parameters)
         mass = _known_mass(law)
@@ -213,7 +236,28 @@ def declared_model(
         elif place := _place_of(compare("gt", abs(mass - 1), _SHARES_ROUNDING), parameters):
             total = f"it totals {mass}" if mass.is_constant else f"it does not at {place}"
             raise ProgramError(f"{what} must total 1, but {total}")
-    return Model(name, parameters, laws)
+    observed = {x: law for x, law in laws.items() if x not in future}
+    return Model(name, parameters, observed, {y: law for y, law in laws.items() if y in future})
+
+
+def _one_draw(law: Measure, what: str) -> Measure:
+    """The part of a line that has to be checked."""
+    if isinstance(law, Rows | Unsized):
+        return law.law
+    if len(law.shape) != 1:
+        raise ProgramError(f"{what} must be on one variable, not on {shape_text(law.shape)}")
+    return law
+
+
+def with_level(prior: Hierarchy, name: str, value: Any) -> Hierarchy:
+    """With one more variable, whose law may depend on the earlier ones."""
+    what = f"the law of `{name}`"
+    law = as_measure(value, what)
+    if isinstance(law, Unsized):
+        raise ProgramError(f"the size of `{name}` must be a number, not {law.size}")
+    _refuse_bad_parameters(_one_draw(law, what), prior.variables, what)
+    variable = variable_of(name, law, prior.variables)
+    return replace(prior, variables=(*prior.variables, variable), laws=(*prior.laws, law))
 
 
 def _known_mass(measure: Measure) -> Formula | None:

@@ -7,7 +7,8 @@ gives a formula, or a tuple of them for a vector, since only a model tells the s
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from blythdsl.errors import ProgramError
 from blythdsl.formula import Formula, evaluate_formula, var, walk
 from blythdsl.formula.arrays import as_numbers
+from blythdsl.objects.compounds import Unsized
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain, Variable
 from blythdsl.objects.measures import Independent, Measure
@@ -28,17 +30,35 @@ _DRAWN = 801
 
 @dataclass(frozen=True, eq=False)
 class Model(Value):
-    """Independent observations, each with a law whose formulas are in the parameters."""
+    """Independent observations, each with a law whose formulas are in the parameters.
+
+    The `future` ones are not observed. `bound` has the values that `fix` gave to parameters.
+    """
 
     name: str
     parameters: tuple[Variable, ...]
     observations: Mapping[str, Measure]
+    future: Mapping[str, Measure] = field(default_factory=dict)
+    bound: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def shape(self) -> Mapping[str, int | None]:
+        """Each observation's name and size; a scalar has none."""
+        for name, law in {**self.observations, **self.future}.items():
+            if isinstance(law, Unsized):
+                raise ProgramError(
+                    f"in the model `{self.name}`, the size of `{name}` is {law.size}, which has "
+                    "no value yet",
+                    hint=f"give it one, as in `fix({self.name}, {min(law.size.variables)} = 10)`",
+                )
+        return {name: next(iter(law.shape.values())) for name, law in self.observations.items()}
 
     def exported(self, context: Context) -> Mapping[str, Any]:
         return {
             "parameters": tuple(map(str, self.parameters)),
-            "observations": tuple(
-                f"{x} ~ {_law_text(law)}" for x, law in self.observations.items()
+            "observations": (
+                *(f"{x} ~ {_law_text(law)}" for x, law in self.observations.items()),
+                *(f"future {y} ~ {_law_text(law)}" for y, law in self.future.items()),
             ),
         }
 

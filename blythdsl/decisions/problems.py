@@ -77,10 +77,13 @@ class BayesActions(RiskProblem[Estimate]):
         if not np.isfinite(errors).all():
             raise Unverified(f"{answer.method} could not bound its error")
         legal = _are_actions(action.axis, cells, errors).all(axis=1)
+        if action.tie:
+            columns = {a.value: c for a, c in zip(action.coordinates, cells.T, strict=True)}
+            legal &= evaluate_formula(action.tie.holds(action.coordinates), columns) != 0
         if not legal.all():
             raise Unverified(
                 f"at {point_text(self.at, int(legal.argmin()))}, {answer.method} gave no action "
-                f"in {action.axis}"
+                f"in {action.tie or action.axis}"
             )
         return answer
 

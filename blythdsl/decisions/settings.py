@@ -63,11 +63,15 @@ class Setting:
         """The parameters' ranges, without the ends of intervals."""
         return inside(self.parameter_axes)
 
-    @cached_property
+    @property
     def shape(self) -> Shape:
         """Each observation's name and size; a scalar has none."""
-        laws = self.model.observations
-        return {name: next(iter(law.shape.values())) for name, law in laws.items()}
+        return self.model.shape
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether the parameters or the action fill only a part of their box, such as a simplex."""
+        return any(each.tie for each in (*self.model.parameters, self.action))
 
     @cached_property
     def observations(self) -> tuple[Formula, ...]:

@@ -16,6 +16,7 @@ from blythdsl.evaluator.rounding import marked
 from blythdsl.evaluator.scope import Quotation, Scope
 from blythdsl.evaluator.sets import SetTemplate, set_of
 from blythdsl.formula import Formula
+from blythdsl.objects.compounds import Hierarchy
 from blythdsl.objects.domains import Domain, Variable
 from blythdsl.objects.functions import flattened
 from blythdsl.objects.numbers import as_formula
@@ -43,11 +44,19 @@ def _declared(context: Place, written: Quotation) -> Any:
         stated = {each.name: domains.get(each.name) for each in node.parameters}
         measure = received(context, evaluator.value(node.body, scope))
         return declared.prior_like(context, name, stated, measure)
+    if isinstance(node, nodes.Hierarchy):
+        prior = Hierarchy(name)
+        for level in node.levels:
+            law = evaluator.value(level.law, _with_symbols(scope, prior.variables))
+            with evaluator.at(level):
+                prior = declared.with_level(prior, level.variable.name, received(context, law))
+        return prior
     parameters = tuple(Variable.over(each, domain) for each, domain in domains.items())
     inner = _with_symbols(scope, parameters)
     if isinstance(node, nodes.Model):
         laws = {each.variable.name: evaluator.value(each.law, inner) for each in node.observations}
-        return declared.declared_model(context, name, parameters, received(context, laws))
+        future = {each.variable.name for each in node.observations if each.is_future}
+        return declared.declared_model(context, name, parameters, received(context, laws), future)
     if isinstance(node, nodes.Prior):
         density = _density(evaluator, node.body, inner)
         return declared.prior_by_density(context, name, parameters, density)

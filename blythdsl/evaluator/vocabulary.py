@@ -25,7 +25,7 @@ from blythdsl.objects.aggregates import extreme, packed, summed
 from blythdsl.objects.approximations import central, is_wide, stand_in
 from blythdsl.objects.context import Context
 from blythdsl.objects.digits import cell_text
-from blythdsl.objects.domains import REAL
+from blythdsl.objects.domains import INTERVALS, REAL, simplex
 from blythdsl.objects.estimates import ROUNDING
 from blythdsl.objects.functions import Function, flattened
 from blythdsl.objects.numbers import (
@@ -51,6 +51,7 @@ CONSTANTS: dict[str, Any] = {
     "true": True,
     "false": False,
     "Real": REAL,
+    "Intervals": INTERVALS,
 }
 
 _HALF, _MOST_PLACES = Fraction(1, 2), 300
@@ -67,6 +68,7 @@ _ELEMENT_WISE = {
     "ceil": "The least whole number at least x",
     "sin": "The sine of x radians",
     "cos": "The cosine of x radians",
+    "atan": "The arctangent, in radians",
     "tanh": "The hyperbolic tangent",
     "erf": "The error function",
     "lgamma": "The logarithm of the gamma function's absolute value",
@@ -146,6 +148,29 @@ def norm(context: Context, /, values: Any) -> Any:
     if is_number(values) or isinstance(values, Formula):
         return operate(context, "abs", values)
     return operate(context, "^", _sum_of_squares(context, values), Fraction(1, 2))
+
+
+def dot(context: Context, /, a: Any, b: Any) -> Any:
+    """The product of vectors and matrices. A vector is a list, and a matrix a list of rows."""
+    left, right = (as_items(_values(each, "dot"), "a list") for each in (a, b))
+    if left and is_list(left[0]):
+        return tuple(dot(context, row, b) for row in left)
+    if len(left) != len(right) or not left:
+        raise ProgramError(
+            f"`dot` needs lengths that match, but the first has {len(left)} in a row and the "
+            f"second {len(right)} in a column"
+        )
+    if not is_list(right[0]):
+        return sum_(context, operate(context, "*", a, b))
+    return tuple(dot(context, a, tuple(column)) for column in aligned(right))
+
+
+def simplex_(context: Context, /, k: Any) -> Any:
+    """The domain of lists of `k` probabilities that total 1."""
+    count = as_whole(k, "the number of probabilities", least=2)
+    if count > limits.DIMENSION:
+        raise ProgramError(f"a vector may have at most {limits.DIMENSION:,} coordinates")
+    return simplex(count)
 
 
 def length(context: Context, /, values: Any) -> int:
@@ -336,9 +361,10 @@ OVER_A_LIST = frozenset(function.name for function in _REDUCTIONS) | {"normalize
 FUNCTIONS = (
     *(Function(n, _ElementWise(n, text), **_BY_ARITHMETIC) for n, text in _ELEMENT_WISE.items()),
     *_REDUCTIONS,
-    *_functions(normalize, round_, **_BY_ARITHMETIC),
+    *_functions(dot, normalize, round_, **_BY_ARITHMETIC),
     *_functions(cut, symbolic=True),
     *_functions(terms, col, **_BY_ARITHMETIC),
     *_functions(unique, sort, text, carries_errors=True),
     *_functions(linspace),
+    Function("Simplex", simplex_),
 )

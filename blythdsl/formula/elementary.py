@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 
+_RIGHT_ANGLE = math.nextafter(math.pi / 2, math.inf)
+
 
 @dataclass(frozen=True)
 class Elementary:
@@ -104,6 +106,15 @@ ELEMENTARY = {
         lambda u, f: [(f("log1p", u) - f("log1p", -u)) / 2],
         exact={0: 0},
         limits=(-1, 1),
+        rises=True,
+    ),
+    "atan": Elementary(
+        np.arctan,
+        lambda x, y: 1 / (1 + x * x),
+        lambda u, f: 1 / (1 + u**2),
+        lambda u, f: [f("sin", u) / f("cos", u)],
+        exact={0: 0},
+        limits=(-_RIGHT_ANGLE, _RIGHT_ANGLE),
         rises=True,
     ),
     "erf": Elementary(

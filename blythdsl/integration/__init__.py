@@ -1,7 +1,25 @@
 """Integrals and sums of formulas against measures, in batches, with a verdict on each."""
 
+from blythdsl.integration.conjugacy import (
+    Kernel,
+    eliminated,
+    log_of_positive,
+    marginal_of,
+    normal_moment,
+)
 from blythdsl.integration.integral import Integral
 from blythdsl.integration.planning import TooManyCoordinates
 from blythdsl.integration.splitting import connected, independent_parts, summands
 
-__all__ = ["Integral", "TooManyCoordinates", "connected", "independent_parts", "summands"]
+__all__ = [
+    "Integral",
+    "Kernel",
+    "TooManyCoordinates",
+    "connected",
+    "eliminated",
+    "independent_parts",
+    "log_of_positive",
+    "marginal_of",
+    "normal_moment",
+    "summands",
+]

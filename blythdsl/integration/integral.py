@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from blythdsl.analysis.solving import calls_in
-from blythdsl.formula import ONE, ZERO, Formula, var
+from blythdsl.formula import ONE, ZERO, Formula, Opaque, opaque, var
 from blythdsl.formula.program import as_array
 from blythdsl.formula.signs import plain_powers
 from blythdsl.integration.backends import Offer
@@ -106,6 +106,26 @@ class Integral:
             item, places, logs = self._plan.nodes(_batch(values or {}, None), rtol)
         kept = np.isfinite(logs)
         return item[kept], places[kept], logs[kept]
+
+    def as_formula(self, name: str, variables: Sequence[str]) -> Formula:
+        """The first factor's integral, as an `opaque` formula in the other variables."""
+        return opaque(_AsFunction(self, tuple(variables), name), *map(var, variables))
+
+
+@dataclass(frozen=True, eq=False)
+class _AsFunction(Opaque):
+    integral: Integral
+    variables: tuple[str, ...]
+    name: str = "integral"
+
+    def with_error(self, *args: Any) -> tuple[Any, Any]:
+        arrays = np.broadcast_arrays(*args)
+        values = {name: each.ravel() for name, each in zip(self.variables, arrays, strict=True)}
+        found, shape = self.integral.run(values, 1e-11), np.shape(arrays[0]) if args else ()
+        with np.errstate(all="ignore"):
+            scale = np.where(found.status[0] == Status.UNKNOWN, np.nan, np.exp(found.log_scale))
+            errors = np.nan_to_num(found.errors[0] * scale)
+            return (found.values[0] * scale).reshape(shape), errors.reshape(shape)
 
 
 def _batch(values: Mapping[str, Any], cuts: Any) -> Batch:

@@ -9,6 +9,7 @@ from blythdsl.errors import Unverified
 from blythdsl.formula import Formula, exp, opaque, substitute, var, walk
 from blythdsl.formula.program import Program
 from blythdsl.integration.atoms import OverPoints
+from blythdsl.integration.hubs import through_a_hub, without_conjugates
 from blythdsl.integration.integrand import COMPUTED, Batch
 from blythdsl.integration.nested import nested
 from blythdsl.integration.periods import by_remainders
@@ -43,12 +44,17 @@ def plan_for(
     finite = [pair for pair in component.domains if isinstance(pair[1], Finite)]
     if len(names) > 1 and (product := separated(component, factors, plan_for)):
         return product
+    is_large = len(names) - len(finite) >= _DEEPEST and not cuts
+    if is_large and (smaller := without_conjugates(component, factors, plan_for)):
+        return smaller
     if finite:
         return _without_finite(finite, component, factors, cuts)
     if periodic := by_remainders(component, factors, cuts, plan_for):
         return periodic
     if len(names) == 1:
         return one_coordinate(component, factors, cuts)
+    if is_large and (shallow := through_a_hub(component, factors, plan_for, _DEEPEST)):
+        return shallow
     if len(names) > _DEEPEST:
         raise TooManyCoordinates(
             f"it ties {len(names)} coordinates together, and nested quadrature takes {_DEEPEST}"

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from blythdsl.formula import Formula, multiply
+from blythdsl.formula import ONE, Formula, multiply
 from blythdsl.integration.integrand import Batch
 from blythdsl.integration.plan import Plan, Planner
 from blythdsl.integration.splitting import (
@@ -50,6 +50,19 @@ def separated(component: Component, factors: Sequence[Formula], plan: Planner) -
         for block, asked in wanted.items()
     }
     return _Products(plans, products, len(factors))
+
+
+def term_by_term(component: Component, terms: Sequence[Sequence[Formula]], plan: Planner) -> Plan:
+    """A plan of its own for each of each factor's terms."""
+    places: dict[Formula, Block] = {
+        term: (j,) for j, term in enumerate(dict.fromkeys(t for each in terms for t in each))
+    }
+    plans = {
+        place: plan(component, tuple(dict.fromkeys([ONE, term])), ())
+        for term, place in places.items()
+    }
+    products = [(j, [(places[t], int(t is not ONE))]) for j, each in enumerate(terms) for t in each]
+    return _Products(plans, products, len(terms))
 
 
 def _shares(

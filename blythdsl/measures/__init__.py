@@ -4,6 +4,7 @@ from blythdsl.measures.closed_forms import stable_density, tails
 from blythdsl.measures.gaussian import as_normal, normal_law
 from blythdsl.measures.likelihoods import likelihood, posterior_components
 from blythdsl.measures.mixtures import Renamed, shape_text
+from blythdsl.measures.multinomial import MULTINOMIAL
 from blythdsl.measures.multinormal import (
     MULTINORMAL,
     Gaussian,
@@ -13,13 +14,16 @@ from blythdsl.measures.multinormal import (
     triangular,
 )
 from blythdsl.measures.pictures import overlaid
+from blythdsl.measures.substitution import law_at
 
 __all__ = [
+    "MULTINOMIAL",
     "MULTINORMAL",
     "Gaussian",
     "Renamed",
     "as_normal",
     "innovations",
+    "law_at",
     "likelihood",
     "mean_and_cov",
     "normal_law",

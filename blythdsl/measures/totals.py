@@ -19,6 +19,7 @@ from blythdsl.errors import ProgramError, Unverified
 from blythdsl.formula import Formula, compare, const, evaluate_formula, var, walk
 from blythdsl.measures.mixtures import Mixture, Renamed
 from blythdsl.objects import probes
+from blythdsl.objects.compounds import Rows
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Integers, Stretch, Variable, coordinates
 from blythdsl.objects.families import Law, Member, VectorLaw
@@ -57,6 +58,8 @@ def unchecked_laws(measure: Measure) -> Iterator[Member]:
         yield measure
     elif isinstance(measure, Renamed):
         yield from unchecked_laws(measure.base)
+    elif isinstance(measure, Rows):
+        yield from unchecked_laws(measure.law)
     elif isinstance(measure, Independent | Mixture):
         parts = measure.parts if isinstance(measure, Independent) else [p for _, p in measure.parts]
         for part in dict.fromkeys(parts):

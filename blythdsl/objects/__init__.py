@@ -2,7 +2,9 @@
 
 from blythdsl.objects.approximations import stand_in
 from blythdsl.objects.boxes import Domains, box_of, decide_on, exact_box, inside
+from blythdsl.objects.compounds import Hierarchy, Rows, sample_of
 from blythdsl.objects.digits import cell_text, label_text
+from blythdsl.objects.domains import RowSize, symbol_of
 from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.pictures import Layer, Picture
 from blythdsl.objects.points import Points, constants_at, count_of, point_text, rows_of, values_at
@@ -21,12 +23,15 @@ __all__ = [
     "Expression",
     "Facts",
     "Grid",
+    "Hierarchy",
     "Layer",
     "NeedsNumbers",
     "Observer",
     "Picture",
     "Points",
     "Record",
+    "RowSize",
+    "Rows",
     "Sentence",
     "Signature",
     "Value",
@@ -45,7 +50,9 @@ __all__ = [
     "point_text",
     "probe_points",
     "rows_of",
+    "sample_of",
     "scattered",
     "stand_in",
+    "symbol_of",
     "values_at",
 ]

@@ -222,7 +222,26 @@ class Simplex(Space):
         return apply("and", super().holds(at), compare("le", gap, _SUM_ROUNDING))
 
     def __str__(self) -> str:
+        if self == simplex(self.dimension):
+            return f"Simplex({self.dimension})"
         return f"{super().__str__()}, with sum {self.axis.high}"
+
+
+@dataclass(frozen=True)
+class Ordered(Space):
+    """Pairs whose second coordinate is at least the first: the ends of an interval."""
+
+    def substituted(self, replacements: Mapping[Formula, Operand]) -> Domain:
+        return self
+
+    def axes(self, at: Sequence[Formula]) -> list[Domain]:
+        return [self.axis, interval(at[0], math.inf, "[)")]
+
+    def holds(self, at: Sequence[Formula]) -> Formula:
+        return compare("le", *at)
+
+    def __str__(self) -> str:
+        return "Intervals"
 
 
 def simplex(dimension: int) -> Simplex:
@@ -247,6 +266,7 @@ def integers(low: Operand, high: Operand) -> Integers:
 
 REAL = interval(-math.inf, math.inf)
 POSITIVE = interval(0, math.inf)
+INTERVALS = Ordered(REAL, 2)
 
 
 def union_text(domains: Sequence[Domain]) -> str:
@@ -257,11 +277,34 @@ def union_text(domains: Sequence[Domain]) -> str:
     return " and ".join(parts) or "{}"
 
 
+class RowSize(int):
+    """The number of coordinates in a list of rows, each of `width` numbers."""
+
+    width: int
+
+    @classmethod
+    def of(cls, rows: int, width: int) -> RowSize:
+        size = cls(rows * width)
+        size.width = width
+        return size
+
+
 def coordinates(name: str, size: int | None) -> tuple[Formula, ...]:
     """The variables of a scalar (no size) or of a vector: `x`, or `x[1]`, `x[2]`..."""
     if size is None:
         return (var(name),)
+    if isinstance(size, RowSize):
+        rows = coordinates(name, size // size.width)
+        return tuple(x for row in rows for x in coordinates(row.value, size.width))
     return tuple(var(f"{name}[{index}]") for index in range(1, size + 1))
+
+
+def symbol_of(name: str, size: int | None) -> Any:
+    """What the name means in a user's formula: a variable, a list of them, or a list of rows."""
+    found = coordinates(name, size)
+    if isinstance(size, RowSize):
+        return tuple(found[start : start + size.width] for start in range(0, size, size.width))
+    return found[0] if size is None else found
 
 
 def coordinates_of(shape: Mapping[str, int | None]) -> tuple[Formula, ...]:
@@ -270,16 +313,22 @@ def coordinates_of(shape: Mapping[str, int | None]) -> tuple[Formula, ...]:
 
 @dataclass(frozen=True)
 class Variable:
-    """A named scalar or vector, and the domain of each of its coordinates."""
+    """A named scalar or vector, and the domain of each of its coordinates.
+
+    With a `tie`, such as a simplex, the vector fills only that part of the box of its axes.
+    """
 
     name: str
     axis: Domain
     size: int | None = None
+    tie: Space | None = None
 
     @classmethod
     def over(cls, name: str, domain: Domain) -> Variable:
         if isinstance(domain, Space):
-            return cls(name, domain.axis, domain.dimension)
+            return cls(
+                name, domain.axis, domain.dimension, None if type(domain) is Space else domain
+            )
         return cls(name, domain)
 
     @cached_property
@@ -287,9 +336,16 @@ class Variable:
         return coordinates(self.name, self.size)
 
     @property
-    def symbol(self) -> Formula | tuple[Formula, ...]:
+    def domains(self) -> list[tuple[Formula, Domain]]:
+        """Each coordinate with its domain, given the earlier ones."""
+        at = self.coordinates
+        return list(zip(at, self.tie.axes(at) if self.tie else [self.axis] * len(at), strict=True))
+
+    @property
+    def symbol(self) -> Any:
         """What the name means in a user's formula."""
-        return self.coordinates[0] if self.size is None else self.coordinates
+        return symbol_of(self.name, self.size)
 
     def __str__(self) -> str:
-        return f"{self.name} in {self.axis if self.size is None else Space(self.axis, self.size)}"
+        whole = self.tie or (self.axis if self.size is None else Space(self.axis, self.size))
+        return f"{self.name} in {whole}"

@@ -40,10 +40,10 @@ _CONSEQUENCES = (
 class Parameter:
     """A family's parameter. One that books disagree on is `named`.
 
-    `instead_of` makes it another way to give an earlier parameter, by `convert`. A list for a
-    `per_coordinate` parameter gives independent coordinates. One with `ndim` 1 is itself a list,
-    and one with `ndim` 2 a list of rows; `domain` is then that of each number, and `length`, if
-    it is given, that of each list.
+    `instead_of` makes it another way to give an earlier parameter, by `convert`. In a family of
+    numbers, a list in place of one gives independent coordinates. One with `ndim` 1 is itself a
+    list, and one with `ndim` 2 a list of rows; `domain` is then that of each number, and `length`,
+    if it is given, that of each list.
     """
 
     name: str
@@ -51,7 +51,6 @@ class Parameter:
     named: bool = False
     instead_of: str | None = None
     convert: Callable[[Formula], Formula] | None = None
-    per_coordinate: bool = False
     may_be_label: bool = False
     ndim: int = 0
     length: int | None = None
@@ -207,7 +206,7 @@ class Family(Value):
         lists = {
             each.name: as_items(given[each.name], each.name)
             for each in self.parameters
-            if each.per_coordinate and is_list(given.get(each.name))
+            if not each.ndim and is_list(given.get(each.name))
         }
         if not lists:
             return cast(Member, self.member(given))
@@ -220,9 +219,12 @@ class Family(Value):
         shared = {
             each.name: each.read(given[each.name], self.name)
             for each in self.parameters
-            if each.name in given and each.name not in lists
+            if each.name in given and each.name not in lists and not each.ndim
         }
-        return Independent(tuple(self.member({**given, **row}, shared) for row in rows))
+        members = tuple(self.member({**given, **row}, shared) for row in rows)
+        if isinstance(members[0], VectorLaw):
+            raise wrong_kind(f"`{min(lists)}` of {self.name}", "a number", given[min(lists)])
+        return Independent(members)
 
     def __call__(self, **given: Any) -> Law:
         """A member of a family of numbers. For one of vectors, use `member`."""

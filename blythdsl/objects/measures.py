@@ -16,9 +16,10 @@ from blythdsl.objects.context import Context, Problem
 from blythdsl.objects.domains import (
     Domain,
     Finite,
+    RowSize,
     Variable,
-    coordinates,
     coordinates_of,
+    symbol_of,
     union_text,
 )
 from blythdsl.objects.functions import Distribution, Function
@@ -154,6 +155,8 @@ class Measure(Distribution):
 
     name = ""
     """That of a declared prior."""
+    has_levels = False
+    """Whether, as a prior, it may have hyperparameters: variables that a model lacks."""
 
     @property
     def blur(self) -> float:
@@ -189,10 +192,7 @@ class Measure(Distribution):
         return used - {x.value for x in self.coordinates}
 
     def bracket_variables(self) -> Mapping[str, Any]:
-        return {
-            name: coordinates(name, size) if size else coordinates(name, None)[0]
-            for name, size in self.shape.items()
-        }
+        return {name: symbol_of(name, size) for name, size in self.shape.items()}
 
     @property
     def kind(self) -> str:
@@ -330,20 +330,25 @@ class Density(Measure):
         return {variable.name: variable.size for variable in self.variables}
 
     def components_over(self, at: Sequence[Formula]) -> tuple[Component, ...]:
-        domains = tuple((c, each.axis) for each in self.variables for c in each.coordinates)
+        domains = tuple(pair for each in self.variables for pair in each.domains)
         renaming = dict(zip(self.coordinates, at, strict=True))
         return (Component(domains, self.density).substituted(renaming),)
 
 
 @dataclass(frozen=True, eq=False)
 class Independent(Measure):
-    """A vector `x` with independent scalar coordinates. An iid sample repeats one object."""
+    """A vector `x` with independent scalar coordinates. An iid sample repeats one object.
+
+    With a `width`, they are laid out in rows.
+    """
 
     parts: tuple[Measure, ...]
+    width: int | None = None
 
     @property
     def shape(self) -> Mapping[str, int | None]:
-        return {"x": len(self.parts)}
+        size = len(self.parts)
+        return {"x": RowSize.of(size // self.width, self.width) if self.width else size}
 
     @property
     def unknowns(self) -> frozenset[str]:

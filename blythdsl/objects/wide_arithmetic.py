@@ -22,6 +22,7 @@ _SLOPES_AT_ZERO = {
     "expm1": 1.0,
     "sin": 1.0,
     "tanh": 1.0,
+    "atan": 1.0,
     "erf": 2 / math.sqrt(math.pi),
 }
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

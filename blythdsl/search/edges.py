@@ -22,7 +22,7 @@ from blythdsl.objects.points import Points, count_of, rows_of
 from blythdsl.search.axes import Axes, Axis
 from blythdsl.search.breaks import MARGIN, Breaks, Crossings, Edge, merged
 from blythdsl.search.lines import Curve
-from blythdsl.search.planes import STENCIL
+from blythdsl.search.planes import stencil_of
 from blythdsl.search.suprema import Supremum, line_supremum, searched_line
 
 # A limit on effort. A search that meets it claims no supremum.
@@ -83,11 +83,13 @@ class Plane:
     def straddles(self, places: Floats, reaches: Floats) -> Any:
         """Whether an edge passes within reach of each place."""
         reaches = np.maximum(reaches, 16 * _CORNER_MARGIN * np.abs(places))
-        points = self.points((places[:, None] + STENCIL * reaches[:, None]).reshape(-1, 2))
+        points = self.points((places[:, None] + stencil_of(2) * reaches[:, None]).reshape(-1, 2))
         found = np.zeros(len(places), bool)
         for edge in self.edges:
             values = {name: column[:, None] for name, column in points.items()} | dict(edge.cases)
-            sides = evaluate_with_ties(_side(edge), values).reshape(len(places), len(STENCIL), -1)
+            sides = evaluate_with_ties(_side(edge), values).reshape(
+                len(places), len(stencil_of(2)), -1
+            )
             found |= (np.fmax.reduce(sides, axis=1) > np.fmin.reduce(sides, axis=1)).any(axis=1)
         return found
 

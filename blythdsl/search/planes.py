@@ -1,7 +1,8 @@
-"""Climbing to the peaks of a function of two numbers, from many starts at once."""
+"""Climbing to the peaks of a function of two or three numbers, from many starts at once."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,6 @@ from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl.search.lines import Curve
 
 ROUNDS = 60
-STENCIL = np.array([(i, j) for i in (-1.0, 0.0, 1.0) for j in (-1.0, 0.0, 1.0)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,33 +31,40 @@ def grid_of(*axes: Floats) -> Floats:
     return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
 
 
+def stencil_of(dimension: int) -> Floats:
+    return grid_of(*[np.array([-1.0, 0.0, 1.0])] * dimension)
+
+
 def climbed(
     surface: Curve,
-    axes: tuple[Floats, Floats],
+    axes: Sequence[Floats],
     sampled: tuple[Floats, Floats],
     floor: float | None = None,
     most: int | None = None,
 ) -> Tops:
     """Climb from the summits of a sampled grid that may reach `floor`, or else its highest."""
-    values, errors = (each.reshape(len(axes[0]), len(axes[1])) for each in sampled)
+    values, errors = (each.reshape([*map(len, axes)]) for each in sampled)
     values = np.nan_to_num(values, nan=-np.inf, posinf=np.inf, neginf=-np.inf)
-    near = np.lib.stride_tricks.sliding_window_view(np.pad(values, 1, mode="edge"), (3, 3))
+    near = np.lib.stride_tricks.sliding_window_view(
+        np.pad(values, 1, mode="edge"), (3,) * len(axes)
+    )
+    around = tuple(range(len(axes), near.ndim))
     with np.errstate(invalid="ignore"):
-        hopes = np.nan_to_num(2 * values - near.min(axis=(2, 3)), nan=-np.inf)
+        hopes = np.nan_to_num(2 * values - near.min(axis=around), nan=-np.inf)
     top = values.max()
     with np.errstate(invalid="ignore"):
         level = ~(hopes - values > 4 * (errors + EPSILON * np.abs(values)))
     hopeful = (hopes >= (top if floor is None else min(floor, top))) & ~level
-    hopeful &= values >= near.max(axis=(2, 3))
+    hopeful &= values >= near.max(axis=around)
     hopeful.flat[np.argmax(values)] = True
-    rows, columns = np.nonzero(hopeful)
-    order = np.argsort(errors[rows, columns] - values[rows, columns], kind="stable")[:most]
-    rows, columns = rows[order], columns[order]
+    summits = np.flatnonzero(hopeful)
+    summits = summits[np.argsort(errors.flat[summits] - values.flat[summits], kind="stable")[:most]]
+    pairs = list(zip(axes, np.unravel_index(summits, values.shape), strict=True))
     starts = Tops(
-        np.column_stack([axes[0][rows], axes[1][columns]]),
-        np.column_stack([np.gradient(axes[0])[rows], np.gradient(axes[1])[columns]]) / 2,
-        values[rows, columns],
-        errors[rows, columns],
+        np.column_stack([axis[index] for axis, index in pairs]),
+        np.column_stack([np.gradient(axis)[index] for axis, index in pairs]) / 2,
+        values.flat[summits],
+        errors.flat[summits],
     )
     box = np.array([[axis[0] for axis in axes], [axis[-1] for axis in axes]])
     return ascended(surface, starts, box, floor) if np.isfinite(top) else starts
@@ -68,12 +75,14 @@ def ascended(surface: Curve, starts: Tops, box: Floats, floor: float | None) -> 
     places, steps = starts.places.copy(), starts.reaches.copy()
     values, errors = starts.values.copy(), starts.errors.copy()
     misfits = np.zeros(len(values))
-    live = np.arange(len(values))
+    live, stencil = np.arange(len(values)), stencil_of(box.shape[1])
     for _ in range(ROUNDS):
         step = steps[live]
         centres = np.clip(places[live], box[0] + step, box[1] - step)
-        trials = np.clip(centres[:, None] + STENCIL * step[:, None], *box)
-        heights, doubts = (a.reshape(-1, 9) for a in surface(trials.reshape(-1, 2)))
+        trials = np.clip(centres[:, None] + stencil * step[:, None], *box)
+        heights, doubts = (
+            a.reshape(-1, len(stencil)) for a in surface(trials.reshape(-1, box.shape[1]))
+        )
         with np.errstate(all="ignore"):
             moves, misfits[live] = _model_peaks(heights, (box[:, None] - centres) / step)
         leaps = np.clip(centres + moves * step, *box)
@@ -105,12 +114,15 @@ def ascended(surface: Curve, starts: Tops, box: Floats, floor: float | None) -> 
 
 def _model_peaks(heights: Floats, box: Floats) -> tuple[Floats, Floats]:
     """Where each stencil's quadratic peaks within a few steps, and how badly it fits."""
-    f = np.nan_to_num(heights - heights[:, 4:5], nan=0, posinf=0, neginf=0).reshape(-1, 3, 3)
-    slope = np.column_stack([f[:, 2, 1] - f[:, 0, 1], f[:, 1, 2] - f[:, 1, 0]]) / 2
-    twist = (f[:, 2, 2] + f[:, 0, 0] - f[:, 0, 2] - f[:, 2, 0]) / 4
-    bend = np.array([[f[:, 2, 1] + f[:, 0, 1], twist], [twist, f[:, 1, 2] + f[:, 1, 0]]]).T
-    model = slope @ STENCIL.T + np.einsum("sa,nab,sb->ns", STENCIL, bend, STENCIL) / 2
-    misfit = np.abs(model - f.reshape(-1, 9)).max(axis=1)
+    stencil = stencil_of(box.shape[2])
+    f = np.nan_to_num(heights - heights[:, [len(stencil) // 2]], nan=0, posinf=0, neginf=0)
+    moved = np.abs(stencil).sum(axis=1, keepdims=True)
+    arms, corners = stencil * (moved == 1), stencil * (moved == 2)
+    slope = f @ arms / 2
+    twists = np.einsum("ns,sa,sb->nab", f, corners, corners) / 4
+    bend = np.where(np.eye(box.shape[2], dtype=bool), (f @ arms**2)[:, :, None], twists)
+    model = slope @ stencil.T + np.einsum("sa,nab,sb->ns", stencil, bend, stencil) / 2
+    misfit = np.abs(model - f).max(axis=1)
     low, high = np.maximum(box[0], -8), np.minimum(box[1], 8)
     # A coordinate that presses against the box is held there, and the other moves alone.
     held = ((box[0] > -1.001) & (slope < 0)) | ((box[1] < 1.001) & (slope > 0))

@@ -1,4 +1,4 @@
-"""The supremum of a function over a product of axes, at most two of them not listed."""
+"""The supremum of a function over a product of axes, at most three of them not listed."""
 
 from __future__ import annotations
 
@@ -38,6 +38,9 @@ class Region(Protocol):
 
     def edges(self, through: Floats, free: Sequence[int]) -> tuple[list[Edge], str]:
         """Those in a plane, and why they are not all, if they are not."""
+
+    def peaks_are_smooth(self, through: Floats) -> bool:
+        """Whether no peak lies on an edge. A search of three axes follows none."""
 
 
 @dataclass
@@ -91,7 +94,8 @@ def supremum(surface: Curve, region: Region, enough: float = np.inf) -> Supremum
     if len(free) == 1:
         rivals.run(partial(search.on_line, through, free[0]) for through in slices)
     else:
-        rivals.run(partial(search.on_plane, through) for through in slices)
+        within = search.on_plane if len(free) == 2 else search.in_box
+        rivals.run(partial(within, through) for through in slices)
     return rivals.best()
 
 
@@ -130,6 +134,38 @@ class _Search:
             rivals.failure = Unverified(
                 f"the greatest value found is {rivals.floor:.10g}, but {unlisted or plane.unlisted}"
             )
+        return self._turned(rivals.best())
+
+    def in_box(self, through: Floats) -> Supremum:
+        """Three closed and bounded axes: each face, and a climb from each summit within."""
+        if not self.region.peaks_are_smooth(through):
+            raise Unverified(
+                "the risk has jumps or ridges, which a search follows over two parameters at most",
+                hint="hold one of them still with `restrict`, as in `restrict(model, b = {1})`",
+            )
+
+        def solid(places: Floats) -> tuple[Floats, Floats]:
+            points = np.tile(through, (len(places), 1))
+            points[:, self.free] = places
+            return self.surface(points)
+
+        axes, rivals = (
+            [self.region.axes[column].places for column in self.free],
+            _Rivals(self.enough),
+        )
+        tops = climbed(solid, axes, solid(grid_of(*axes)))
+        for value, error, place, reach in zip(
+            tops.values, tops.errors, tops.places, tops.reaches, strict=True
+        ):
+            rivals.found.append(
+                Supremum(value, error, place, reach, place).placed(through, self.free)
+            )
+        for held, places in zip(self.free, axes, strict=True):
+            face = replace(self, free=[column for column in self.free if column != held])
+            ends = (
+                np.where(np.arange(len(through)) == held, end, through) for end in places[[0, -1]]
+            )
+            rivals.run(partial(face.on_plane, point) for point in ends)
         return self._turned(rivals.best())
 
     def _sides(self, through: Floats, axes: list[Axis]) -> Iterator[Callable[[], Supremum]]:
@@ -179,18 +215,20 @@ class _Search:
         return rivals.best().placed(plane.through, self.free) if rivals.found else None
 
     def _turned(self, best: Supremum) -> Supremum:
-        """Search along each axis through the best point in turn, until neither finds more."""
+        """Search along each axis through the best point in turn, until none finds more."""
+        still = 0
         for turn in range(_MOST_TURNS):
             if best.exceeds(self.enough) and not np.isnan(best.place).any():
                 return best
-            column = self.free[turn % 2]
+            column = self.free[turn % len(self.free)]
             found = self.on_line(best.near, column)
             higher = found.value - found.error > best.value + best.error
             if higher or np.isnan(best.place[column]):
                 place = best.place.copy()
                 place[column] = found.place[column]
                 best = replace(found, place=place, reach=np.maximum(found.reach, best.reach))
-            if turn and not higher:
+            still = 0 if higher else still + 1
+            if turn >= len(self.free) - 1 <= still:
                 return best
         raise Unverified(
             f"the greatest value found is {best.value:.10g}, but the search had not settled: "

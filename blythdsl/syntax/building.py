@@ -237,6 +237,12 @@ class _Builder:
     def observation(self, span: Span, name: Name, law: Node) -> Node:
         return nodes.Observation(span, _binder(name), law)
 
+    def future(self, span: Span, name: Name, law: Node) -> Node:
+        return nodes.Observation(span, _binder(name), law, is_future=True)
+
+    def hierarchy(self, span: Span, name: Name, *lines: nodes.Observation) -> Node:
+        return nodes.Hierarchy(span, _binder(name), (), lines)
+
     def model(self, span: Span, name: Name, binders: Any, *lines: nodes.Observation) -> Node:
         return nodes.Model(span, _binder(name), binders, lines)
 

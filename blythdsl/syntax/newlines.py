@@ -55,7 +55,10 @@ class Newlines:
             self.statement = self.statement if self.block else None
         elif self.statement is None:
             self.statement = token
-            self._awaits_block = token.type in ("_MODEL", "_SET")
+            self._awaits_block = token.type in ("_MODEL", "_SET", "_PRIOR")
+        elif text == "(" and self._awaits_block and self.statement.type == "_PRIOR":
+            self._awaits_block = False
+            self.open.append(token)
         elif text == "{" and self._awaits_block and not self.open:
             self.block, self._awaits_block = token, False
         elif text in CLOSERS:

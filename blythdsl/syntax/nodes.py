@@ -239,11 +239,19 @@ class Family(Declaration):
 class Observation(Node):
     variable: Binder
     law: Node
+    is_future: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Model(Declaration):
     observations: tuple[Observation, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Hierarchy(Declaration):
+    """A prior by levels. It has no parameters: each line names a variable."""
+
+    levels: tuple[Observation, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from blythdsl.hookspecs import hookimpl
+from blythdsl.measures import MULTINOMIAL
 from blythdsl.objects.families import Family
 from blythdsl_families.bernoulli import BERNOULLI
 from blythdsl_families.beta import BETA
@@ -13,6 +14,7 @@ from blythdsl_families.dirichlet import DIRICHLET
 from blythdsl_families.exponential import EXPONENTIAL
 from blythdsl_families.gamma import GAMMA
 from blythdsl_families.geometric import GEOMETRIC
+from blythdsl_families.hypergeometric import HYPERGEOMETRIC
 from blythdsl_families.inverse_gamma import INVERSE_GAMMA
 from blythdsl_families.laplace import LAPLACE
 from blythdsl_families.log_normal import LOG_NORMAL
@@ -35,10 +37,12 @@ FAMILIES = (
     EXPONENTIAL,
     GAMMA,
     GEOMETRIC,
+    HYPERGEOMETRIC,
     INVERSE_GAMMA,
     LAPLACE,
     LOG_NORMAL,
     LOGISTIC,
+    MULTINOMIAL,
     NEGATIVE_BINOMIAL,
     NORMAL,
     PARETO,

@@ -1,6 +1,6 @@
 """The normal law, by its mean and its `sd =` or `var =`.
 
-Lists give independent coordinates. For correlated ones, give `cov =`, a list of rows.
+For correlated coordinates, give a list of means and `cov =`, a list of rows.
 """
 
 from fractions import Fraction
@@ -66,9 +66,9 @@ def _two_apart(n: int, mean: Formula, squares: Formula) -> tuple[Formula, ...]:
 NORMAL = Family(
     "Normal",
     (
-        Parameter("mean", per_coordinate=True),
-        Parameter("sd", POSITIVE, named=True, per_coordinate=True),
-        Parameter("var", POSITIVE, named=True, instead_of="sd", convert=root, per_coordinate=True),
+        Parameter("mean"),
+        Parameter("sd", POSITIVE, named=True),
+        Parameter("var", POSITIVE, named=True, instead_of="sd", convert=root),
     ),
     REAL,
     log_density,

@@ -20,7 +20,7 @@ def sufficient(sample: Sample, c: Formula) -> Reduction:
 
 POINT = Family(
     "Point",
-    (Parameter("c", per_coordinate=True, may_be_label=True),),
+    (Parameter("c", may_be_label=True),),
     support,
     log_density,
     help=__doc__,

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from blythdsl.hookspecs import hookimpl
 from blythdsl.objects.context import Backend
 from blythdsl.objects.functions import Function, Functional
-from blythdsl_measures import finite, integrals, moments, optima
+from blythdsl_measures import finite, integrals, moments, optima, special
 
 
 @hookimpl
 def blythdsl_functions() -> Iterable[Function]:
-    return finite.FUNCTIONS + integrals.FUNCTIONS + optima.FUNCTIONS
+    return finite.FUNCTIONS + integrals.FUNCTIONS + optima.FUNCTIONS + special.FUNCTIONS
 
 
 @hookimpl

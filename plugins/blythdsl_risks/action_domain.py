@@ -13,6 +13,7 @@ from blythdsl.analysis import (
     Algebra,
     Box,
     coefficients,
+    enclose,
     enclosures,
     is_positive,
     is_regular,
@@ -39,7 +40,7 @@ from blythdsl.formula import (
 )
 from blythdsl.objects import Points, exact_box
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import REAL, Domain, Finite, Integers, Interval
+from blythdsl.objects.domains import REAL, Domain, Finite, Integers, Interval, Simplex
 from blythdsl.objects.measures import Component
 from blythdsl_risks.analysis.factors import without_ends
 from blythdsl_risks.analysis.invariants import names_of
@@ -67,9 +68,45 @@ def legal_rule(
         axis in (REAL, found.setting.action.axis) or axis.includes(found.setting.action.axis)
     ):
         check_choices(context, setting, found.name, found.formulas(context), over)
+    if setting.action.tie and not (
+        isinstance(found, ComputedRule) and found.setting.action.tie == setting.action.tie
+    ):
+        choices = (
+            found.formulas(context)
+            if isinstance(found, ComputedRule)
+            else choices_of(context, setting, found)
+        )
+        for choice in choices or ():
+            _check_tie(setting, found.name, choice, over)
     if isinstance(found, BayesRule) and len(found.setting.parameters) > 1:
         _require_actions(context, setting, found, over)
     return found
+
+
+def _check_tie(setting: Setting, name: str, choice: Choice, over: Points | Prior | None) -> None:
+    """That probabilities total 1, or that the ends of an interval are in order."""
+    from blythdsl_risks.illegal_actions import Claim
+
+    supports = observations_in(setting).supports
+    rests = {
+        x: d.points[0]
+        for x, d in supports
+        if isinstance(d, Finite) and d.variables and len(d.points) == 1
+    }
+    is_simplex, box = (
+        isinstance(setting.action.tie, Simplex),
+        _hull(setting.parameter_axes, supports),
+    )
+    gap = add(*choice.action) - 1 if is_simplex else choice.action[1] - choice.action[0]
+    gap = Algebra(box).simplified(substitute(gap, rests))
+    if is_simplex and Algebra(box).ratio(add(*choice.action)) == 1:
+        return
+    illegal = compare("gt", abs(gap), _ROUNDING) if is_simplex else compare("lt", gap, 0)
+    illegal = apply("and", choice.probability, illegal)
+    if not enclose(illegal, box).is_zero:
+        claim = Claim(setting, name, choice.action[0], illegal, is_whole=True)
+        if not claim.is_proved:
+            _check(claim, over)
 
 
 def _require_actions(

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from blythdsl.decisions import Model, Setting, Shape, check_parameters
 from blythdsl.errors import ProgramError, spelling_hint
-from blythdsl.formula import const, label_of
-from blythdsl.objects import Points, point_text
-from blythdsl.objects.domains import REAL, Domain, Stretch, coordinates
+from blythdsl.formula import const, evaluate_formula, label_of
+from blythdsl.objects import Points, RowSize, point_text
+from blythdsl.objects.domains import REAL, Domain, Space, Stretch, coordinates
+from blythdsl.objects.families import VectorLaw
 from blythdsl.objects.measures import Independent
 from blythdsl.objects.numbers import Estimate, as_floats, as_items, is_list
 
@@ -62,6 +63,13 @@ def _columns(name: str, size: int | None, value: Any) -> dict[str, NDArray[Any]]
         if cells.ndim > 1:
             raise ProgramError(f"`{name}` must be one value or a list of them")
         return {name: cells}
+    if isinstance(size, RowSize):
+        rows = size // size.width
+        if cells.ndim not in (2, 3) or cells.shape[-2:] != (rows, size.width):
+            raise ProgramError(
+                f"`{name}` must be a list of {rows} rows, each of {size.width} numbers"
+            )
+        cells = cells.reshape(*cells.shape[:-2], size)
     if cells.ndim not in (1, 2) or cells.shape[-1] != size:
         raise ProgramError(f"`{name}` must be a list of {size} numbers, or a list of such lists")
     return {c.value: cells[..., j] for j, c in enumerate(coordinates(name, size))}
@@ -96,6 +104,15 @@ def observation_batch(setting: Setting, given: Mapping[str, Any]) -> Batch:
     batch = read_batch(setting.shape, given, "observation", f"the model `{model.name}`")
     for name, measure in model.observations.items():
         at = coordinates(name, setting.shape[name])
+        if isinstance(measure, VectorLaw) and isinstance(space := measure.support, Space):
+            possible = (
+                True if space.variables else evaluate_formula(space.holds(at), batch.points) != 0
+            )
+            for row in np.flatnonzero(~np.asarray(possible))[:1]:
+                raise ProgramError(
+                    f"{point_text({x.value: batch.points[x.value] for x in at}, row)} cannot occur "
+                    f"in the model `{model.name}`, where {name} lies in {space}"
+                )
         laws = measure.parts if isinstance(measure, Independent) else (measure,) * (len(at) == 1)
         for law, x in zip(laws, at, strict=False):
             supports = [part.domains[0][1] for part in law.components_over([x])]

@@ -1,4 +1,4 @@
-"""`fix` and `restrict`: a rule with some parameters bound, a model on a smaller domain."""
+"""`fix` and `restrict`: some parameters bound, or a model on a smaller domain."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from typing import Any
 
 from blythdsl.decisions import Model, Written
 from blythdsl.errors import ProgramError
+from blythdsl.measures import law_at
 from blythdsl.objects import NeedsNumbers, Signature, Value
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain, Finite, Integers, Interval, Space, Variable
+from blythdsl.objects.functions import flattened
 from blythdsl.objects.numbers import as_formula, is_list, wrong_kind
-from blythdsl_risks.arguments import unknown_name
+from blythdsl_risks.arguments import parameter_batch, unknown_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +30,15 @@ class Bound(Value):
         return context.call(self.whole, *(given[name] for name in self.whole.parameters))
 
 
-def fixed(declaration: Any, values: Mapping[str, Any]) -> Written:
-    if not isinstance(declaration, Written):
-        raise wrong_kind("the first argument of `fix`", "a written rule or loss", declaration)
+def fixed(context: Context, declaration: Any, values: Mapping[str, Any]) -> Written | Model:
+    if not isinstance(declaration, Written | Model):
+        raise wrong_kind(
+            "the first argument of `fix`", "a model, or a written rule or loss", declaration
+        )
     if not values:
         raise ProgramError("`fix` needs a value to bind", hint="as in `fix(above, c = 1.2)`")
+    if isinstance(declaration, Model):
+        return _fixed_model(context, declaration, values)
     for name in values:
         if name not in declaration.parameters:
             known = dict.fromkeys(declaration.parameters)
@@ -44,6 +50,36 @@ def fixed(declaration: Any, values: Mapping[str, Any]) -> Written:
         domains={name: d for name, d in declaration.domains.items() if name not in values},
         body=Bound(declaration, dict(values)),
     )
+
+
+def _fixed_model(context: Context, model: Model, values: Mapping[str, Any]) -> Model:
+    chosen = replace(model, parameters=tuple(v for v in model.parameters if v.name in values))
+    for name in values.keys() - {each.name for each in chosen.parameters}:
+        known = dict.fromkeys(each.name for each in model.parameters)
+        raise unknown_name(name, known, "parameter", f"the model `{model.name}`")
+    if parameter_batch(chosen, values).listed:
+        raise ProgramError("`fix` takes one value for each parameter, not a list of them")
+    if len(values) == len(model.parameters):
+        raise ProgramError(
+            f"`fix` would leave the model `{model.name}` with no parameter",
+            hint="`sampling(...)` gives its law at one value, and `restrict` keeps it a model",
+        )
+    cells = {
+        x: as_formula(item, f"`{each.name}`")
+        for each in chosen.parameters
+        for x, item in zip(each.coordinates, flattened(values[each.name]), strict=True)
+    }
+
+    def built() -> Model:
+        observed, future = (
+            {name: law_at(law, cells) for name, law in laws.items()}
+            for laws in (model.observations, model.future)
+        )
+        name = f"{model.name}({', '.join(_binding(*pair) for pair in values.items())})"
+        rest = tuple(each for each in model.parameters if each.name not in values)
+        return Model(name, rest, observed, future, {**model.bound, **values})
+
+    return context.cached((_fixed_model, model, *cells.items()), built)
 
 
 def _binding(name: str, value: Any) -> str:
@@ -67,7 +103,13 @@ def restricted(model: Any, domains: Mapping[str, Domain]) -> Model:
 
 
 def _narrowed(variable: Variable, domain: Domain, model: Model) -> Variable:
+    if variable.tie:
+        raise ProgramError(
+            f"`restrict` cannot narrow {variable}", hint="`fix` holds it at one value"
+        )
     if isinstance(domain, Space) and domain.dimension == variable.size:
+        if (tied := Variable.over(variable.name, domain)).tie and variable.axis.includes(tied.axis):
+            return tied
         domain = domain.axis
     if domain.variables:
         raise NeedsNumbers

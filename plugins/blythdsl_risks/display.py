@@ -8,14 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.decisions import Setting
+from blythdsl.decisions import Rule, Setting
 from blythdsl.errors import NoAnswer, ProgramError
 from blythdsl.integration import Integral
-from blythdsl.objects import Block, Grid, Layer, Picture, Sentence, Value, cells_of
+from blythdsl.objects import (
+    Block,
+    Grid,
+    Layer,
+    Picture,
+    Points,
+    Sentence,
+    Value,
+    cells_of,
+    scattered,
+)
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval, Stretch
+from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.analysis.values import numbers
 from blythdsl_risks.bayes.quadrature_nodes import QuadratureNodes
+from blythdsl_risks.cutoffs import cutoffs_of
+from blythdsl_risks.dominance.seeds import loss_features
 from blythdsl_risks.reductions.sufficiency import through_statistic
 from blythdsl_risks.rules import BayesRule, ComputedRule, Display
 from blythdsl_risks.unsupported import Unsupported, require_one_observation
@@ -31,13 +44,20 @@ class _Portrait(Value):
     def summary(self, context: Context) -> Sequence[Block]:
         return _summary(context, self.rule)
 
+    def field(self, context: Context, name: str) -> Any:
+        """Its `cutoffs`."""
+        return cutoffs_of(context, self.rule, _likely_points(self.rule))
+
     def pictures(self, context: Context) -> Sequence[Picture]:
         return _pictures(context, self.rule)
 
 
 def portrait(context: Context, problem: Display) -> Value:
     """The rule at likely values of its one observation, or of its sufficient statistic."""
-    rule = through_statistic(context, problem.rule.setting, problem.rule)[1]
+    rule: Rule = problem.rule
+    recoding = observations_in(problem.rule.setting).recoding
+    if not (recoding and recoding.has_codes):
+        rule = through_statistic(context, problem.rule.setting, rule)[1]
     assert isinstance(rule, ComputedRule)
     return _Portrait(rule)
 
@@ -102,6 +122,26 @@ def _observations(rule: ComputedRule, count: int) -> tuple[str, Any, Any]:
         places = _spaced(places.min(), places.max(), count, least=1)
     name = setting.observations[0].value
     return name, places, {name: places}
+
+
+def _likely_points(rule: ComputedRule) -> Points:
+    """Parameter values under which all the observations that matter to the rule may come up."""
+    if not isinstance(rule, BayesRule):
+        return {}
+    if len(rule.setting.parameters) > 1:
+        parts = rule.prior.parts()
+        points = [scattered(part.domains, count=50, near=part.landmarks) for part in parts]
+        return {name: np.concatenate([each[name] for each in points]) for name in points[0]}
+    prior, (theta,) = Integral(rule.prior.parts()), rule.setting.parameters
+    if np.isfinite(prior.run(rtol=1e-4).values).all():
+        levels = [1e-9, 1e-3, 0.1, 0.5, -0.1, -1e-3, -1e-9]
+        return {theta.value: QuadratureNodes.of(prior, {}, 1e-8).quantiles(levels)[0]}
+    axis = rule.setting.model.parameters[0].axis
+    marks = (
+        loss_features(rule.setting, theta.value, axis) if isinstance(axis, Stretch) else np.zeros(0)
+    )
+    places = np.r_[_likely_parameters(rule.setting, rule), marks]
+    return {theta.value: places[axis.allows(places)]}
 
 
 def _likely_parameters(setting: Setting, rule: ComputedRule) -> Any:

@@ -24,15 +24,11 @@ from blythdsl.formula import (
     multiply,
     where,
 )
-from blythdsl.integration import Integral
+from blythdsl.integration import Integral, log_of_positive
 from blythdsl.objects import Points, decide_on, exact_box, plainest, point_text, rows_of, scattered
 from blythdsl.objects.domains import REAL, Finite, Interval
 from blythdsl.objects.measures import Component, product_of
-from blythdsl_risks.analysis.factors import (
-    log_of_positive,
-    supports_of,
-    without_ends,
-)
+from blythdsl_risks.analysis.factors import supports_of, without_ends
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.analysis.values import around
 from blythdsl_risks.expectations.estimates import MOST_NESTED
@@ -52,6 +48,8 @@ class Claim:
     name: str
     action: Formula
     illegal: Formula
+    is_whole: bool = False
+    """Whether it is about how the action's coordinates are tied, and not about one of them."""
 
     @cached_property
     def _views(self) -> list[ReducedLoss]:
@@ -145,12 +143,13 @@ class Claim:
                 return float(np.log(np.max(view.mean(at).value)))
         except Unverified:
             pass
-        if self.setting.action.axis == REAL:
+        if self.setting.action.axis == REAL and not self.is_whole:
             # Only an action with no value is in doubt, and a risk that uses its value has none.
             return -math.inf
         raise Unverified(
             f"the rule `{self.name}` could not be proved to stay among the actions of the loss "
-            f"`{self.setting.loss_name}`, which lie in {self.setting.action.axis}",
+            f"`{self.setting.loss_name}`, which lie in "
+            f"{self.setting.action.tie or self.setting.action.axis}",
             hint=_HINT,
         )
 
@@ -159,21 +158,22 @@ class Claim:
             raise self._error(self._views[-1], {})
 
     def _error(self, view: ReducedLoss, point: Points) -> ProgramError:
-        if self.setting.action.axis == REAL and not point:
+        if self.setting.action.axis == REAL and not (point or self.is_whole):
             return ProgramError(
                 f"the rule `{self.name}` has no value at some data that have a positive chance",
                 hint="give it one with `if` where it divides by 0 or leaves a function's domain",
             )
         found = ": such data have a positive chance"
-        if point and view is not self._views[0]:
+        if point and (self.is_whole or view is not self._views[0]):
             found = f": it does so at {point_text(point, 0)}"
-        elif point or self.action.is_constant:
+        elif point or (self.action.is_constant and not self.is_whole):
             cell = evaluate_formula(self.action, point).ravel()[:1]
             gives = "no value" if cell[0] != cell[0] else point_text({"a": cell}, 0)[4:]
             found = f": {f'at {point_text(point, 0)} ' if point else ''}it gives {gives}"
         return ProgramError(
             f"the rule `{self.name}` takes an action outside the domain of the loss "
-            f"`{self.setting.loss_name}`, whose actions lie in {self.setting.action.axis}{found}",
+            f"`{self.setting.loss_name}`, whose actions lie in "
+            f"{self.setting.action.tie or self.setting.action.axis}{found}",
             hint=_HINT,
         )
 

@@ -9,6 +9,7 @@ import numpy as np
 from blythdsl.decisions import (
     Admissibility,
     IntegratedRisks,
+    Model,
     Prior,
     Risks,
     Rule,
@@ -20,10 +21,10 @@ from blythdsl.errors import ProgramError
 from blythdsl.objects import Block, Facts, Points, Record, Verdict
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Function
-from blythdsl.objects.numbers import Estimate
+from blythdsl.objects.numbers import Estimate, as_float, as_kind
 from blythdsl_risks.arguments import parameter_batch
 from blythdsl_risks.rules import BayesRule, rule_of
-from blythdsl_risks.setting import setting_of, weighting_of
+from blythdsl_risks.setting import foreseen_setting, setting_of, weighting_of
 
 
 def _legal(
@@ -34,16 +35,45 @@ def _legal(
     return legal_rule(context, setting, rule, over)
 
 
-def bayes(context: Context, /, prior: Any, *, model: Any = None, loss: Any = None) -> BayesRule:
+def bayes(
+    context: Context,
+    /,
+    prior: Any,
+    *,
+    max_risk: Any = None,
+    over: Any = None,
+    model: Any = None,
+    loss: Any = None,
+) -> Rule:
     """The rule that minimises the integral of loss times likelihood against the prior.
 
     The prior may be improper, or a table. Call the rule with the observations;
-    `.expected_loss(x)` is the least posterior expected loss.
+    `.expected_loss(x)` is the least posterior expected loss, and `.cutoffs` are where a step rule
+    changes. With `max_risk`, it is the best rule whose risk is at most that throughout the model
+    `over`, by default the whole one. Its integrated risk is then `.upper`, no such rule has less
+    than `.lower`, and `.prior` is least favourable for the bound.
     """
-    setting = setting_of(context, model, loss)
+    setting = setting_of(context, model, loss, prior)
     bound = prior_of(context, setting.model, prior)
-    name = f"bayes({bound.name})"
-    return context.cached((BayesRule, setting, bound), lambda: BayesRule(name, setting, bound))
+    if max_risk is not None:
+        from blythdsl_risks.minimax.bounded_risk import bounded_rule
+
+        region = (
+            setting if over is None else setting_of(context, as_kind(over, Model, "`over`"), loss)
+        )
+        return bounded_rule(context, setting, bound, region, as_float(max_risk, "`max_risk`"))
+    if over is not None:
+        raise ProgramError("`over` says where `max_risk` holds, but there is no `max_risk`")
+
+    def built() -> BayesRule:
+        rule = BayesRule(f"bayes({bound.name})", setting, bound)
+        if foreseen := foreseen_setting(context, setting.model, loss):
+            from blythdsl_risks.reductions.futures import predicting
+
+            return predicting(context, rule, foreseen)
+        return rule
+
+    return context.cached((BayesRule, setting, bound), built)
 
 
 def risk(
@@ -71,7 +101,7 @@ def integrated_risk(
 
     With `weights =` and their index, such as `k = 4` or a list, the prior is multiplied by them.
     """
-    setting = setting_of(context, model, loss)
+    setting = setting_of(context, model, loss, prior)
     rule, bound = rule_of(setting, rule), prior_of(context, setting.model, prior)
     rule = _legal(context, setting, rule, bound)
     weighting, listed = Weighting(), False
@@ -109,7 +139,7 @@ def blyth(
     """
     from blythdsl_risks.blyth.method import blyth_method
 
-    setting = setting_of(context, model, loss)
+    setting = setting_of(context, model, loss, prior)
     rule, bound = _legal(context, setting, rule), prior_of(context, setting.model, prior)
     with np.errstate(all="ignore"):
         return blyth_method(context, setting, rule, bound, weights, index)
@@ -174,10 +204,14 @@ def minimax(
 
 
 def fix(context: Context, rule: Any, /, **values: Any) -> Any:
-    """A rule or a loss with some of its parameters bound: `fix(above, c = 1.2)`."""
+    """A rule, a loss or a model with some of its parameters bound: `fix(above, c = 1.2)`.
+
+    A model's bound parameter needs no prior, and may be the size of an `iid` sample. A loss or a
+    rule may still name it.
+    """
     from blythdsl_risks.binding import fixed
 
-    return fixed(rule, values)
+    return fixed(context, rule, values)
 
 
 def restrict(context: Context, model: Any, /, **domains: Any) -> Any:

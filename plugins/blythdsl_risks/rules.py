@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -25,13 +26,15 @@ from blythdsl.objects import (
     NeedsNumbers,
     Picture,
     Points,
+    Record,
     Signature,
     Value,
+    symbol_of,
     values_at,
 )
 from blythdsl.objects.context import Area, Context, Problem
-from blythdsl.objects.domains import REAL, Interval, Variable
-from blythdsl.objects.functions import is_symbolic
+from blythdsl.objects.domains import Interval
+from blythdsl.objects.functions import flattened, is_symbolic
 from blythdsl.objects.numbers import EPSILON, Estimate, as_formula, as_items, is_list, wrong_kind
 from blythdsl_risks.arguments import Batch, observation_batch, unknown_name
 from blythdsl_risks.written_data import solved_at_data
@@ -43,6 +46,25 @@ class ComputedRule(Rule):
 
     name: str
     setting: Setting
+    certificate: Record | None = dataclasses.field(default=None, kw_only=True)
+    """Of a rule under a bound on risk: the fields that show it to be the best."""
+
+    def field_names(self) -> Sequence[str]:
+        return ("cutoffs", *(self.certificate.fields if self.certificate else ()))
+
+    def field(self, context: Context, name: str) -> Any:
+        if name == "cutoffs":
+            return context.solve(Display(self)).answer.field(context, name)
+        assert self.certificate
+        return self.certificate.field(context, name)
+
+    def no_field(self, name: str) -> ProgramError:
+        absent = self.certificate and name in self.certificate.absent
+        return (
+            self.certificate.no_field(name)
+            if self.certificate and absent
+            else super().no_field(name)
+        )
 
     def arguments(self, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
         return Signature(self.name, tuple(self.setting.shape)).bind(args, named)
@@ -69,7 +91,7 @@ class ComputedRule(Rule):
         cells = [
             as_formula(item, f"`{name}`")
             for name, size in self.setting.shape.items()
-            for item in (as_items(given[name], f"`{name}`") if size else (given[name],))
+            for item in (flattened(as_items(given[name], f"`{name}`")) if size else (given[name],))
             if size or not is_list(item)
         ]
         if len(cells) != len(self.setting.observations):
@@ -91,10 +113,12 @@ class ComputedRule(Rule):
         return action if self.setting.action.size else action[0]
 
     def exported(self, context: Context) -> Mapping[str, Any]:
-        return {"rule": self.name, "model": self.setting.model.name, "loss": self.setting.loss_name}
+        own = {"rule": self.name, "model": self.setting.model.name, "loss": self.setting.loss_name}
+        return {**own, **(self.certificate.fields if self.certificate else {})}
 
     def summary(self, context: Context) -> Sequence[Block]:
-        return context.solve(Display(self)).answer.summary(context)
+        blocks = context.solve(Display(self)).answer.summary(context)
+        return [*blocks, *(self.certificate.summary(context) if self.certificate else ())]
 
     def pictures(self, context: Context) -> Sequence[Picture]:
         return context.solve(Display(self)).answer.pictures(context)
@@ -122,10 +146,10 @@ class BayesRule(ComputedRule):
         return context.solve(BayesFormulas(self.setting, self.prior)).answer
 
     def field_names(self) -> Sequence[str]:
-        return ("expected_loss",)
+        return ("expected_loss", *super().field_names())
 
     def field(self, context: Context, name: str) -> Any:
-        return _ExpectedLoss(self)
+        return _ExpectedLoss(self) if name == "expected_loss" else super().field(context, name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +219,7 @@ def rule_of(setting: Setting, rule: Any) -> Rule:
     model = f"the model `{setting.model.name}`"
     if isinstance(rule, WrittenRule):
         for name in rule.parameters:
-            if name not in setting.shape:
+            if name not in setting.shape and name not in setting.model.bound:
                 error = unknown_name(name, setting.shape, "observation", model)
                 raise ProgramError(
                     f"the rule `{rule.name}` needs `{name}`, but {error.diagnostic.message}",
@@ -221,9 +245,14 @@ def choices_of(context: Context, setting: Setting, rule: Rule) -> tuple[Choice, 
     return context.cached((Choice, setting, rule), lambda: (_written(context, setting, rule),))
 
 
+def traced_rule(context: Context, setting: Setting, rule: WrittenRule) -> Any:
+    """Its value with the observations unknown. It may name what `fix` has bound, too."""
+    known = {**setting.model.bound, **{x: symbol_of(x, size) for x, size in setting.shape.items()}}
+    return context.call(rule, *(known[name] for name in rule.parameters))
+
+
 def _written(context: Context, setting: Setting, rule: WrittenRule) -> Choice:
-    symbols = (Variable(name, REAL, setting.shape[name]).symbol for name in rule.parameters)
-    value = context.call(rule, *symbols)
+    value = traced_rule(context, setting, rule)
     items = as_items(value, "the action") if is_list(value) else (value,)
     _check_size(setting, rule, len(items) if is_list(value) else None)
     return Choice(tuple(as_formula(item, f"the action of `{rule.name}`") for item in items))

@@ -4,9 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from blythdsl.decisions import Loss, Model, Setting, Weighting, Weights, Written
+from blythdsl.decisions import (
+    Loss,
+    Model,
+    Setting,
+    Weighting,
+    Weights,
+    Written,
+    variable_of,
+    with_hyperparameters,
+)
 from blythdsl.errors import ProgramError
 from blythdsl.formula import Formula, var, walk
 from blythdsl.objects import exact_box
@@ -17,10 +27,40 @@ from blythdsl_risks.arguments import read_batch, unknown_name
 from blythdsl_risks.entropies import with_entropies_defined
 
 
-def setting_of(context: Context, model: Any = None, loss: Any = None) -> Setting:
-    """The setting of a query's `model =` and `loss =`, either of which may be left out."""
-    model, loss = context.declared(Model, model), context.declared(Loss, loss)
-    return context.cached((Setting, model, loss), lambda: _bound(context, model, loss))
+def setting_of(context: Context, model: Any = None, loss: Any = None, prior: Any = None) -> Setting:
+    """The setting of a query's `model =` and `loss =`, either of which may be left out.
+
+    The hyperparameters of a `prior` join the parameters.
+    """
+    model = with_hyperparameters(context, context.declared(Model, model), prior)
+    loss = context.declared(Loss, loss)
+    return context.cached((Setting, model, loss), lambda: _averaged(context, model, loss))
+
+
+def foreseen_setting(context: Context, model: Model, loss: Any) -> Setting | None:
+    """With the future observations that the loss names as parameters, if it names any."""
+    loss = context.declared(Loss, loss)
+    future = {y: law for y, law in model.future.items() if y in loss.parameters[:-1]}
+    if not future:
+        return None
+
+    def built() -> Setting:
+        more = (variable_of(y, law, model.parameters) for y, law in future.items())
+        return _bound(
+            context, replace(model, parameters=(*model.parameters, *more), future={}), loss
+        )
+
+    return context.cached((foreseen_setting, model, loss), built)
+
+
+def _averaged(context: Context, model: Model, loss: Loss) -> Setting:
+    """The loss of a future observation counts by its mean, given the parameters."""
+    foreseen = model.shape and foreseen_setting(context, model, loss)
+    if not foreseen:
+        return _bound(context, model, loss)
+    from blythdsl_risks.reductions.futures import mean_over_future
+
+    return replace(foreseen, model=model, loss=mean_over_future(foreseen.loss, model))
 
 
 def _bound(context: Context, model: Model, loss: Loss) -> Setting:
@@ -35,7 +75,7 @@ def _bound(context: Context, model: Model, loss: Loss) -> Setting:
 
     def with_action(action: Variable) -> Setting:
         before = context.roundings
-        value = context.call(loss, *(each.symbol for each in parameters), action.symbol)
+        value = context.call(loss, *_arguments(loss, model), action.symbol)
         rounded = model.rounded or loss.rounded or context.roundings > before
         domains = ((c, each.axis) for each in (*parameters, action) for c in each.coordinates)
         formula = _one_number(value, loss)
@@ -58,7 +98,7 @@ def _bound(context: Context, model: Model, loss: Loss) -> Setting:
 
 
 def _unused(name: str, model: Model) -> str:
-    taken = {each.name for each in model.parameters} | set(model.observations)
+    taken = {each.name for each in model.parameters} | {*model.observations, *model.future}
     return f"{name}'" if name in taken else name
 
 
@@ -66,9 +106,17 @@ def _parameters_of(declaration: Written, model: Model) -> list[Variable]:
     """The model's parameters that a loss or weights name before their last one."""
     known = {each.name: each for each in model.parameters}
     for name in declaration.parameters[:-1]:
-        if name not in known:
+        if name not in known and name not in model.bound:
             owner = f"`{declaration.name}` does not fit the model `{model.name}`, which"
             raise unknown_name(name, dict.fromkeys(known), "parameter", owner)
+    return [known[name] for name in declaration.parameters[:-1] if name in known]
+
+
+def _arguments(declaration: Written, model: Model) -> list[Any]:
+    known = {
+        **model.bound,
+        **{each.name: each.symbol for each in _parameters_of(declaration, model)},
+    }
     return [known[name] for name in declaration.parameters[:-1]]
 
 
@@ -92,6 +140,6 @@ def weighting_of(
             hint=f"the index comes last, as in `weights {weights.name}(theta, k) = ...`",
         )
     batch = read_batch({index: None}, given, "index", f"`{weights.name}`")
-    symbols = (each.symbol for each in _parameters_of(weights, model))
+    symbols = _arguments(weights, model)
     formula = _one_number(context.call(weights, *symbols, var(index)), weights)
     return Weighting(weights.name, formula, batch.points), batch.listed

@@ -82,7 +82,7 @@ def test_every_bundled_family_under_another_name(name, monkeypatch):
 def test_a_normal_law_by_its_precision_keeps_the_theorems():
     gauss = Family(
         "Gauss",
-        (Parameter("mu", per_coordinate=True), Parameter("tau", POSITIVE)),
+        (Parameter("mu"), Parameter("tau", POSITIVE)),
         lambda mu, tau: REAL,
         lambda x, mu, tau: (log(tau / (2 * math.pi)) - tau * (x - mu) ** 2) / 2,
     )

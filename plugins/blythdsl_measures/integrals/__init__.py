@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from blythdsl.objects.context import Backend, Context, Declined
 from blythdsl.objects.functions import Function
 from blythdsl.objects.integrals import Integrals, Integration
@@ -19,7 +21,19 @@ def _by_quadrature(context: Context, problem: Integration) -> Integrals | Declin
     return integral.run(problem.values, problem.rtol)
 
 
+def predictive(context: Context, /, prior: Any, *, model: Any = None, **observations: Any) -> Any:
+    """The distribution of a model's `future` observations, given the others.
+
+    Observations go by their names, as in `predictive(g, x = 12)`; a list for a single one gives a
+    list.
+    """
+    from blythdsl_measures.integrals.predictions import predicted
+
+    return predicted(context, prior, model, observations)
+
+
 FUNCTIONS = (
+    Function("predictive", predictive),
     Function("mass", priors.mass),
     Function("proper", priors.proper),
     Function("posterior", posteriors.posterior),

@@ -7,6 +7,7 @@ from typing import Any
 
 from blythdsl.errors import ProgramError, spelling_hint
 from blythdsl.formula import Formula
+from blythdsl.objects import RowSize
 from blythdsl.objects.numbers import as_formula, as_items, is_list
 
 Point = Mapping[str, tuple[Formula, ...]]
@@ -44,10 +45,18 @@ def for_each(
 def _is_several(value: Any, size: int | None) -> bool:
     if not is_list(value) or size is None:
         return is_list(value)
-    return any(map(is_list, as_items(value, "")[:1]))
+    first = as_items(value, "")[:1]
+    if isinstance(size, RowSize):
+        return any(_is_several(item, size.width) for item in first)
+    return any(map(is_list, first))
 
 
 def _coordinates(name: str, value: Any, size: int | None) -> tuple[Formula, ...]:
+    if isinstance(size, RowSize):
+        rows, count = as_items(value, f"`{name}`"), size // size.width
+        if len(rows) != count or not all(map(is_list, rows)):
+            raise ProgramError(f"`{name}` must be a list of {count} rows")
+        return tuple(x for row in rows for x in _coordinates(name, row, size.width))
     items = (value,) if size is None else as_items(value, f"`{name}`")
     if size is not None and len(items) != size:
         raise ProgramError(f"`{name}` must be a list of {size} numbers, not of {len(items)}")

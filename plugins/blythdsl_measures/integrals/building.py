@@ -9,14 +9,13 @@ from typing import Any
 from blythdsl.decisions import Model
 from blythdsl.errors import ProgramError
 from blythdsl.formula import ZERO, Formula
-from blythdsl.limits import DIMENSION
+from blythdsl.measures import law_at
+from blythdsl.objects import sample_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain, Variable
-from blythdsl.objects.families import Law, VectorLaw
 from blythdsl.objects.measures import (
     Component,
     Density,
-    Independent,
     Measure,
     as_measure,
     product_of,
@@ -34,14 +33,11 @@ def lebesgue(context: Context, /, domain: Any) -> Measure:
 
 
 def iid(context: Context, /, law: Any, n: Any) -> Measure:
-    """A sample of `n` independent draws from one law, as a vector `x`."""
-    measure = as_measure(law, "the first argument of `iid`")
-    if len(measure.coordinates) != 1:
-        raise ProgramError("`iid` needs a law of one number")
-    size = as_whole(n, "the size of a sample", least=1)
-    if size > DIMENSION:
-        raise ProgramError(f"a sample may have at most {DIMENSION:,} draws")
-    return Independent((measure,) * size)
+    """A sample of `n` independent draws from one law, as a vector `x`. Vectors give `n` rows.
+
+    In a model, `n` may be a parameter, which `fix` then binds.
+    """
+    return sample_of(as_measure(law, "the first argument of `iid`"), n)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,36 +64,6 @@ class Sampling(Measure):
         )
 
 
-@dataclass(frozen=True, eq=False)
-class _AtParameters(Measure):
-    base: Measure
-    values: Mapping[Formula, Formula]
-
-    @property
-    def kind(self) -> str:
-        return self.base.kind
-
-    @property
-    def shape(self) -> Mapping[str, int | None]:
-        return self.base.shape
-
-    def components_over(self, at: Sequence[Formula]) -> tuple[Component, ...]:
-        # A parameter may share its name with a coordinate.
-        own = [Formula("var", (), f"coordinate {index}") for index in range(len(at))]
-        replacements = {**self.values, **dict(zip(own, at, strict=True))}
-        return tuple(part.substituted(replacements) for part in self.base.components_over(own))
-
-
-def _at(law: Measure, values: Mapping[Formula, Formula]) -> Measure:
-    if isinstance(law, Law | VectorLaw):
-        member: Measure = law.substituted(values)
-        return member
-    if isinstance(law, Independent):
-        members = {part: _at(part, values) for part in dict.fromkeys(law.parts)}
-        return Independent(tuple(members[part] for part in law.parts))
-    return _AtParameters(law, values)
-
-
 def sampling(context: Context, /, *, model: Any = None, **parameters: Any) -> Any:
     """The distribution of a model's observations at the given parameters.
 
@@ -112,7 +78,9 @@ def sampling(context: Context, /, *, model: Any = None, **parameters: Any) -> An
                 if variable.axis.contains(value) is ZERO:
                     raise ProgramError(f"`{chosen.name}` has {variable}, but {x} is {value}")
                 values[x] = value
-        laws = {name: _at(law, values) for name, law in chosen.observations.items()}
+            if variable.tie and variable.tie.holds(point[variable.name]) is ZERO:
+                raise ProgramError(f"`{chosen.name}` has {variable}, and this value lies outside")
+        laws = {name: law_at(law, values) for name, law in chosen.observations.items()}
         if list(laws) == ["x"] and laws["x"].is_probability:
             return laws["x"]
         return Sampling(laws)

@@ -26,6 +26,7 @@ class Normalised(Measure):
     variables: Mapping[str, int | None]
     unscaled: tuple[Component, ...]
     mass: Integrals
+    has_levels: bool = False
 
     @property
     def kind(self) -> str:
@@ -60,12 +61,12 @@ class Normalised(Measure):
         value, error = float(self.mass.values[0, 0]), float(self.mass.errors[0, 0])
         if not self.proper:
             log = math.inf if value else -math.inf
-            return Estimate(log, 0.0, self.method, self._fault, self.evidence)
+            return Estimate(log, 0.0, self.method, self.fault, self.evidence)
         log = float(self.mass.log_scale[0]) + math.log(value)
         return Estimate(log, error / value + EPSILON * abs(log), self.method, "", self.evidence)
 
     @property
-    def _fault(self) -> str:
+    def fault(self) -> str:
         if self.mass.status[0, 0] == Status.FINITE:
             return "its normalizer is 0, since the prior gives these observations no chance"
         return f"its normalizer is infinite, since {self.mass.reasons[0, 0]}"
@@ -83,7 +84,7 @@ class Normalised(Measure):
         if not self.proper:
             raise NoAnswer(
                 f"this {self.noun} is improper, so it has no probabilities or expectations: "
-                f"{self._fault}",
+                f"{self.fault}",
                 hint="test `.proper` first",
             )
 
@@ -106,7 +107,7 @@ class Normalised(Measure):
 
     def summary(self, context: Context) -> Sequence[Block]:
         if not self.proper:
-            return [Sentence(f"An improper {self.noun}: {self._fault}.")]
+            return [Sentence(f"An improper {self.noun}: {self.fault}.")]
         return [
             Sentence(f"A {self.noun} on {self.support_text}."),
             Facts([("normalizer", self.normalizer)]),

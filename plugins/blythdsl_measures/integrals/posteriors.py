@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from blythdsl.decisions import Model, Weights, prior_of
+from blythdsl.decisions import Model, Weights, prior_of, with_hyperparameters
 from blythdsl.errors import ProgramError
 from blythdsl.measures import posterior_components
 from blythdsl.objects.context import Context
@@ -40,11 +40,12 @@ def posterior(
     a list. `.normalizer` is the integral of the likelihood against the prior, and may be 0 or
     `inf`; `.log_normalizer` is its logarithm; `.proper` is true if it is neither. With
     `weights =` and their index, such as `k =`, the prior is first multiplied by that weight.
+    Hyperparameters stay among its variables.
     """
-    chosen = context.declared(Model, model)
+    chosen = with_hyperparameters(context, context.declared(Model, model), prior)
     sequence = None if weights is None else as_kind(weights, Weights, "`weights`")
     parameters = {each.name: each.size for each in chosen.parameters}
-    shape = {name: next(iter(law.shape.values())) for name, law in chosen.observations.items()}
+    shape = dict(chosen.shape)
     if sequence:
         index = sequence.parameters[-1]
         if index in shape:
@@ -59,6 +60,7 @@ def posterior(
         parts: Sequence[Component] = components
         if sequence:
             parts = weighted(context, parameters, parts, sequence, point[index][0])
-        return Normalised("posterior", parameters, *_updated(context, parts, chosen, point))
+        updated = _updated(context, parts, chosen, point)
+        return Normalised("posterior", parameters, *updated, getattr(prior, "has_levels", False))
 
     return for_each("posterior", observations, shape, at)

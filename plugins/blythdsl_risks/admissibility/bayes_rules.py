@@ -20,6 +20,7 @@ from blythdsl.decisions import (
 )
 from blythdsl.errors import NoAnswer
 from blythdsl.formula import ONE, Formula, add, const, evaluate_formula, multiply, substitute
+from blythdsl.integration import log_of_positive
 from blythdsl.objects import Domains, Evidence, Points, box_of, count_of, inside, rows_of, scattered
 from blythdsl.objects.domains import REAL, Finite, Integers, Interval, Stretch
 from blythdsl.objects.numbers import Estimate
@@ -33,7 +34,7 @@ from blythdsl_risks.admissibility.case import (
 from blythdsl_risks.admissibility.ends import require_continuous_ends
 from blythdsl_risks.admissibility.exponential import for_target
 from blythdsl_risks.analysis.equivariance import orbits_of
-from blythdsl_risks.analysis.factors import log_of_positive, variance_of
+from blythdsl_risks.analysis.factors import variance_of
 from blythdsl_risks.analysis.losses import is_smooth
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.analysis.values import values_around

@@ -11,14 +11,15 @@ from functools import cached_property
 from blythdsl.analysis import Algebra, Box, is_regular
 from blythdsl.decisions import Choice, Finding, Prior, Risks, Rule, Setting
 from blythdsl.formula import ONE, Formula, add, var, walk
+from blythdsl.integration import log_of_positive, summands
 from blythdsl.objects import Evidence, Points, exact_box, inside
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval, Stretch
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.action_domain import check_choices
-from blythdsl_risks.analysis.factors import log_of_positive, variance_of
-from blythdsl_risks.analysis.invariants import by_statistic
+from blythdsl_risks.analysis.factors import variance_of
+from blythdsl_risks.analysis.invariants import by_statistic, names_of
 from blythdsl_risks.analysis.losses import (
     LossShape,
     SquaredError,
@@ -66,14 +67,19 @@ def sampling_parts(setting: Setting) -> list[Component]:
 
 def is_positive_everywhere(setting: Setting, box: Box) -> bool:
     """Whether, for parameters in the box, the densities are positive on one fixed support."""
-    parts = sampling_parts(setting)
-    for part in parts:
-        for _, domain in part.domains:
-            if not (isinstance(domain, Stretch) and domain.low.is_constant):
-                return False
-            if not domain.high.is_constant:
-                return False
-    return all(is_regular(log_of_positive(p.density), {**box, **inside(p.domains)}) for p in parts)
+    names = names_of(setting.parameters)
+    for part in sampling_parts(setting):
+        logs = log_of_positive(part.density)
+        if any(domain.variables & names for _, domain in part.domains):
+            return False
+        if any(domain.variables for _, domain in part.domains):
+            # Counts with a fixed total: off their simplex the factorials have no value.
+            logs = add(*(term for term in summands(logs, names) if term.variables & names))
+        elif not all(isinstance(domain, Stretch) for _, domain in part.domains):
+            return False
+        if not is_regular(logs, {**box, **inside(part.domains)}):
+            return False
+    return True
 
 
 @dataclass(frozen=True)

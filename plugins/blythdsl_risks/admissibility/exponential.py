@@ -9,12 +9,12 @@ from functools import cached_property
 from blythdsl.analysis import Algebra, Box, derivative, is_positive, proportion, total
 from blythdsl.decisions import Setting
 from blythdsl.formula import ZERO, Formula, add, log, multiply
+from blythdsl.integration import log_of_positive
 from blythdsl.objects import inside
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval
 from blythdsl_risks.admissibility.asymptotes import End, asymptote_of
 from blythdsl_risks.admissibility.case import is_positive_everywhere
-from blythdsl_risks.analysis.factors import log_of_positive
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.losses import is_smooth, loss_shape
 from blythdsl_risks.analysis.observations import observations_in

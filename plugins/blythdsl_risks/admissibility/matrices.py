@@ -7,7 +7,8 @@ from fractions import Fraction
 
 from blythdsl.analysis import Algebra, is_regular
 from blythdsl.decisions import Finding
-from blythdsl.formula import Formula, add, const, var
+from blythdsl.formula import ZERO, Formula, add, const, var
+from blythdsl.measures import mean_and_cov, triangular
 from blythdsl.objects.domains import REAL
 from blythdsl_risks.admissibility.case import (
     Case,
@@ -18,12 +19,15 @@ from blythdsl_risks.admissibility.case import (
 )
 from blythdsl_risks.analysis.factors import variance_of
 from blythdsl_risks.analysis.invariants import by_statistic
+from blythdsl_risks.analysis.losses import solved
 from blythdsl_risks.analysis.observations import observations_in
 
 Matrix = list[list[Fraction]]
 _COHEN = "Cohen (1966)"
 # A limit on effort: elimination in exact fractions takes the cube of this many steps.
 _LARGEST = 200
+# Up to this size a covariance is inverted in exact fractions.
+_MOST_INVERTED = 10
 
 
 def _affine(action: Sequence[Formula], vector: Sequence[Formula]) -> Matrix | None:
@@ -67,17 +71,35 @@ def _eliminated(rows: Matrix, size: float) -> tuple[int, bool] | None:
     return nullity, reached
 
 
-def _flaw(rows: Matrix, variances: Sequence[Fraction], size: float) -> tuple[str, str] | None:
+def _times(left: Matrix, right: Matrix) -> Matrix:
+    columns = list(zip(*right, strict=True))
+    return [
+        [
+            sum((a * b for a, b in zip(row, c, strict=False) if a and b), Fraction(0))
+            for c in columns
+        ]
+        for row in left
+    ]
+
+
+def _inverse(matrix: Matrix) -> Matrix | None:
+    """Of a symmetric matrix, if it is positive definite."""
+    rows = tuple(tuple(map(const, row)) for row in matrix)
+    if len(rows) > _MOST_INVERTED or not all(pivot.value > 0 for pivot in triangular(rows)[1]):
+        return None
+    units = ([const(int(i == j)) for i in range(len(rows))] for j in range(len(rows)))
+    return [[Fraction(each.value) for each in solved(rows, unit)] for unit in units]
+
+
+def _flaw(rows: Matrix, cov: Matrix, size: float) -> tuple[str, str] | None:
     """The theorem by which the rule is inadmissible, and the condition that it fails."""
     p = len(rows)
-    product = [[row[j] * variances[j] / variances[0] for j in range(p)] for row in rows]
+    cov = [[each / cov[0][0] for each in row] for row in cov]
+    product = _times(rows, cov)
     pairs = ((i, j) for i in range(p) for j in range(i))
     if any(clear_sign(product[i][j] - product[j][i]) for i, j in pairs):
         return _COHEN, "A times the covariance matrix is not symmetric"
-    rest = [
-        [variances[i] / variances[0] * (i == j) - product[i][j] for j in range(p)] + rows[i][-1:]
-        for i in range(p)
-    ]
+    rest = [[cov[i][j] - product[i][j] for j in range(p)] + rows[i][-1:] for i in range(p)]
     found = _eliminated(rest, size)
     if found is None:
         return _COHEN, "A has an eigenvalue above 1"
@@ -93,20 +115,84 @@ def _flaw(rows: Matrix, variances: Sequence[Fraction], size: float) -> tuple[str
     return None
 
 
+def _linear_model(case: Case) -> tuple[Matrix, Matrix] | None:
+    """[X | c] and the covariance, if the observations are normal about X theta + c."""
+    blocks, count = observations_in(case.setting).blocks, len(case.setting.observations)
+    laws = [law for block in blocks if (law := mean_and_cov(block.measure))]
+    if len(laws) < len(blocks) or count > _LARGEST:
+        return None
+    cov: Matrix = []
+    for block, (_, own) in zip(blocks, laws, strict=True):
+        start, exact = len(cov), [variance_of(law) for law in block.normals]
+        for i, row in enumerate(own):
+            cells = [
+                Algebra().ratio(exact[i] if exact and i == j else c)
+                if c is not ZERO
+                else Fraction(0)
+                for j, c in enumerate(row)
+            ]
+            if None in cells:
+                return None
+            cov.append(
+                [Fraction(0)] * start
+                + [c or Fraction(0) for c in cells]
+                + [Fraction(0)] * (count - start - len(row))
+            )
+    design = _affine([m for mean, _ in laws for m in mean], case.setting.parameters)
+    return (design, cov) if design else None
+
+
+def _through_least_squares(
+    rule: Matrix, design: Matrix, cov: Matrix
+) -> tuple[Matrix | None, Matrix] | None:
+    """The rule as [A | b] in the least squares estimate, if it is one; and its covariance."""
+    columns = [list(each) for each in zip(*design, strict=True)][:-1]
+    is_diagonal = all(not c or i == j for i, row in enumerate(cov) for j, c in enumerate(row))
+    precision = [[c and 1 / c for c in row] for row in cov] if is_diagonal else _inverse(cov)
+    weighted = precision and _times(columns, precision)
+    spread = weighted and _inverse([row[:-1] for row in _times(weighted, design)])
+    if not (weighted and spread):
+        return None
+    moved = _times(rule, design)
+    expected = _times(_times(moved, spread), weighted)
+    size = float(max(abs(each) for row in expected for each in row)) or 1.0
+    if any(
+        clear_sign(b - e, size)
+        for own, row in zip(rule, expected, strict=True)
+        for b, e in zip(own, row, strict=False)
+    ):
+        return None, spread
+    return [[*row[:-1], row[-1] + own[-1]] for row, own in zip(moved, rule, strict=True)], spread
+
+
 def cohen(case: Case) -> Finding | None:
-    setting, squares = case.setting, case.squares
-    laws = [law for block in observations_in(setting).blocks for law in block.normals]
-    means = tuple(law.parameters["mean"] for law in laws)
-    if not (case.action and squares and case.is_solid) or not 1 < len(laws) <= _LARGEST:
+    """Which rules are admissible is the same under every fixed quadratic loss (Shinozaki, 1975)."""
+    setting, thetas = case.setting, case.setting.parameters
+    is_quadratic = (
+        case.squares.targets == thetas and case.weighs_alike
+        if case.squares
+        else case.loss.centre == thetas and setting.action.axis == REAL
+    )
+    model = _linear_model(case) if len(thetas) > 1 and case.is_solid and is_quadratic else None
+    rows = _affine(case.action, setting.observations) if model and case.action else None
+    if not (model and rows):
         return None
-    if len(laws) != len(setting.observations) or not means == setting.parameters == squares.targets:
-        return None
-    variances = [Algebra().ratio(variance_of(law)) or Fraction(0) for law in laws]
-    rows = _affine(case.action, setting.observations)
-    if not (rows and all(variances)) or not case.weighs_alike:
-        return None
-    opening = f"The rule is A x + b for {len(laws)} normal means under squared error."
-    flaw = _flaw(rows, variances, case.size)
+    design, cov = model
+    opening = f"The rule is A x + b for {len(thetas)} normal means under a quadratic loss."
+    if design != _affine(thetas, thetas):
+        found = _through_least_squares(rows, design, cov)
+        if found is None:
+            return None
+        rows, cov = found
+        if rows is None:
+            return inadmissible(
+                "Rao-Blackwell",
+                "The rule is linear, and is no function of the least squares estimate, which is "
+                "sufficient.",
+                "Its mean given that estimate has the same bias and a smaller variance.",
+            )
+        opening = f"{opening} Here x is the least squares estimate."
+    flaw = _flaw(rows, cov, case.size)
     if flaw:
         theorem, condition = flaw
         return inadmissible(theorem, opening, f"{condition}.")

@@ -14,13 +14,13 @@ import numpy as np
 from blythdsl.analysis import Algebra, is_positive
 from blythdsl.decisions import Choice, Finding, Prior, Risks
 from blythdsl.formula import Formula, log, substitute
+from blythdsl.integration import log_of_positive
 from blythdsl.objects import Evidence, box_of
 from blythdsl.objects.domains import Interval
 from blythdsl.objects.measures import Component
 from blythdsl_risks.admissibility.case import Case, Unsettled, admissible
 from blythdsl_risks.admissibility.exponential import family_of
 from blythdsl_risks.analysis.equivariance import motion_of
-from blythdsl_risks.analysis.factors import log_of_positive
 from blythdsl_risks.bayes.formulas import closed_form
 from blythdsl_risks.rules import BayesRule, ExplicitRule
 

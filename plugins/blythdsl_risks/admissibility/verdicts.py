@@ -9,7 +9,7 @@ import numpy as np
 from blythdsl.decisions import Finding, Rule, Setting, WrittenRule
 from blythdsl.errors import NoAnswer
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import REAL, Variable
+from blythdsl.objects.domains import REAL
 from blythdsl_risks.admissibility import (
     bayes_rules,
     brown,
@@ -17,11 +17,12 @@ from blythdsl_risks.admissibility import (
     linear,
     matrices,
     pitman,
+    poisson_means,
     witnesses,
 )
 from blythdsl_risks.admissibility.case import Case, Unsettled
 from blythdsl_risks.admissibility.ends import require_continuous_ends
-from blythdsl_risks.rules import BayesRule, ComputedRule
+from blythdsl_risks.rules import BayesRule, ComputedRule, traced_rule
 
 # A theorem returns None where it is not about this kind of problem at all.
 THEOREMS = (
@@ -35,6 +36,7 @@ THEOREMS = (
     pitman.best_for_a_location,
     pitman.best_for_a_scale,
     matrices.cohen,
+    poisson_means.unbiased_rule,
     matrices.mean_with_unknown_variance,
     witnesses.outside_the_range,
     witnesses.rao_blackwell,
@@ -57,7 +59,8 @@ def judge(context: Context, setting: Setting, rule: Rule) -> Finding:
     if isinstance(rule, BayesRule) and case.action:
         case.require_legal(case.action)
     missing = []
-    for theorem in THEOREMS:
+    # The other theorems let each parameter and each action run over its whole axis.
+    for theorem in (bayes_rules.unique_bayes,) if setting.is_tied else THEOREMS:
         try:
             with np.errstate(all="ignore"):
                 finding = theorem(case)
@@ -81,8 +84,7 @@ def _rounded_part(context: Context, setting: Setting, rule: Rule) -> str:
         return "The prior"
     before = context.roundings
     if isinstance(rule, WrittenRule):
-        symbols = (Variable(name, REAL, setting.shape[name]).symbol for name in rule.parameters)
-        context.call(rule, *symbols)
+        traced_rule(context, setting, rule)
     return "The rule" if rule.rounded or context.roundings > before else ""
 
 
@@ -102,6 +104,10 @@ def _with_remarks(case: Case, finding: Finding) -> Finding:
 
 
 def _nothing_applies(case: Case) -> str:
+    if case.setting.is_tied:
+        return (
+            "On a simplex or on intervals, only a Bayes rule is judged: ask about `bayes(prior)`."
+        )
     if isinstance(case.rule, BayesRule):
         return "It is the Bayes rule for another model or loss, and has no closed form."
     if case.action is None:

@@ -24,10 +24,10 @@ from blythdsl.formula import (
     var,
     walk,
 )
+from blythdsl.integration import log_of_positive
 from blythdsl.objects import Points
 from blythdsl.objects.domains import POSITIVE, REAL, Domain, Interval, Variable
 from blythdsl.objects.measures import Component
-from blythdsl_risks.analysis.factors import log_of_positive
 from blythdsl_risks.analysis.observations import observations_in
 
 Rates: TypeAlias = Mapping[str, Fraction]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from blythdsl.formula import Formula, apply, log
+from blythdsl.formula import Formula
 from blythdsl.measures import as_normal
 from blythdsl.objects.domains import Domain, Interval
 from blythdsl.objects.families import Law
@@ -52,12 +52,3 @@ def is_normal(law: Law | None) -> bool:
 def variance_of(normal: Law) -> Formula:
     """Exact where it was written so: the stored `sd` of `var = 2` is rounded."""
     return normal.written.get("var") or normal.parameters["sd"] ** 2
-
-
-def log_of_positive(density: Formula) -> Formula:
-    """The logarithm of a density, in parts. With no `abs` and no gates, algebra can cancel it."""
-    if density.op == "exp":
-        return density.args[0]
-    return (
-        apply("add", *map(log_of_positive, density.args)) if density.op == "mul" else log(density)
-    )

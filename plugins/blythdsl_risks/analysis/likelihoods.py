@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from blythdsl.analysis import Box
 from blythdsl.decisions import Prior, Setting
 from blythdsl.formula import ONE, Formula, add, apply, log
-from blythdsl.integration import summands
+from blythdsl.integration import log_of_positive, summands
 from blythdsl.measures import likelihood
 from blythdsl.objects import inside
 from blythdsl.objects.domains import Domain, Finite
 from blythdsl.objects.measures import Component, Landmark, Measure
-from blythdsl_risks.analysis.factors import Factor, log_of_positive
+from blythdsl_risks.analysis.factors import Factor
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.unsupported import Unsupported

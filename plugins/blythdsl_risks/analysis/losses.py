@@ -29,14 +29,17 @@ from blythdsl.formula import (
     STEPS,
     ZERO,
     Formula,
+    add,
     const,
     plain_powers,
     substitute,
     to_float,
+    var,
     walk,
 )
+from blythdsl.measures import innovations, triangular
 from blythdsl.objects import inside
-from blythdsl.objects.domains import Finite, Integers, Interval, Variable
+from blythdsl.objects.domains import Finite, Integers, Interval, Simplex, Variable
 from blythdsl_risks.analysis.equivariance import degree_of
 from blythdsl_risks.analysis.invariants import names_of
 
@@ -60,6 +63,17 @@ def grows_like_a_power(formula: Formula, names: frozenset[str]) -> bool:
         for node in walk(formula)
         if node.variables & names
     )
+
+
+def solved(matrix: tuple[tuple[Formula, ...], ...], sides: Sequence[Formula]) -> list[Formula]:
+    """The solution of a symmetric, positive definite system, by its factors L D L'."""
+    loads, pivots = triangular(matrix)
+    found = [
+        e / d for e, d in zip(innovations(sides, [ZERO] * len(sides), matrix), pivots, strict=True)
+    ]
+    for i in reversed(range(len(found))):
+        found[i] -= add(*(loads[j][i] * found[j] for j in range(i + 1, len(found))))
+    return found
 
 
 @dataclass(frozen=True)
@@ -128,6 +142,21 @@ class LossShape:
     def kinked(self) -> bool:
         """Whether the loss may have a kink or a jump as the action moves."""
         return any(switch.gap.variables & self._names for switch in switches(self.loss))
+
+    @cached_property
+    def has_only_valleys(self) -> bool:
+        """Whether, as the parameters move, it is the greatest of some smooth functions."""
+        names, own = names_of(self._thetas), var("a kink")
+        for node in walk(self.loss):
+            if node.op not in _ROUGH or names.isdisjoint(node.variables):
+                continue
+            if node.op not in ("abs", "max", "min"):
+                return False
+            slope = derivative(substitute(self.loss, {node: own}), own)
+            rise = slope and substitute(slope, {own: node}) * (-1 if node.op == "min" else 1)
+            if not rise or range_of(rise, self.box)[0] < 0:
+                return False
+        return True
 
     @cached_property
     def gradient(self) -> tuple[Formula, ...] | None:
@@ -248,6 +277,44 @@ class LossShape:
         assert isinstance(self.action.axis, Interval)
         (low, high), (least, most) = self.action.axis.bounds(), range_of(formula, self.box)
         return low <= least and most <= high
+
+    @cached_property
+    def metric(self) -> tuple[tuple[Formula, ...], ...] | None:
+        """The Hessian of a quadratic loss, cross terms and all, if it is positive definite."""
+        if not (self.quadratic and self.hessian and isinstance(self.action.axis, Interval)):
+            return None
+        algebra = Algebra(self.box)
+        matrix = tuple(tuple(map(algebra.simplified, row)) for row in self.hessian)
+        pivots = (algebra.simplified(each) for each in triangular(matrix)[1])
+        return matrix if all(is_positive(pivot, self.box) for pivot in pivots) else None
+
+    @cached_property
+    def centre(self) -> tuple[Formula, ...] | None:
+        """Where a loss with a constant `metric` is least, if that is always an action."""
+        if self.metric is None or any(each.variables for row in self.metric for each in row):
+            return None
+        origin, algebra = dict.fromkeys(self.action.coordinates, ZERO), Algebra(self.box)
+        slopes = [-substitute(each, origin) for each in self.gradient or ()]
+        found = tuple(map(algebra.simplified, solved(self.metric, slopes)))
+        return found if all(map(self._is_action, found)) else None
+
+    @cached_property
+    def has_slack_tie(self) -> bool:
+        """Whether the best action over the whole box is sure to be a legal one.
+
+        So it is on a simplex if it is a weighted mean of points that lie there.
+        """
+        tie, squares = self.action.tie, self.squared_error
+        targets = squares.targets if squares and squares.is_even else self.centre if tie else None
+        if not (isinstance(tie, Simplex) and targets):
+            return tie is None
+        rests = {
+            t: d.points[0]
+            for v in self.parameters
+            for t, d in v.domains
+            if v.tie and isinstance(d, Finite)
+        }
+        return Algebra().is_zero(substitute(add(*targets), rests) - 1)
 
     @cached_property
     def is_check_loss(self) -> bool:

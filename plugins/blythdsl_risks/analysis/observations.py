@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from weakref import WeakKeyDictionary
 
 from blythdsl.decisions import Model, Setting
 from blythdsl.errors import Unverified
 from blythdsl.formula import Formula
 from blythdsl.measures import as_normal
-from blythdsl.objects import Points, values_at
+from blythdsl.objects import Points, Rows, values_at
 from blythdsl.objects.domains import Domain, coordinates
 from blythdsl.objects.families import Law
 from blythdsl.objects.measures import Independent, Measure
 from blythdsl_risks.analysis.factors import Factor, supports_of
+from blythdsl_risks.analysis.recodings import Recoding, coded, whitened
 from blythdsl_risks.analysis.sufficiency import Sufficient
 from blythdsl_risks.analysis.unlike_laws import pooled_reduction
 
@@ -45,6 +47,10 @@ class Block:
 
     @cached_property
     def factors(self) -> list[Factor]:
+        if isinstance(self.measure, Rows):
+            return [
+                Factor.of(self.measure.law, row) for row in self.measure.split(self.coordinates)
+            ]
         if not self.laws:
             return [Factor.of(self.measure, self.coordinates)]
         return [Factor.of(law, [x]) for x, law in self.laws.items()]
@@ -130,6 +136,18 @@ class Observations:
             f"{', '.join(block.name for block in others)} and {last.name}" if others else last.name
         )
         return Sufficient(name, sample, reduction) if reduction else None
+
+    @cached_property
+    def recoding(self) -> Recoding | None:
+        """Independent observations that tell just what these do, if some of these are dependent."""
+        names, found = {x.value for block in self.blocks for x in block.coordinates}, []
+        for block in self.blocks:
+            line = block.name, block.measure, block.coordinates
+            own = whitened(*line) or coded(*line)
+            is_fixed = own and all(each.variables <= names for each in own.formulas.values())
+            found.append(own if own and is_fixed else Recoding.unchanged(*line))
+        whole = reduce(operator.or_, found)
+        return whole if whole.old else None
 
     @cached_property
     def scalars(self) -> dict[Formula, Measure]:

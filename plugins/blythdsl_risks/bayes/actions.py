@@ -10,8 +10,8 @@ from blythdsl.formula import ONE
 from blythdsl.numerics import SMALLEST_NORMAL, Flags
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.numbers import EPSILON, Floats
+from blythdsl_risks.analysis.minimisers import TIE
 from blythdsl_risks.bayes.minima import Minima, SearchStatus
-from blythdsl_risks.bayes.minimisers import TIE
 from blythdsl_risks.bayes.posteriors import Posteriors
 from blythdsl_risks.bayes.scalar_loss import ScalarLoss
 from blythdsl_risks.bayes.search import ActionSearch

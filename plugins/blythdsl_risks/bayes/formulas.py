@@ -37,8 +37,9 @@ from blythdsl.objects.domains import Interval
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.numbers import EPSILON, Estimate
 from blythdsl_risks.analysis.losses import loss_shape
+from blythdsl_risks.analysis.minimisers import Minimiser, minimisers_of
+from blythdsl_risks.bayes.level_sets import LevelSets
 from blythdsl_risks.bayes.minima import SearchStatus, no_action
-from blythdsl_risks.bayes.minimisers import Minimiser, minimisers_of
 from blythdsl_risks.expectations.estimates import log_estimate
 from blythdsl_risks.reductions.invariant_priors import equivariant_action
 from blythdsl_risks.reductions.posterior_means import Posterior
@@ -107,9 +108,8 @@ def bayes_action(context: Context, rule: BayesRule) -> tuple[Formula, ...] | Non
     """The rule as formulas in the observations; what has no closed form is opaque."""
 
     def built() -> tuple[Formula, ...] | None:
-        found = radial_rule(context, rule.setting, rule.prior) or moment_rule(
-            context, rule.setting, rule.prior
-        )
+        problem = context, rule.setting, rule.prior
+        found = radial_rule(*problem) or moment_rule(*problem) or LevelSets.of(*problem)
         if found:
             return found.action
         action = equivariant_action(context, rule.setting, rule.prior)

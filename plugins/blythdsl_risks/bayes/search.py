@@ -12,10 +12,10 @@ from blythdsl.numerics import Flags, Indices
 from blythdsl.objects import box_of
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl_risks.analysis.losses import NUDGE
+from blythdsl_risks.analysis.minimisers import TIE
 from blythdsl_risks.bayes.branching import ActionRanges, BranchAndBound
 from blythdsl_risks.bayes.descent import Descent, Starts
 from blythdsl_risks.bayes.minima import Minima, SearchStatus
-from blythdsl_risks.bayes.minimisers import TIE
 from blythdsl_risks.bayes.posteriors import Posteriors
 from blythdsl_risks.bayes.scalar_loss import ScalarLoss
 

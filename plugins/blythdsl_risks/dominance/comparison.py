@@ -17,7 +17,7 @@ from blythdsl_risks.dominance.drawing import risk_pictures
 from blythdsl_risks.dominance.equality import are_the_same, differ_slightly
 from blythdsl_risks.dominance.region import RiskRegion
 from blythdsl_risks.dominance.risk_function import RiskFunction
-from blythdsl_risks.dominance.space import space_of
+from blythdsl_risks.dominance.space import search_space
 
 METHOD = "global search"
 EQUAL_WITHIN = 1e-8
@@ -112,8 +112,7 @@ def _identity(difference: RiskFunction) -> str:
 
 
 def comparison_record(context: Context, setting: Setting, first: Rule, second: Rule) -> Record:
-    rules = (first, second)
-    space = space_of(context, setting, rules)
+    space, rules = search_space(context, setting, (first, second))
     difference = RiskFunction(context, space, rules)
     difference.check_formula()
     found = _search(difference)

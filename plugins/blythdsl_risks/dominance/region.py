@@ -18,6 +18,8 @@ from blythdsl.search import (
     Ladder,
     grid_of,
 )
+from blythdsl_risks.analysis.invariants import names_of
+from blythdsl_risks.analysis.losses import is_smooth, loss_shape
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.dominance.discrete_kinks import (
     TooManyCases,
@@ -147,6 +149,19 @@ class RiskRegion:
             found, reason = [], failure.diagnostic.message
         edges = [*self._own_edges, *found]
         return [edge for edge in edges if edge.switch.gap.variables & names], reason
+
+    def peaks_are_smooth(self, through: Floats) -> bool:
+        """Whether the risk has no jump, and any kink of it is the floor of a valley."""
+        edges, unlisted = self.edges(through, self.axes.free)
+        if not (edges or unlisted):
+            return True
+        names, laws = names_of(self.setting.parameters), self.setting.sampling
+        regular = all(
+            is_smooth(part.density, names) and names.isdisjoint(domain.variables)
+            for part in laws
+            for _, domain in part.domains
+        )
+        return regular and len(self.rules) == 1 and loss_shape(self.setting).has_only_valleys
 
 
 def _distinct(edge: Edge) -> Edge:

@@ -31,6 +31,8 @@ from blythdsl_risks.dominance.seeds import (
     rule_features,
     seeds_of,
 )
+from blythdsl_risks.reductions.charts import Chart, chart_of
+from blythdsl_risks.reductions.sufficiency import recoded
 from blythdsl_risks.risk.maximal_invariant import maximal_invariant
 
 ON_A_LINE = Fineness(least=41, most=600, step=0.5, growth=1.35)
@@ -63,6 +65,7 @@ class ParameterSpace:
     exact: bool = True
     period: float | None = None
     exponent: float = 0.0
+    chart: Chart | None = None
 
     def points(self, places: Floats) -> Points:
         own = self.axes.points(places)
@@ -119,11 +122,14 @@ class ParameterSpace:
         """A place as the program sees it: one parameter's value, or a list of them all."""
         with np.errstate(invalid="ignore"):
             here, there = (self.points(each[None]) for each in (place, place + reach))
+            if self.chart:
+                here, there = map(self.chart.points, (here, there))
+        names = self.chart.original if self.chart else self.setting.parameters
         items = [
             cell
             if isinstance(cell := here[name][0], str)
             else _number(float(cell), float(there[name][0]), method)
-            for name in (each.value for each in self.setting.parameters)
+            for name in (each.value for each in names)
         ]
         single = len(items) == 1 and self.setting.model.parameters[0].size is None
         return items[0] if single else tuple(items)
@@ -164,10 +170,25 @@ def is_compact(domain: Domain) -> bool:
     return closed and is_bounded(domain)
 
 
+def search_space(
+    context: Context, setting: Setting, rules: Sequence[Rule], most: int = 2
+) -> tuple[ParameterSpace, list[Rule]]:
+    """As `space_of`, with free parameters and independent observations; and the rules in those."""
+    setting, rules = recoded(context, setting, rules)
+    chart = chart_of(context, setting)
+    space = space_of(context, chart.setting if chart else setting, rules, most=most)
+    return replace(space, chart=chart), rules
+
+
 def space_of(
-    context: Context, setting: Setting, rules: Sequence[Rule], reduce: bool = True
+    context: Context, setting: Setting, rules: Sequence[Rule], reduce: bool = True, most: int = 2
 ) -> ParameterSpace:
-    """The axes on which to search these rules' risks; one, if symmetry can `reduce` them."""
+    """The axes on which to search these rules' risks; one, if symmetry can `reduce` them.
+
+    If all the parameters are closed and bounded, the `most` that are not finite may be three.
+    """
+    if any(each.tie for each in setting.model.parameters):
+        raise Unverified("the parameters do not fill a box, so a risk has no axes to be drawn on")
     marks = rule_features(context, setting, rules)
     domains = domains_of(setting)
     reduced = maximal_invariant(context, setting, rules) if reduce else None
@@ -190,7 +211,7 @@ def space_of(
     if period:
         start = float(np.clip(0.0, low + period, high - 2 * period))
         domains = {name: interval(start, start + period, "[]")}
-    free = free_names(domains)
+    free = free_names(domains, most if all(map(is_compact, domains.values())) else 2)
     marks = np.unique(np.concatenate([marks, *map(prior_features, rules)]))
     lines = axes_of(setting, domains, marks, ON_A_LINE, ON_AN_ENDLESS_LINE)
     axes = lines if len(free) < 2 else axes_of(setting, domains, marks, IN_A_BOX, IN_AN_ENDLESS_BOX)
@@ -207,13 +228,14 @@ def _listed(name: str, domains: dict[str, Domain]) -> Axis | None:
     )
 
 
-def free_names(domains: dict[str, Domain]) -> list[str]:
+def free_names(domains: dict[str, Domain], most_free: int = 2) -> list[str]:
     """The coordinates that cannot be listed; too many of either kind are refused."""
     listed = {name: _listed(name, domains) for name in domains}
     free = [name for name, axis in listed.items() if axis is None]
-    if len(free) > 2:
+    if len(free) > most_free:
         raise Unverified(
-            f"a search covers at most two parameters that are not finite, and here are {len(free)}",
+            "a search covers at most two parameters that are not finite, or for `worst_risk` three "
+            f"that are closed and bounded, and here are {len(free)}",
             hint="hold some of them still with `restrict`, as in `restrict(model, b = {1})`",
         )
     count = math.prod(len(axis.places) for axis in listed.values() if axis)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from blythdsl.search import Supremum, supremum
 from blythdsl_risks.dominance.drawing import risk_pictures
 from blythdsl_risks.dominance.region import RiskRegion
 from blythdsl_risks.dominance.risk_function import RiskFunction
-from blythdsl_risks.dominance.space import ParameterSpace, space_of
+from blythdsl_risks.dominance.space import ParameterSpace, search_space
 
 METHOD = "global search"
 CLOSE = 1e-10
@@ -32,6 +33,7 @@ class WorstRisk(NamedTuple):
     found: Supremum
     extent: str
     evidence: Evidence
+    rules: Sequence[Rule]
 
     @property
     def upper(self) -> float:
@@ -43,8 +45,8 @@ def worst_of(context: Context, setting: Setting, rule: Rule) -> WorstRisk:
 
 
 def _search(context: Context, setting: Setting, rule: Rule) -> WorstRisk:
-    space = space_of(context, setting, [rule])
-    risk = RiskFunction(context, space, [rule])
+    space, rules = search_space(context, setting, [rule], most=3)
+    risk = RiskFunction(context, space, rules)
     risk.check_formula()
     # No risk exceeds the greatest loss; and along an inexact path, only its sign counts.
     most = risk.losses[1]
@@ -58,11 +60,13 @@ def _search(context: Context, setting: Setting, rule: Rule) -> WorstRisk:
         found = replace(found, value=np.inf, error=0.0)
     elif found.exceeds(enough) and found.value < np.inf:
         found = replace(found, error=max(found.error, most - found.value))
-    return WorstRisk(risk.space, found, space.extent(np.concatenate(risk.seen)), risk.evidence)
+    return WorstRisk(
+        risk.space, found, space.extent(np.concatenate(risk.seen)), risk.evidence, rules
+    )
 
 
 def worst_risk_record(context: Context, setting: Setting, rule: Rule) -> Record:
-    space, found, extent, evidence = worst_of(context, setting, rule)
+    space, found, extent, evidence, rules = worst_of(context, setting, rule)
     attained = found.attained and (space.exact or found.value < np.inf)
     place = space.axes.text(found.place)
     if not space.exact and not attained:
@@ -89,7 +93,7 @@ def worst_risk_record(context: Context, setting: Setting, rule: Rule) -> Record:
     draw = partial(
         risk_pictures,
         space=space,
-        rules=[rule],
+        rules=rules,
         through=found.near,
         marks=marks,
         label="worst case",

@@ -11,11 +11,12 @@ import numpy as np
 
 from blythdsl.analysis import Algebra, TooLarge
 from blythdsl.formula import Formula, as_numbers, evaluate_formula, evaluate_with_ties, exp, walk
+from blythdsl.integration import log_of_positive
 from blythdsl.numerics import Wide
 from blythdsl.objects import Points, count_of, rows_of
 from blythdsl.objects.domains import Finite, Integers
 from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl_risks.analysis.factors import Factor, log_of_positive
+from blythdsl_risks.analysis.factors import Factor
 
 MOST_OUTCOMES = 4_200_000
 _CELLS_AT_ONCE = 1_000_000

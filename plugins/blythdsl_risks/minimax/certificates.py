@@ -12,6 +12,7 @@ import numpy as np
 
 from blythdsl.decisions import (
     Gaps,
+    IntegratedRisks,
     LeastFavourable,
     Prior,
     PriorSet,
@@ -70,7 +71,7 @@ def bounds_by_atoms(context: Context, setting: Setting, problem: LeastFavourable
     size = float(np.abs(risks.value) @ support.masses)
     lower = float((risks.value - risks.error) @ support.masses) - 8 * EPSILON * size
     if found.rule is not None:
-        lower = _bayes_risk(context, setting, support, rule, lower) - 8 * EPSILON * size
+        lower = bayes_risk_below(context, setting, support, rule, lower) - 8 * EPSILON * size
     if priors is None:
         upper = worst_of(context, setting, rule).upper
     else:
@@ -79,7 +80,9 @@ def bounds_by_atoms(context: Context, setting: Setting, problem: LeastFavourable
     return Bounds(lower, upper, prior, rule, solved.backend, size)
 
 
-def _bayes_risk(context: Context, setting: Setting, prior: Prior, rule: Rule, mean: float) -> float:
+def bayes_risk_below(
+    context: Context, setting: Setting, prior: Prior, rule: Rule, mean: float
+) -> float:
     """A lower bound on a prior's Bayes risk, given one on the mean risk of a rule.
 
     The rule's regret is well defined even where several actions tie, which the Bayes rule is not.
@@ -88,6 +91,9 @@ def _bayes_risk(context: Context, setting: Setting, prior: Prior, rule: Rule, me
         gap = context.solve(Gaps(setting, rule, prior, Weighting())).answer[0]
     except Unverified:
         bayes = BayesRule("the prior's Bayes rule", setting, prior)
+        if prior.components:
+            least = context.solve(IntegratedRisks(setting, bayes, prior)).answer[0]
+            return float(least.value - least.error)
         risks = context.solve(Risks(setting, bayes, prior.atoms)).answer
         return float((risks.value - risks.error) @ prior.masses)
     return float(mean - gap.value - gap.error)

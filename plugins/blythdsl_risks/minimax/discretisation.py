@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.decisions import PriorSet, Setting
+from blythdsl.decisions import Setting
 from blythdsl.errors import Unverified
+from blythdsl.objects import Points, count_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, Interval, Stretch
 from blythdsl.objects.numbers import Floats
@@ -34,6 +35,10 @@ def game_of(context: Context, setting: Setting) -> Game:
 
 @np.errstate(all="ignore")
 def _free_game(setting: Setting) -> Game:
+    if any(each.tie for each in setting.model.parameters):
+        raise Unverified(
+            "a game on a simplex must have all its other parameters closed and bounded"
+        )
     domains = domains_of(setting)
     free = free_names(domains)
     fineness = ON_A_LINE if len(free) < 2 else IN_A_BOX
@@ -93,17 +98,21 @@ def _observations(setting: Setting, axes: Axes, pilot: Floats) -> tuple[OutcomeG
 
 
 @np.errstate(all="ignore")
-def row_game(setting: Setting, priors: PriorSet) -> Game:
-    """For priors on the rows of a table."""
-    if priors.table.rows > MOST_ROWS:
-        raise Unverified(f"the table has {priors.table.rows:,} rows; the limit is {MOST_ROWS:,}")
-    axes = Axes(Axis.of_cells(name, cells) for name, cells in priors.rows.items())
-    points = axes.places_of(priors.rows)
+def row_game(setting: Setting, rows: Points) -> Game:
+    """For priors on given parameter values, such as the rows of a table."""
+    if count_of(rows) > MOST_ROWS:
+        raise Unverified(f"the table has {count_of(rows):,} rows; the limit is {MOST_ROWS:,}")
+    axes = Axes(Axis.of_cells(name, cells) for name, cells in rows.items())
+    points = axes.places_of(rows)
     pilot = np.unique(points, axis=0)
     pilot = pilot[np.unique(np.linspace(0, len(pilot) - 1, 3 * MOST_STARTS, dtype=int))]
     return _game(setting, axes, points, (), _observations(setting, axes, pilot))
 
 
 def _game(setting: Setting, *parts: Any) -> Game:
+    if not loss_shape(setting).has_slack_tie:
+        raise Unverified(
+            f"a game with {setting.action} needs a squared error about points of that set"
+        )
     kind = ConvexGame if isinstance(setting.action.axis, Interval) else Game
     return kind(loss_shape(setting), *parts)

@@ -68,15 +68,25 @@ def _attempts(
     if among or all(map(is_compact, domains_of(setting).values())):
         yield lambda: [bounds_by_atoms(context, setting, LeastFavourable(setting, among))]
         return
+
+    def on_a_window() -> list[Bounds]:
+        problem = LeastFavourable(window_of(context, setting), whole=setting)
+        return [bounds_by_atoms(context, setting, problem)]
+
     yield lambda: filter(None, [invariant_bounds(context, setting)])
+    # A bounded action cannot follow an unbounded parameter, so the hard cases lie in a window.
+    is_local = is_bounded(setting.action.axis) and not all(
+        map(is_bounded, domains_of(setting).values())
+    )
+    if is_local:
+        yield on_a_window
     if isinstance(setting.action.axis, Interval):
         yield lambda: tapered_bounds(context, setting)
-    yield lambda: [
-        bounds_by_atoms(context, setting, LeastFavourable(_window(context, setting), whole=setting))
-    ]
+    if not is_local:
+        yield on_a_window
 
 
-def _window(context: Context, setting: Setting) -> Setting:
+def window_of(context: Context, setting: Setting) -> Setting:
     """The setting on a closed and bounded part of its parameters, where the model changes most."""
     free_names(domains_of(setting))
     if any(each.size for each in setting.model.parameters if not is_bounded(each.axis)):

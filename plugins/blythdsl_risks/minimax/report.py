@@ -47,7 +47,7 @@ def solution_record(setting: Setting, bounds: Bounds, among: PriorSet | None) ->
         )
     else:
         fields["prior"] = (among.table if among else Table.of(prior.atoms)).reweighted(prior.masses)
-        blocks += _atom_blocks(prior)
+        blocks += atom_blocks(prior)
     fields["rule"] = bounds.rule
     draw = partial(_pictures, setting=setting, bounds=bounds)
     return Record(
@@ -55,7 +55,7 @@ def solution_record(setting: Setting, bounds: Bounds, among: PriorSet | None) ->
     )
 
 
-def _atom_blocks(prior: Prior) -> list[Block]:
+def atom_blocks(prior: Prior) -> list[Block]:
     count = len(prior.masses)
     heaviest = np.argsort(-prior.masses)[:SHOWN_ATOMS]
     shown = np.sort(heaviest[(prior.masses[heaviest] > 1e-9) | (count <= SHOWN_ATOMS)])

@@ -9,8 +9,9 @@ import numpy as np
 from blythdsl.analysis import is_positive
 from blythdsl.decisions import BayesActions, Model, PosteriorLosses, Prior, Setting
 from blythdsl.errors import NoAnswer, Unverified
-from blythdsl.formula import ONE, ZERO, multiply, substitute
-from blythdsl.objects import constants_at, count_of, point_text
+from blythdsl.formula import ONE, ZERO, add, multiply, substitute
+from blythdsl.integration import marginal_of
+from blythdsl.objects import constants_at, count_of, inside, point_text
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, Variable
 from blythdsl.objects.measures import Density
@@ -34,23 +35,69 @@ def _weight_moved(setting: Setting, prior: Prior) -> tuple[Setting, Prior]:
     return replace(setting, loss=loss), prior.times(multiply(*moved))
 
 
+def _of_interest(setting: Setting, prior: Prior) -> Variable:
+    used = [(t, axis) for t, axis in setting.parameter_axes if t.value in setting.loss.variables]
+    if len(used) != 1 or len(prior.masses):
+        raise Unsupported("a marginal posterior needs a density, and a loss in one parameter")
+    return Variable(used[0][0].value, used[0][1])
+
+
+def marginal_posterior(
+    context: Context, setting: Setting, prior: Prior
+) -> tuple[Variable, Posterior]:
+    """The one parameter that the loss uses, and its posterior as a formula."""
+    kept = _of_interest(setting, prior)
+    posterior = Posterior(context, setting, prior, (), keep=kept.coordinates)
+    if posterior.dimension > 1:
+        raise Unsupported("the other parameters have no closed form")
+    return kept, posterior
+
+
+def one_parameter_problem(
+    context: Context, setting: Setting, prior: Prior
+) -> tuple[Setting, Prior]:
+    """A problem of one parameter and one observation that has the same Bayes rule.
+
+    Its likelihood is their joint density, and so its prior is flat.
+    """
+    if len(setting.parameters) == 1:
+        return setting, prior
+
+    def built() -> tuple[Setting, Prior] | None:
+        kept, (law, *mixed) = _of_interest(setting, prior), setting.sampling
+        (x, support), *others = law.domains
+        if mixed or others or support.variables:
+            return None
+        parts = (
+            marginal_of(part.times(law.density), kept.coordinates, inside(law.domains))
+            for part in prior.components
+        )
+        found = [part for part in parts if part and not part.domains[0][1].variables]
+        if len(found) < len(prior.components) or len({part.domains for part in found}) > 1:
+            return None
+        joint = Density((Variable(x.value, support),), add(*(part.density for part in found)))
+        model = Model(setting.model.name, (kept,), {x.value: joint})
+        return replace(setting, model=model), Prior(prior.name, (replace(found[0], density=ONE),))
+
+    found = context.cached((one_parameter_problem, setting, prior), built)
+    if found is None:
+        raise Unsupported("the other parameters have no closed form")
+    return found
+
+
 def by_marginal(context: Context, problem: BayesActions | PosteriorLosses) -> Estimate:
     """The marginal posterior is the prior of a scalar problem with no data."""
     setting, prior = problem.setting, problem.prior
     if len(setting.parameters) == 1:
         raise Unsupported("the model has no nuisance parameter")
+    if setting.action.size is not None:
+        raise Unsupported("the action is a list")
     if isinstance(problem, BayesActions):
         setting, prior = _weight_moved(setting, prior)
-    used = [(t, axis) for t, axis in setting.parameter_axes if t.value in setting.loss.variables]
-    if len(used) != 1 or setting.action.size is not None or len(prior.masses):
-        raise Unsupported("a marginal posterior needs a density, and a loss in one parameter")
-    ((theta, axis),) = used
-    posterior = Posterior(context, setting, prior, (), keep=[theta])
-    if posterior.dimension > 1:
-        raise Unsupported("the other parameters have no closed form")
+    kept, posterior = marginal_posterior(context, setting, prior)
     if count_of(problem.at) > _MOST_POINTS:
         raise Unverified(f"this rule is found point by point, for at most {_MOST_POINTS} at once")
-    model = Model(setting.model.name, (Variable(theta.value, axis),), {"no data": _NO_DATA})
+    model = Model(setting.model.name, (kept,), {"no data": _NO_DATA})
     scalar, values = replace(setting, model=model), posterior.statistics_at(problem.at)
     found = []
     for row in range(count_of(values)):

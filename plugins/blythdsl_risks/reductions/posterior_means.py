@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,16 +22,14 @@ from blythdsl.formula import (
     opaque,
     where,
 )
-from blythdsl.integration import Integral
+from blythdsl.integration import Integral, Kernel, TooManyCoordinates, eliminated, log_of_positive
 from blythdsl.objects import Points, count_of, inside, values_at
 from blythdsl.objects.context import Context
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component, Landmark
 from blythdsl.objects.numbers import EPSILON, Floats
-from blythdsl_risks.analysis.factors import log_of_positive
 from blythdsl_risks.analysis.likelihoods import likelihood_of
 from blythdsl_risks.expectations.estimates import MOST_NESTED, for_integrals, mean_where_known
-from blythdsl_risks.reductions.conjugacy import Kernel, eliminated
 
 _CELLS_AT_ONCE = 2_000_000
 # Posteriors in one batch, by the number of parameters that are left to quadrature.
@@ -56,12 +54,19 @@ class Posterior:
         self._prior, self._means = prior, tuple(means)
         self.kernels = [self._kernel(part, keep) for part in prior.components]
         self.dimension = max((len(kernel.domains) for kernel in self.kernels), default=0)
-        if self.dimension > MOST_NESTED:
+        if self.dimension > MOST_NESTED and not self._has_hubs():
             raise Unverified(
                 f"this posterior has {self.dimension} parameters with no closed form, no symmetry "
                 f"and no independence, and at most {MOST_NESTED} can be integrated"
             )
         self._last: tuple[bytes, Integrals] | None = None
+
+    def _has_hubs(self) -> bool:
+        """Whether the integrator finds the rest independent, given a few of them."""
+        try:
+            return bool(self._integrals)
+        except TooManyCoordinates:
+            return False
 
     def _kernel(self, part: Component, keep: Sequence[Formula]) -> Kernel:
         kernel = Kernel(
@@ -92,17 +97,19 @@ class Posterior:
         return found
 
     def _landmarks(self, part: Component, kernel: Kernel) -> tuple[Landmark, ...]:
-        left = dict(kernel.domains)
-        return tuple(
-            m for m in (*part.landmarks, *self.likelihood.landmarks) if m.coordinate in left
-        )
+        marks = (*part.landmarks, *self.likelihood.landmarks)
+        return kernel.component(replace(part, landmarks=marks)).landmarks
 
     @property
     def is_closed(self) -> bool:
         return len(self.kernels) == 1 and not self.dimension and not len(self._prior.masses)
 
     def affords(self, count: float) -> bool:
-        return count <= _MOST_POSTERIORS[self.dimension]
+        return count <= self._most
+
+    @property
+    def _most(self) -> float:
+        return _MOST_POSTERIORS[min(self.dimension, MOST_NESTED)]
 
     def formulas(self) -> tuple[Formula, ...]:
         """The means in the likelihood's statistics; NaN where one does not exist."""
@@ -123,12 +130,12 @@ class Posterior:
         if not self.affords(count_of(values)):
             raise Unverified(
                 f"this needs {count_of(values):,} posteriors, each an integral over "
-                f"{self.dimension} parameter(s); the limit is {_MOST_POSTERIORS[self.dimension]:,}"
+                f"{self.dimension} parameter(s); the limit is {self._most:,}"
             )
         key = repr([v.tolist() for v in values.values() if v.dtype == object]).encode()
         key += b"".join(v.tobytes() for v in values.values() if v.dtype != object)
         if self._last is None or self._last[0] != key:
-            rtol = 1e-8 if self.dimension == MOST_NESTED else 1e-10
+            rtol = 1e-8 if self.dimension >= MOST_NESTED else 1e-10
             total = self._over_atoms(values)
             for integral in self._integrals:
                 total = total + _where_they_exist(integral.run(values, rtol), len(self._means))

@@ -7,7 +7,7 @@ James-Stein rules with unequal variances cost one integral over t, in any dimens
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -27,16 +27,18 @@ from blythdsl.formula import (
     var,
     walk,
 )
-from blythdsl.integration import Integral
+from blythdsl.integration import Integral, normal_moment
+from blythdsl.measures import normal_law, quadratic_form
 from blythdsl.objects import Points, values_at
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import POSITIVE
 from blythdsl.objects.families import Law
 from blythdsl.objects.measures import Landmark
-from blythdsl.objects.numbers import EPSILON, Estimate
+from blythdsl.objects.numbers import EPSILON, Estimate, Floats
 from blythdsl_risks.analysis.factors import variance_of
-from blythdsl_risks.reductions.conjugacy import normal_moment
 
+# An eigenvalue so many times its rounding is not 0.
+_CLEAR = 1000
 _T, _FORM = var("the Laplace variable"), var("the quadratic form")
 
 
@@ -68,13 +70,15 @@ class Transform:
 
     plain: tuple[Formula, ...]
     integral: Integral
+    rounding: float = 0.0
 
     def run(self, at: Points) -> Estimate:
         found = self.integral.run(at, 1e-11).estimate()
         if np.isnan(found.value).any() or (found.value == -np.inf).any():
             raise Unverified("the terms of an expectation are infinite, with both signs")
         terms = np.array([values_at(f, at) for f in self.plain])
-        error = found.error + 8 * EPSILON * abs(terms).sum(axis=0)
+        size = abs(terms).sum(axis=0)
+        error = found.error + 8 * EPSILON * size + self.rounding * (size + abs(found.value))
         reason = found.reason and "the loss is not integrable where the rule divides by zero"
         return replace(
             found,
@@ -97,17 +101,71 @@ def transform_of(
     if len(divisors) != 1:
         return None
     (divisor,) = divisors
+    if len(divisor.variables) < 2 or not divisor.variables <= names:
+        return None
+    integrand = substitute(integrand, {divisor: _FORM})
     try:
-        form = (
-            _form_of(divisor) if len(divisor.variables) > 1 and divisor.variables <= names else None
-        )
-        return (
-            _transformed(context, substitute(integrand, {divisor: _FORM}), form, laws)
-            if form
-            else None
-        )
+        if form := _form_of(divisor):
+            return _transformed(context, integrand, form, laws)
+        turned = _in_eigenbasis(divisor, laws)
+        if turned is None:
+            return None
+        found = _transformed(context, substitute(integrand, turned.old), turned.form, turned.laws)
+        return found and replace(found, rounding=turned.rounding)
     except TooLarge:
         return None
+
+
+@dataclass(frozen=True)
+class _Turned:
+    """Independent normals in which a form has no cross terms, and the `old` ones in those."""
+
+    form: _Form
+    laws: Mapping[Formula, Law]
+    old: Mapping[Formula, Formula]
+    rounding: float
+
+
+def _in_eigenbasis(divisor: Formula, laws: Mapping[Formula, Law]) -> _Turned | None:
+    """The spreads must be known, or be known multiples of one scale."""
+    at = [x for x in laws if x.value in divisor.variables]
+    found, algebra = quadratic_form(divisor, at, [ZERO] * len(at)), Algebra()
+    unit = laws[at[0]].parameters["sd"]
+    ratios = [algebra.ratio(variance_of(laws[x]), variance_of(laws[at[0]])) for x in at]
+    if found is None or None in ratios:
+        return None
+    (level, slopes, matrix), spreads = found, np.sqrt(np.array(ratios, float))
+    weights, turns = np.linalg.eigh(matrix * spreads * spreads[:, None])
+    noise = 8 * len(at) * EPSILON * abs(weights).max()
+    kept, leans = weights > _CLEAR * noise, (slopes * spreads) @ turns
+    if (abs(weights[~kept]) > noise).any() or not kept.any():
+        return None
+    centres = -leans[kept] / (2 * weights[kept])
+    offset = float(level) - weights[kept] @ centres**2
+    is_square = abs(offset) <= _CLEAR * EPSILON * abs(float(level))
+    if (abs(leans[~kept]) > _CLEAR * EPSILON * abs(leans).max()).any() or (
+        offset < 0 and not is_square
+    ):
+        return None
+    new = [var(f"the principal component {j + 1}") for j in range(len(at))]
+    means = [laws[x].parameters["mean"] for x in at]
+
+    def combined(row: Floats, terms: Sequence[Formula]) -> Formula:
+        return add(*(c * term for c, term in zip(row.tolist(), terms, strict=True)))
+
+    own = [u for u, is_kept in zip(new, kept, strict=True) if is_kept]
+    form = _Form(
+        Fraction(0 if is_square else offset),
+        dict(zip(own, map(Fraction, weights[kept]), strict=True)),
+        dict(zip(own, map(Fraction, centres), strict=True)),
+    )
+    turned = {
+        u: normal_law(combined(row, means), unit)
+        for u, row in zip(new, turns.T / spreads, strict=True)
+    }
+    old = {x: combined(row, new) for x, row in zip(at, turns * spreads[:, None], strict=True)}
+    rest = {x: law for x, law in laws.items() if x not in old}
+    return _Turned(form, rest | turned, old, float(noise / weights[kept].min()))
 
 
 def _transformed(

@@ -1,7 +1,8 @@
 """A rule's loss as a function of as few coordinates as symmetry and sufficiency allow.
 
 Each line of the model is offered to these steps in turn: a spherical frame, its family's sufficient
-statistics, order statistics, and a normal mean apart from the ranks. Conditions on single
+statistics, order statistics, a normal mean apart from the ranks, counts given their total, and a
+normal vector's innovations. Conditions on single
 observations are then counted, and coordinates that occur only in a sum are pooled. Every step is
 exact algebra, so the risk is the expectation of what remains, under the laws of what remains.
 """
@@ -35,6 +36,7 @@ from blythdsl_risks.analysis.invariants import (
     with_statistic,
 )
 from blythdsl_risks.analysis.observations import Block, observations_in
+from blythdsl_risks.analysis.recodings import whitened
 from blythdsl_risks.analysis.sufficiency import subsamples, with_all_unknown
 from blythdsl_risks.expectations.estimates import after, for_integrals
 from blythdsl_risks.expectations.independence import Expectations
@@ -43,6 +45,7 @@ from blythdsl_risks.reductions.frames import Frame, frames_of, loss_by_distance,
 from blythdsl_risks.reductions.order_statistics import RANKS, by_ranks
 from blythdsl_risks.reductions.pooling import pooled
 from blythdsl_risks.reductions.quadratic_forms import Transform, transform_of
+from blythdsl_risks.reductions.totals import TOTAL, given_total
 
 _HALF = Fraction(1, 2)
 # A limit on effort, in components of a joint law.
@@ -136,7 +139,8 @@ def reduced_over(result: ReducedLoss, blocks: Sequence[Block]) -> ReducedLoss:
 
 def _enter(result: ReducedLoss, block: Block) -> None:
     """Reduce the block as a whole, or else each part of it that the integrand treats as one."""
-    if any(step(result, block) for step in (_by_frame, _by_sufficiency, _by_ranks, _by_mean_apart)):
+    steps = _by_frame, _by_sufficiency, _by_ranks, _by_mean_apart, _by_total, _by_innovations
+    if any(step(result, block) for step in steps):
         return
     groups = subsamples(result.integrand, block.coordinates) if block.sample_of else []
     if not groups or len(groups[0]) == len(block.coordinates):
@@ -181,6 +185,21 @@ def _by_mean_apart(result: ReducedLoss, block: Block) -> bool:
     if not found or shift_of(found[0], {x.value: Fraction(1) for x in found[1].coordinates}) != 0:
         return False
     return result.enter(RANKS, found[0], [found[1], frame.average_factor])
+
+
+def _by_total(result: ReducedLoss, block: Block) -> bool:
+    found = given_total(result.integrand, block)
+    return found is not None and result.enter(TOTAL, *found)
+
+
+def _by_innovations(result: ReducedLoss, block: Block) -> bool:
+    """Correlations that depend on the parameters make no statistic, but serve a risk as well."""
+    found = whitened(block.name, block.measure, block.coordinates)
+    if found is None:
+        return False
+    ((name, law),) = found.laws.items()
+    factors = Block(name.value, law, tuple(found.formulas)).factors
+    return result.enter("whitening", found.rewritten([result.integrand])[0], factors)
 
 
 def _by_ranks(result: ReducedLoss, block: Block) -> bool:

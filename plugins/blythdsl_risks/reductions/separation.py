@@ -94,7 +94,11 @@ def parts_of(context: Context, setting: Setting) -> list[Setting] | None:
 
     def built() -> list[Setting] | None:
         action = setting.action.coordinates
-        laws = _laws(setting) if len(setting.parameters) == len(action) > 1 else None
+        laws = (
+            _laws(setting)
+            if len(setting.parameters) == len(action) > 1 and not setting.is_tied
+            else None
+        )
         losses = laws and _additive(
             setting.loss, list(zip(setting.parameters, action, strict=True))
         )

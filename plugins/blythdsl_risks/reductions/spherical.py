@@ -25,7 +25,7 @@ from blythdsl.formula import (
     substitute,
     var,
 )
-from blythdsl.integration import Integral
+from blythdsl.integration import Integral, log_of_positive
 from blythdsl.numerics import Pieces, interpolate
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
@@ -33,7 +33,6 @@ from blythdsl.objects.domains import POSITIVE, REAL, Finite, Interval
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component, Landmark
 from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl_risks.analysis.factors import log_of_positive
 from blythdsl_risks.analysis.invariants import Vector, centre_in, merged_exponentials, radial_form
 from blythdsl_risks.analysis.losses import loss_shape
 from blythdsl_risks.analysis.observations import observations_in
@@ -240,7 +239,7 @@ def radial_rule(
     context: Context, setting: Setting, prior: Prior, weight: Formula = ONE
 ) -> RadialPosterior | None:
     """The posterior whose mean is the Bayes action: a weight in the loss joins the prior."""
-    if len(setting.parameters) < 2:
+    if len(setting.parameters) < 2 or setting.is_tied:
         return None
     squares = loss_shape(setting).squared_error
     if not (squares and squares.is_even and squares.targets == setting.parameters):

@@ -7,13 +7,12 @@ from dataclasses import replace
 
 from blythdsl.analysis import Algebra, TooLarge, number_in
 from blythdsl.formula import ONE, ZERO, Formula, add, evaluate_formula, exp, multiply, substitute
-from blythdsl.integration import Integral, summands
+from blythdsl.integration import Integral, log_of_positive, summands
 from blythdsl.measures import normal_law
 from blythdsl.objects.context import Context, Declined
 from blythdsl.objects.domains import POSITIVE, Interval
 from blythdsl.objects.integrals import Integrals, Integration
 from blythdsl.objects.measures import Component, Independent, product_of
-from blythdsl_risks.analysis.factors import log_of_positive
 from blythdsl_risks.analysis.invariants import centre_in, names_of
 from blythdsl_risks.analysis.observations import Block
 from blythdsl_risks.reductions.frames import Frame

@@ -14,6 +14,7 @@ from operator import add
 
 import numpy as np
 
+from blythdsl.analysis import range_of
 from blythdsl.decisions import BayesFormulas, Choice, Risks, Rule, Setting
 from blythdsl.integration import Integral
 from blythdsl.numerics import SMALLEST_NORMAL, TABULATED, Wide
@@ -23,8 +24,10 @@ from blythdsl.objects.domains import Finite, Integers, Stretch
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl_risks.analysis.losses import grows_like_a_power
+from blythdsl_risks.analysis.losses import grows_like_a_power, loss_shape
+from blythdsl_risks.analysis.minimisers import minimisers_of
 from blythdsl_risks.analysis.values import numbers
+from blythdsl_risks.bayes.formulas import closed_form
 from blythdsl_risks.bayes.joint import moves
 from blythdsl_risks.bayes.quadrature_nodes import QuadratureNodes
 from blythdsl_risks.bayes.scalar_rule import ScalarRule, scalar_rule
@@ -33,6 +36,7 @@ from blythdsl_risks.expectations.estimates import LOOSEST
 from blythdsl_risks.interpolated_rule.columns import choices_along
 from blythdsl_risks.interpolated_rule.rule_tail import RuleTail
 from blythdsl_risks.interpolated_rule.sampler import RuleSampler, sampler_of
+from blythdsl_risks.reductions.nuisance import one_parameter_problem
 from blythdsl_risks.risk.quadrature import TOLERANCE, in_blocks, verified_risks
 from blythdsl_risks.rules import BayesRule
 from blythdsl_risks.unsupported import Unsupported, require_one_observation
@@ -57,7 +61,9 @@ def as_scalar_rule(context: Context, setting: Setting, rule: Rule) -> ScalarRule
         raise Unsupported("the rule is not a Bayes rule")
     if rule.setting.observations != setting.observations:
         raise Unsupported("the Bayes rule was made for other observations")
-    return scalar_rule(context, rule.setting, rule.prior)
+    if len(rule.setting.parameters) > 1 and closed_form(context, rule):
+        raise Unsupported("the rule has a closed form")
+    return scalar_rule(context, *one_parameter_problem(context, rule.setting, rule.prior))
 
 
 def sampler_for(bayes: ScalarRule, *, counting: bool, whole: bool) -> RuleSampler:
@@ -103,7 +109,8 @@ class _InterpolatedRisk:
         """On endless observations, the rule's tail is measured and not derived."""
         listed = all(isinstance(law.domains[0][1], Finite) for law in self.setting.sampling)
         counted = all(
-            isinstance(support := law.domains[0][1], Integers) and support.bounds()[1] <= TABULATED
+            isinstance(support := law.domains[0][1], Integers)
+            and range_of(support.high, self.setting.parameter_box)[1] <= TABULATED
             for law in self.setting.sampling
         )
         tail = Evidence.COMPUTED if listed or counted else Evidence.SEARCHED
@@ -202,6 +209,8 @@ def _slack(found: Integrals) -> Floats:
 def exact_choices(context: Context, problem: BayesFormulas) -> tuple[Choice, ...]:
     """A Bayes rule as `opaque` formulas that solve for each action that they are asked for."""
     setting, prior = problem.setting, problem.prior
+    if len(setting.parameters) > 1 and not minimisers_of(loss_shape(setting)):
+        setting, prior = one_parameter_problem(context, setting, prior)
     require_one_observation(setting)
     sampler = sampler_for(scalar_rule(context, setting, prior), counting=True, whole=False)
     return context.cached(

@@ -13,19 +13,17 @@ from blythdsl.errors import Unverified
 from blythdsl.formula import (
     ONE,
     evaluate_formula,
-    exp,
     plain_powers,
     walk,
 )
-from blythdsl.integration import Integral, independent_parts
+from blythdsl.integration import Integral, Kernel, eliminated, independent_parts, log_of_positive
 from blythdsl.objects import inside
 from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import EPSILON, Estimate
-from blythdsl_risks.analysis.factors import Factor, log_of_positive
+from blythdsl_risks.analysis.factors import Factor
 from blythdsl_risks.expectations.estimates import MOST_NESTED, accurate, sum_of
 from blythdsl_risks.expectations.independence import Expectations
-from blythdsl_risks.reductions.conjugacy import Kernel, eliminated
 from blythdsl_risks.reductions.spherical import radial_prior
 from blythdsl_risks.unsupported import Unsupported
 
@@ -48,8 +46,7 @@ def _closed_mass(context: Context, part: Component, weights: Weighting) -> Estim
     kernel = eliminated(start, inside(part.domains))
     if kernel.proper is not ONE or kernel.spreads or len(kernel.domains) > 1:
         return None
-    marks = tuple(m for m in part.landmarks if m.coordinate in dict(kernel.domains))
-    rest = Component(kernel.domains, exp(kernel.log_density), marks)
+    rest = kernel.component(part)
     found = Integral(rest, kernel.means, context=context).run(weights.values, 1e-10).estimate()
     return found if kernel.domains else replace(found, method="closed form")
 

@@ -25,7 +25,8 @@ _COSTS = (1, 10, 400, 400)
 
 
 def by_reduction(context: Context, problem: Risks) -> Estimate:
-    require_several(problem.setting)
+    if not (isinstance(problem.rule, BayesRule) and len(problem.rule.setting.parameters) > 1):
+        require_several(problem.setting)
     found, rule = reduced_risks(context, problem), problem.rule
     if isinstance(rule, BayesRule) and np.isnan(found.value).any():
         place = point_text(problem.at, int(np.isnan(found.value).argmax()))

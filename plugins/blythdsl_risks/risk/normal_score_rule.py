@@ -25,8 +25,8 @@ from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl_risks.analysis.factors import Factor
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.losses import is_smooth, loss_shape
+from blythdsl_risks.analysis.minimisers import minimisers_of
 from blythdsl_risks.bayes.formulas import moment_rule
-from blythdsl_risks.bayes.minimisers import minimisers_of
 from blythdsl_risks.expectations.estimates import MOST_NESTED
 from blythdsl_risks.expectations.sums import can_sum
 from blythdsl_risks.reductions.posterior_means import Posterior

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import features_of
+from blythdsl.analysis import features_of, range_of
 from blythdsl.decisions import Choice, Gaps, IntegratedRisks, Prior, Risks, Rule, Setting, Weighting
 from blythdsl.errors import Unverified
 from blythdsl.formula import ONE, Formula, Opaque, Program, add, compare, exp, opaque, var, walk
@@ -22,6 +22,7 @@ from blythdsl.objects.domains import Integers, Interval, Stretch
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import product_of
 from blythdsl.objects.numbers import Estimate, Floats
+from blythdsl_risks.analysis.losses import loss_shape
 from blythdsl_risks.bayes.actions import Incurred, incurred_by_actions, incurred_by_chances
 from blythdsl_risks.bayes.joint import joint_measures
 from blythdsl_risks.bayes.posteriors import JointMeasure, Posteriors
@@ -276,7 +277,11 @@ class Integrated:
         sampler = sampler_for(bayes, counting=not isinstance(domain, Interval), whole=whole)
         edges = np.zeros(0)
         if isinstance(domain, Interval) and isinstance(self.rule, BayesRule):
-            key = (PriorSupport, bayes.setting, self.rule.prior)
+            is_own = len(self.rule.setting.parameters) == 1
+            key = (
+                PriorSupport,
+                *((bayes.setting, self.rule.prior) if is_own else (self.setting, self.prior)),
+            )
             own = self.context.cached(
                 key, lambda: PriorSupport.of(self.context, *key[1:], Weighting())
             )
@@ -302,7 +307,11 @@ class Integrated:
         subject = f"the {what} of `{self.rule.name}`"
         # A regret is known no better than the posterior losses of which it is the difference.
         floor = _INNER_TOLERANCE * found.sizes[LOSS] * (factor == REGRET)
-        estimate = accurate_integrals(found.factor(factor), lambda _: subject, _NEGLIGIBLE, floor)
+        # Gains and losses may cancel within each posterior, as they do where two actions tie.
+        low, high = range_of(self.setting.loss, loss_shape(self.setting).box)
+        cancelled = _INNER_TOLERANCE * min(-low, high) if np.isfinite(high - low) else 0.0
+        negligible = max(_NEGLIGIBLE, cancelled)
+        estimate = accurate_integrals(found.factor(factor), lambda _: subject, negligible, floor)
         searched = factor == REGRET or isinstance(self._formulas, ScalarRule)
         form = scalar_loss(self.context, self.setting)
         return estimate.resting_on(form.evidence) if searched else estimate

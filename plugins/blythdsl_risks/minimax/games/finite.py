@@ -28,6 +28,8 @@ from blythdsl_risks.minimax.games.prior_classes import AnyPrior, PriorClass, Rou
 from blythdsl_risks.minimax.games.responses import StepResponse
 from blythdsl_risks.minimax.games.step_functions import constant
 
+# A lighter atom is there only because of the barrier.
+_LEAST_MASS = 1e-7
 # A menu about an action, in steps: fine enough to converge, and wide enough to move fast.
 NEARBY = np.array([-32.0, -6.0, -1.0, 0.0, 1.0, 6.0, 32.0])
 
@@ -157,7 +159,7 @@ def solve_finite(finite: FiniteGame, priors: PriorClass | None) -> Solution[Mixe
             found = replace(found, atoms=atoms, lower=lower)
             break
     if finite.steps is None and found.gap < 1e-6 * abs(found.upper):
-        for simpler in _simpler_rules(rule, found.atoms):
+        for simpler in simpler_rules(rule, found.atoms):
             upper = above.priors.against(simpler.risks, above.weights)[0]
             if upper <= found.upper + margin:
                 return replace(found, rule=simpler, upper=upper)
@@ -193,17 +195,17 @@ def _simpler_priors(rule: MixedRule, atoms: Atoms) -> Iterator[Atoms]:
         yield Atoms(fewer.points, masses).kept(masses > 1e-11)
 
 
-def _simpler_rules(rule: MixedRule, atoms: Atoms) -> Iterator[MixedRule]:
+def simpler_rules(rule: MixedRule, atoms: Atoms, least: float = _LEAST_MASS) -> Iterator[MixedRule]:
     """The rule without actions that are plainly not Bayes, and with round probabilities."""
-    near = _near_bayes(rule.finite, atoms)
+    near = _near_bayes(rule.finite, atoms, least)
     bayes = near * (rule.probabilities + 1e-300)
     for start, reach in ((near, 0.0), (bayes, 1e-3), (bayes, 1e-9), (rule.probabilities, 1e-9)):
         yield _rounded(rule, start, reach)
 
 
-def _near_bayes(finite: FiniteGame, atoms: Atoms) -> Floats:
+def _near_bayes(finite: FiniteGame, atoms: Atoms, least: float = _LEAST_MASS) -> Floats:
     """1 for each action whose posterior loss ties for the least, or nearly; else 0."""
-    atoms = atoms.kept(atoms.masses > 1e-7)
+    atoms = atoms.kept(atoms.masses > least)
     costs = finite.costs(atoms.points)
     posterior, sizes = (np.tensordot(atoms.masses, each, 1) for each in (costs, np.abs(costs)))
     excess = posterior - posterior.min(axis=1, keepdims=True)

@@ -37,10 +37,7 @@ def solve_game(game: Game, priors: PriorClass | None = None) -> Solution[Strateg
 
 def _attempts(game: Game, priors: PriorClass | None) -> Iterator[Solution[Strategy]]:
     if not isinstance(game, ConvexGame):
-        listed = Axis.listed(game.action.name, game.action.axis, MOST_ACTIONS)
-        if listed is None or game.action.size is not None:
-            raise Unverified(f"a discrete action may have at most {MOST_ACTIONS} values")
-        yield from _over_menu(game, priors, listed.cells(listed.places))
+        yield from _over_menu(game, priors, listed_menu(game))
         return
     stepped = all(slope is ZERO for slope in game.gradient)
     # With nature's atoms and the cut-offs both free, only a convex loss leaves a menu of actions.
@@ -60,7 +57,7 @@ def _attempts(game: Game, priors: PriorClass | None) -> Iterator[Solution[Strate
         points = game.start if priors is None else priors.points
         menu = np.unique(game.ideals(points))
         if game.free:
-            yield solve_smooth(game, _stepping(game, menu), priors, rounds=1)
+            yield solve_smooth(game, stepping(game, menu), priors, rounds=1)
         else:
             yield from _over_menu(game, priors, menu)
     else:
@@ -68,6 +65,13 @@ def _attempts(game: Game, priors: PriorClass | None) -> Iterator[Solution[Strate
         menu = np.tile(np.linspace(ends[0], ends[1], 17), (outcomes, 1))
         steps = np.full(outcomes, np.ptp(ends) / 32)
         yield solve_finite(FiniteGame(game, menu, steps=steps), priors)
+
+
+def listed_menu(game: Game) -> NDArray[Any]:
+    listed = Axis.listed(game.action.name, game.action.axis, MOST_ACTIONS)
+    if listed is None or game.action.size is not None:
+        raise Unverified(f"a discrete action may have at most {MOST_ACTIONS} values")
+    return listed.cells(listed.places)
 
 
 def _on_fitted_nodes(game: ConvexGame, priors: PriorClass | None) -> Solution[Strategy]:
@@ -86,7 +90,7 @@ def _on_fitted_nodes(game: ConvexGame, priors: PriorClass | None) -> Solution[St
     return solution
 
 
-def _stepping(game: Game, menu: NDArray[Any]) -> Responder:
+def stepping(game: Game, menu: NDArray[Any]) -> Responder:
     if len(game.observations) > 1:
         raise Unverified(
             "unless the loss is smooth and strictly convex, the observations must be discrete "
@@ -100,6 +104,6 @@ def _over_menu(
 ) -> Iterator[Solution[Strategy]]:
     cuts = None
     if game.continuous:
-        yield solve_smooth(game, _stepping(game, menu), priors, rounds=4)
+        yield solve_smooth(game, stepping(game, menu), priors, rounds=4)
         cuts = game.observations[0].grid[1:-1]
     yield solve_finite(FiniteGame(game, menu[None], cuts), priors)

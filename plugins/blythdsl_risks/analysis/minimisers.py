@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,14 +11,28 @@ from functools import partial
 import numpy as np
 
 from blythdsl.analysis import Algebra, Box, is_positive, range_of
-from blythdsl.formula import ONE, ZERO, Formula, apply, compare, const, exp, log, where
+from blythdsl.formula import (
+    ONE,
+    ZERO,
+    Formula,
+    add,
+    apply,
+    compare,
+    const,
+    exp,
+    log,
+    substitute,
+    where,
+)
 from blythdsl.numerics import TINY
-from blythdsl.objects.domains import Interval
+from blythdsl.objects.domains import REAL, Interval, Simplex
 from blythdsl_risks.analysis.invariants import names_of
-from blythdsl_risks.analysis.losses import NUDGE, LossShape, is_smooth
+from blythdsl_risks.analysis.losses import NUDGE, LossShape, is_smooth, solved
 
 # Posterior losses that differ by less, for their size, differ by rounding alone, and tie.
 TIE = 1e-12
+# A limit on effort: the action is then a formula in the square of so many means.
+_MOST_COUPLED = 4
 
 
 @dataclass(frozen=True)
@@ -38,9 +53,61 @@ def minimisers_of(shape: LossShape) -> list[Minimiser] | None:
         return [Minimiser(tuple(shape.at([a]) for a in options), partial(_least, options))]
     if not isinstance(axis, Interval) or not is_smooth(shape.loss, names_of(action)):
         return None
+    if not shape.has_slack_tie:
+        return _on_a_simplex(shape) if isinstance(shape.action.tie, Simplex) else None
     pairs = zip(action, shape.gradient or (), strict=False)
     found = [_by_slope(shape, a, slope, axis) for a, slope in pairs]
-    return [each for each in found if each] if found and all(found) else None
+    if found and all(found):
+        return [each for each in found if each]
+    return _with_cross_terms(shape) if len(action) > 1 else None
+
+
+def _with_cross_terms(shape: LossShape) -> list[Minimiser] | None:
+    """The posterior slope of a quadratic loss is E[H] a + E[g], with g its slope at 0."""
+    if shape.centre:
+        return [Minimiser((each,), operator.itemgetter(0)) for each in shape.centre]
+    size = len(shape.action.coordinates)
+    if not (
+        shape.metric and shape.gradient and shape.action.axis == REAL and size <= _MOST_COUPLED
+    ):
+        return None
+    origin = dict.fromkeys(shape.action.coordinates, ZERO)
+    needs = (
+        *(substitute(g, origin) for g in shape.gradient),
+        *(h for row in shape.metric for h in row),
+    )
+    return [Minimiser(needs, partial(_newton_step, size, place)) for place in range(size)]
+
+
+def _newton_step(size: int, place: int, means: Sequence[Formula]) -> Formula:
+    rows = tuple(tuple(means[start : start + size]) for start in range(size, len(means), size))
+    return -solved(rows, means[:size])[place]
+
+
+def _on_a_simplex(shape: LossShape) -> list[Minimiser] | None:
+    """A linear loss is least at a corner; the sum of -c log(a), where a is in proportion to c."""
+    action, algebra = shape.action.coordinates, Algebra(shape.box)
+    slopes = tuple(map(algebra.simplified, shape.gradient or ()))
+    weights = tuple(
+        algebra.simplified(-a * slope) for a, slope in zip(action, slopes, strict=False)
+    )
+
+    def are_free(formulas: Sequence[Formula]) -> bool:
+        return bool(formulas) and all(names_of(action).isdisjoint(f.variables) for f in formulas)
+
+    if are_free(slopes):
+        return [Minimiser(slopes, partial(_corner, place)) for place in range(len(action))]
+    if are_free(weights) and all(_is_nonnegative(each, shape.box) for each in weights):
+        return [Minimiser((each, add(*weights)), _share) for each in weights]
+    return None
+
+
+def _corner(place: int, slopes: Sequence[Formula]) -> Formula:
+    return _least([const(int(each == place)) for each in range(len(slopes))], slopes)
+
+
+def _share(means: Sequence[Formula]) -> Formula:
+    return means[0] / means[1]
 
 
 def _least(options: Sequence[Formula], losses: Sequence[Formula]) -> Formula:

@@ -1,0 +1,358 @@
+"""Integrating parameters out of a density in closed form: normal, gamma and beta kernels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence, Set
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import NamedTuple
+
+from blythdsl.analysis import LINE, Algebra, Box, TooLarge, coefficients, is_positive, number_in
+from blythdsl.formula import (
+    CONDITIONS,
+    ONE,
+    ZERO,
+    Formula,
+    add,
+    apply,
+    compare,
+    exp,
+    lgamma,
+    log,
+    multiply,
+    substitute,
+    var,
+    where,
+)
+from blythdsl.integration.splitting import pieces_of, summands
+from blythdsl.objects.boxes import inside
+from blythdsl.objects.domains import Domain, Finite, Interval
+from blythdsl.objects.measures import Component
+
+_MOST_PARAMETERS = 500
+_HIGHEST_MOMENT = 8
+_MOST_TIED = 2
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The integrals of exp(`log_density`) times each of `means`, over `domains`.
+
+    What has been integrated out so far is right only where `proper` holds. An odd moment of a
+    normal parameter cancels its spread, so it exists only if the `spreads` have finite means too:
+    a Cauchy law is a mixture of normal ones.
+    """
+
+    domains: tuple[tuple[Formula, Domain], ...]
+    log_density: Formula
+    means: tuple[Formula, ...]
+    proper: Formula = ONE
+    spreads: tuple[Formula, ...] = ()
+
+    def component(self, original: Component, gate: Formula = ONE) -> Component:
+        """What is left of a component, with the landmarks that still apply."""
+        left = dict(self.domains)
+        gone = {x.value for x, _ in original.domains if x not in left}
+        marks = tuple(
+            mark
+            for mark in original.landmarks
+            if mark.coordinate in left
+            and gone.isdisjoint(mark.location.variables | mark.scale.variables)
+        )
+        # Not folded: a constant density may be below any float.
+        density = Formula("exp", (where(self.proper, self.log_density, math.nan),))
+        return Component(self.domains, gate * density, marks)
+
+
+def log_of_positive(density: Formula) -> Formula:
+    """The logarithm of a density, in parts. With no `abs` and no gates, algebra can cancel it."""
+    if density.op == "exp":
+        return density.args[0]
+    return add(*map(log_of_positive, density.args)) if density.op == "mul" else log(density)
+
+
+@dataclass(frozen=True)
+class _Conditional:
+    """One parameter's law given the rest. `moment` takes its powers of the `bases`."""
+
+    log_mass: Formula
+    positive: tuple[Formula, ...]
+    bases: tuple[Formula, ...]
+    moment: Callable[..., tuple[Formula, tuple[Formula, ...]] | None]
+    sd: Formula | None = None
+
+
+def _rising(start: Formula, steps: Fraction) -> Formula:
+    """Gamma(start + steps) / Gamma(start)."""
+    if steps.denominator > 1 or abs(steps) > _HIGHEST_MOMENT:
+        return exp(lgamma(start + steps) - lgamma(start))
+    if steps < 0:
+        return 1 / _rising(start + steps, -steps)
+    return multiply(*(start + j for j in range(int(steps))))
+
+
+def normal_moment(k: Fraction, mean: Formula, variance: Formula) -> Formula | None:
+    if k.denominator > 1 or not 0 <= k <= _HIGHEST_MOMENT:
+        return None
+    return add(
+        *(
+            math.comb(int(k), j)
+            * math.prod(range(1, j, 2))
+            * mean ** (k - j)
+            * variance ** (j // 2)
+            for j in range(0, int(k) + 1, 2)
+        )
+    )
+
+
+def _normal(t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]) -> _Conditional | None:
+    if squares := _unlike_squares(t, own, algebra, unknown):
+        precision = add(*(w for w, _ in squares))
+        mean = add(*(w / precision * centre for w, centre in squares))
+        if len(squares) == 2:
+            (w1, first), (w2, second) = squares
+            peak = -((first - second) ** 2) / (2 * (1 / w1 + 1 / w2))
+        else:
+            peak = -add(*(w * (centre - mean) ** 2 for w, centre in squares)) / 2
+    else:
+        powers = algebra.powers(own, t)
+        if powers is None or not {2} <= powers.keys() <= {0, 1, 2}:
+            return None
+        precision = -2 * powers[Fraction(2)]
+        mean = algebra.simplified(powers.get(Fraction(1), ZERO) / precision)
+        peak = substitute(own, {t: mean})
+
+    def moment(k: Fraction) -> tuple[Formula, tuple[Formula, ...]] | None:
+        value = normal_moment(k, mean, 1 / precision)
+        return (value, ()) if value else None
+
+    log_mass = peak + (math.log(2 * math.pi) - log(precision)) / 2
+    return _Conditional(log_mass, (precision,), (t,), moment, precision ** Fraction(-1, 2))
+
+
+def _unlike_squares(
+    t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]
+) -> list[tuple[Formula, Formula]] | None:
+    """Each w and c of a sum of -w (t - c)^2 / 2, if the ratios of the w move with the unknowns.
+
+    Multiplied out, such a sum loses its digits where one w is huge, as when a group's spread is 0.
+    """
+    found: dict[Formula, list[Formula]] = {}
+    for term in summands(own, t.variables):
+        factors = term.args if term.op == "mul" else (term,)
+        square, *others = [each for each in factors if t.value in each.variables]
+        is_square = square.op == "pow" and square.args[1].value == 2 and not others
+        line = coefficients(square.args[0], t, 1) if is_square else None
+        if not line or len(line) < 2:
+            return None
+        weight = algebra.simplified(
+            -2 * multiply(*(f for f in factors if f is not square)) * line[1] ** 2
+        )
+        centre = algebra.simplified(-line[0] / line[1])
+        found.setdefault(centre, []).append(weight)
+    first, *others = weights = [add(*each) for each in found.values()]
+    if not any(algebra.simplified(weight / first).variables & unknown for weight in others):
+        return None
+    return list(zip(weights, found, strict=True))
+
+
+def _gamma(t: Formula, own: Formula, algebra: Algebra) -> _Conditional | None:
+    terms = algebra.terms(own, t.variables)
+    offset, lean = terms.pop(ONE, ZERO), terms.pop(log(t), ZERO)
+    powers = algebra.powers(add(*(f * c for f, c in terms.items())), t)
+    if powers is None or len(powers) != 1:
+        return None
+    ((k, coefficient),) = powers.items()
+    shape, rate = (lean + 1) / k, algebra.simplified(-coefficient)
+
+    def moment(j: Fraction) -> tuple[Formula, tuple[Formula, ...]]:
+        return _rising(shape, j / k) / rate ** (j / k), (shape + j / k,)
+
+    log_mass = offset + lgamma(shape) - shape * log(rate) - log(abs(k))
+    return _Conditional(log_mass, (shape, rate), (t,), moment)
+
+
+def _beta(t: Formula, own: Formula, algebra: Algebra, end: Formula) -> _Conditional | None:
+    """On (0, end). Where the end is what earlier shares leave, it is a step of a Dirichlet law."""
+    rest, other = algebra.simplified(log(end - t)), end - t
+    terms = algebra.terms(own, t.variables)
+    if not terms.keys() <= {ONE, log(t), rest}:
+        return None
+    a, b = terms.get(log(t), ZERO) + 1, terms.get(rest, ZERO) + 1
+
+    def moment(i: Fraction, j: Fraction) -> tuple[Formula, tuple[Formula, ...]]:
+        share = _rising(a, i) * _rising(b, j) / _rising(a + b, i + j)
+        return share * end ** (i + j), (a + i, b + j)
+
+    log_mass = terms.get(ONE, ZERO) + lgamma(a) + lgamma(b) - lgamma(a + b)
+    return _Conditional(log_mass + (a + b - 1) * log(end), (a, b), (t, other), moment)
+
+
+def _conditional(
+    t: Formula, domain: Interval, own: Formula, algebra: Algebra, unknown: Set[str]
+) -> _Conditional | None:
+    low, high = domain.low.value, domain.high.value
+    if (low, high) == (-math.inf, math.inf):
+        return _normal(t, own, algebra, unknown) if own.variables else None
+    if (low, high) == (0, math.inf):
+        return _gamma(t, own, algebra)
+    is_share = high == 1 or (domain.high.op == "add" and ONE in domain.high.args)
+    if domain.high.is_constant and own.variables & unknown:
+        # Multiplied out, a shape such as k (1 - m) could not be shown positive.
+        algebra = Algebra(over=t.variables)
+    return _beta(t, own, algebra, domain.high) if low == 0 and is_share else None
+
+
+class _Average(NamedTuple):
+    """A mean over one parameter, what must be positive for it to exist, and the spreads in it."""
+
+    mean: Formula
+    needs: Sequence[Formula] = ()
+    spreads: Sequence[Formula] = ()
+
+
+def _averaged(formula: Formula, t: Formula, law: _Conditional, algebra: Algebra) -> _Average | None:
+    if t.value not in formula.variables:
+        return _Average(formula)
+    terms: list[Formula] = []
+    needs: list[Formula] = []
+    spreads: list[Formula] = []
+    for monomial, coefficient in algebra.collect(formula, t.variables).items():
+        exponents = [Fraction(0)] * len(law.bases)
+        for atom, exponent in monomial:
+            matches = [algebra.ratio(algebra.atoms[atom], base) == 1 for base in law.bases]
+            if not any(matches):
+                return None
+            exponents[matches.index(True)] += exponent
+        found = law.moment(*exponents)
+        if found is None:
+            return None
+        terms.append(algebra.formula(coefficient) * found[0])
+        needs.extend(found[1])
+        if law.sd and exponents[0] % 2:
+            spreads.append(algebra.formula(coefficient) * law.sd ** exponents[0])
+    return _Average(add(*terms), needs, spreads)
+
+
+def _least(formula: Formula, algebra: Algebra, box: Box) -> Formula:
+    """A lower bound, by completing the square in each variable of either sign."""
+    for name in sorted(formula.variables):
+        powers = algebra.powers(formula, var(name)) if box.get(name) == LINE else None
+        if powers and {2} <= powers.keys() <= {0, 1, 2} and is_positive(powers[Fraction(2)], box):
+            c0, c1, c2 = (powers.get(Fraction(k), ZERO) for k in range(3))
+            formula = algebra.simplified(c0 - c1**2 / (4 * c2))
+    return formula
+
+
+def _without(kernel: Kernel, t: Formula, domain: Domain, box: Box) -> Kernel | None:
+    others = tuple(pair for pair in kernel.domains if pair[0] is not t)
+    unknown = {coordinate.value for coordinate, _ in others}
+    if not isinstance(domain, Interval) or any(t.value in d.variables for _, d in others):
+        return None
+    terms = list(summands(kernel.log_density, t.variables))
+    own = add(*(term for term in terms if t.value in term.variables))
+    algebra = Algebra(box)
+    law = _conditional(t, domain, own, algebra, unknown)
+    if law is None:
+        return None
+    means = [found for mean in kernel.means if (found := _averaged(mean, t, law, algebra))]
+    spreads = [found for each in kernel.spreads if (found := _averaged(each, t, law, algebra))]
+    if len(means) < len(kernel.means) or len(spreads) < len(kernel.spreads):
+        return None
+
+    def unproved(needs: Iterable[Formula]) -> list[Formula]:
+        return [n for n in dict.fromkeys(needs) if not is_positive(_least(n, algebra, box), box)]
+
+    needs = unproved([*law.positive, *(need for each in means for need in each.needs)])
+    if any(number_in(need) is not None for need in needs):
+        return None
+    needs += unproved(need for each in spreads for need in each.needs)
+    if any(need.variables & unknown for need in needs):
+        return None
+    left = [*(each.mean for each in spreads), *(s for e in means + spreads for s in e.spreads)]
+    return Kernel(
+        others,
+        add(*(term for term in terms if t.value not in term.variables), law.log_mass),
+        tuple(each.mean for each in means),
+        apply("and", kernel.proper, *(compare("gt", need, 0) for need in needs)),
+        tuple(dict.fromkeys(each for each in left if each.variables & unknown)),
+    )
+
+
+def eliminated(kernel: Kernel, box: Box, keep: Sequence[Formula] = ()) -> Kernel:
+    """With as many parameters integrated out as have a closed form.
+
+    Those tied to the fewest others go first, so that groups go before their hyperparameters; and
+    then whole lines, and the last of a simplex.
+    """
+    if len(kernel.domains) > _MOST_PARAMETERS:
+        return kernel
+    kernel = _without_rests(kernel, keep)
+    names = {t.value for t, _ in kernel.domains}
+    ties: dict[str, set[str]] = {name: set() for name in names}
+    for term in summands(kernel.log_density, names):
+        for name in term.variables & names:
+            ties[name] |= term.variables & names
+
+    def rank(pair: tuple[Formula, Domain]) -> tuple[int, int, bool]:
+        t, domain = pair
+        return -len(domain.variables & names), len(ties[t.value]), box[t.value] != LINE
+
+    staying: set[str] = set()
+    for t, domain in sorted(kernel.domains, key=rank):
+        # Groups that stay are independent given their hyperparameter, and tied without it.
+        is_needed = t in keep or len(ties[t.value] & staying) > _MOST_TIED
+        try:
+            smaller = None if is_needed else _without(kernel, t, domain, box)
+        except TooLarge:
+            smaller = None
+        kernel, staying = (smaller, staying) if smaller else (kernel, staying | t.variables)
+    return kernel
+
+
+def _without_rests(kernel: Kernel, keep: Sequence[Formula]) -> Kernel:
+    """A coordinate that is a function of the others, as the last of a simplex is, is that."""
+    rests = {
+        t: domain.points[0]
+        for t, domain in kernel.domains
+        if isinstance(domain, Finite)
+        and len(domain.points) == 1
+        and domain.variables
+        and t not in keep
+    }
+    if not rests or any(each.variables & t.variables for each in rests.values() for t in rests):
+        return kernel
+    return replace(
+        kernel,
+        domains=tuple((t, d.substituted(rests)) for t, d in kernel.domains if t not in rests),
+        log_density=substitute(kernel.log_density, rests),
+        means=tuple(substitute(mean, rests) for mean in kernel.means),
+    )
+
+
+def reduced_kernel(
+    part: Component,
+    means: Sequence[Formula] = (),
+    keep: Sequence[Formula] = (),
+    box: Box | None = None,
+) -> tuple[Kernel, Formula]:
+    """A component's kernel, `eliminated`; and the conditions in its density, which stay apart."""
+    names = frozenset(t.value for t, _ in part.domains)
+    pieces = pieces_of(part.density, names)
+    gate = apply("and", ONE, *(piece for piece in pieces if piece.op in CONDITIONS))
+    logs = add(*(log_of_positive(piece) for piece in pieces if piece.op not in CONDITIONS))
+    gated = [t for t, _ in part.domains if t.value in gate.variables]
+    whole = {**(box or {}), **inside(part.domains)}
+    return eliminated(Kernel(part.domains, logs, tuple(means)), whole, [*keep, *gated]), gate
+
+
+def marginal_of(
+    part: Component, keep: Sequence[Formula], box: Box | None = None
+) -> Component | None:
+    """The measure of the coordinates to `keep`, if the others integrate out in closed form.
+
+    `box` has the ranges of any further variables.
+    """
+    kernel, gate = reduced_kernel(part, (), keep, box)
+    return kernel.component(part, gate) if len(kernel.domains) == len(keep) else None
