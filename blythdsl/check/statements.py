@@ -123,6 +123,8 @@ def _check_declaration(node: nodes.Declaration, visible: Visible) -> None:
             for observation in node.observations:
                 check_expression(observation.law, inner)
         case nodes.Hierarchy():
+            lines = {level.variable.name: level.span.line for level in node.levels}
+            inner = replace(inner, later={**inner.later, **lines})
             for level in node.levels:
                 check_expression(level.law, inner)
                 inner = inner.binding(level.variable)

@@ -11,7 +11,7 @@ import numpy as np
 
 from blythdsl.analysis.proofs import Box
 from blythdsl.decisions.declarations import Model
-from blythdsl.formula import ONE, Formula, add, evaluate_formula, substitute, transform
+from blythdsl.formula import ONE, Formula, add, apply, evaluate_formula, substitute, transform
 from blythdsl.measures.mixtures import Atoms
 from blythdsl.objects.boxes import inside
 from blythdsl.objects.domains import Domain, Variable, coordinates, coordinates_of
@@ -124,9 +124,17 @@ class Weighting:
     name: str = ""
     formula: Formula = ONE
     values: Points = field(default_factory=dict)
+    is_signed: bool = False
+    """Whether it may be negative, as a risk may, and so cannot join a density."""
 
     def __len__(self) -> int:
         return count_of(self.values)
+
+    @property
+    def parts(self) -> list[Formula]:
+        """Its positive part, and its negative one if it may have one."""
+        sides = (self.formula, -self.formula)
+        return [apply("max", side, 0) for side in sides] if self.is_signed else [self.formula]
 
     def each(self) -> list[Formula]:
         """Each weight as a formula in the parameters alone."""

@@ -246,7 +246,10 @@ class _Switch(_Curve):
         if not nodes.whole:
             low, high = low + _margin(low, high - low), high - _margin(high, high - low)
         # The quadrature has judged a panel in which its own nodes see the sign change.
-        seen = nodes.places if nodes.whole else nodes.places[1:-1]
+        seen = nodes.places
+        if not nodes.whole:
+            is_at_zero = np.minimum(abs(low), abs(high)) < high - low
+            seen = np.where(is_at_zero, seen.clip(seen[1], seen[-2]), seen.clip(low, high))
         signs = np.sign(self.at(self._program, fixed, slice(None), seen))
         side = np.where((signs == signs[0]).all(axis=0), signs[0], 0.0)
         levels = np.where(side != 0, 0.0, np.inf)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -216,7 +217,9 @@ def quantile(
     tolerance = 1e-17 * (high - low) if not target or low <= 0 <= high else 0.0
     low, high = _narrowed(excess, (low, high, at_low, at_high), tolerance)
     if target and low <= 0 <= high:
-        low, high = _near_zero(excess, low, high)
+        # Where so small a threshold cannot be told from 0, the bracket stands.
+        with suppress(Unverified):
+            low, high = _near_zero(excess, low, high)
     if target and not math.isnan(low):
         high = _past_plateau(tail, excess, low, high, spread)
     if math.isnan(low) or math.isnan(high):

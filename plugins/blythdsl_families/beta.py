@@ -1,17 +1,19 @@
 """The beta law on [0, 1]. Its mean is a / (a + b)."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy
 
-from blythdsl.formula import Formula, Operand, lgamma, log, log1p
+from blythdsl.formula import ONE, Formula, Operand, add, exp, lgamma, log, log1p
 from blythdsl.formula.special import Tails, beta_tails
 from blythdsl.numerics import log_binomial
 from blythdsl.objects.domains import POSITIVE
-from blythdsl.objects.families import Family, Parameter, Stable
+from blythdsl.objects.families import Family, Parameter, Reduction, Stable
 from blythdsl.objects.numbers import Floats
-from blythdsl_families._shared import PROBABILITY, root
+from blythdsl_families._shared import PROBABILITY, Sample, by_one, root
+from blythdsl_families.gamma import GAMMA
 
 
 def log_density(x: Formula, a: Formula, b: Formula) -> Formula:
@@ -41,6 +43,18 @@ def mirrored(a: Formula, b: Formula) -> dict[str, Formula]:
     return {"a": b, "b": a}
 
 
+def sufficient(sample: Sample, a: Formula, b: Formula) -> Reduction | None:
+    """If b is 1, minus the logarithm of a draw is exponential."""
+    if b is not ONE:
+        return None
+    n, logs = len(sample), -add(*map(log, sample))
+    return by_one("sum of minus logs", logs, GAMMA(shape=n, rate=a), partial(_typical, n), n)
+
+
+def _typical(n: int, logs: Formula) -> Formula:
+    return exp(-logs / n)
+
+
 BETA = Family(
     "Beta",
     (Parameter("a", POSITIVE), Parameter("b", POSITIVE)),
@@ -53,4 +67,5 @@ BETA = Family(
     tails=tails,
     inverse_cdf=inverse_cdf,
     mirrored=mirrored,
+    sufficient=sufficient,
 )

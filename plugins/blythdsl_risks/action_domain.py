@@ -158,7 +158,7 @@ def _check(claim: Claim, over: Points | Prior | None) -> None:
 
 def _claims(setting: Setting, name: str, choices: Sequence[Choice]) -> list[Claim]:
     """One for each coordinate of each choice that is not proved legal for all parameters."""
-    axis, supports = setting.action.axis, observations_in(setting).supports
+    axis, supports = setting.action.axis, observations_in(setting).ranges
     discrete = frozenset(x.value for x, d in supports if not isinstance(d, Interval))
     pairs = [(c.probability, action) for c in choices for action in dict.fromkeys(c.action)]
     gaps = list(_partial_operations([action for _, action in pairs], discrete))

@@ -219,6 +219,12 @@ def rule_of(setting: Setting, rule: Any) -> Rule:
     model = f"the model `{setting.model.name}`"
     if isinstance(rule, WrittenRule):
         for name in rule.parameters:
+            if name in setting.model.future:
+                raise ProgramError(
+                    f"the rule `{rule.name}` needs `{name}`, which is a future observation in "
+                    f"{model}",
+                    hint="only a loss may name it",
+                )
             if name not in setting.shape and name not in setting.model.bound:
                 error = unknown_name(name, setting.shape, "observation", model)
                 raise ProgramError(

@@ -270,3 +270,28 @@ def test_a_posterior_of_a_count_and_its_tilt_have_pictures(tmp_path):
     )
     blythdsl.run(program)
     assert "projection" in (tmp_path / "view.svg").read_text()
+
+
+def test_a_quantile_among_atoms_has_no_slope_and_its_error_covers_the_infimum():
+    program = "set s { median[x] == 5 }\nlet fit = project(Poisson(3), onto = s)"
+    below = stats.poisson.cdf(4, 3)
+    found = estimate("fit.kl", program)
+    assert abs(found.value + math.log(4 * below * (1 - below)) / 2) <= found.error < 1e-9
+    assert value("sum(fit.multipliers)", program) == 0
+
+
+def test_the_slope_of_a_quantile_far_from_zero():
+    program = """set s {{ quantile[x, 0.05] == {0} - 150 }}
+    let fit = project(Normal({0}, sd = 60), onto = s)"""
+    far, near = (value("sum(fit.multipliers)", program.format(at)) for at in (1700000000, 0))
+    assert far == pytest.approx(near, rel=1e-5)
+
+
+def test_the_median_of_a_symmetric_tilt():
+    program = "set s { E[x] == 0; var[x] == 1; kurtosis[x] == 2 }"
+    assert abs(value("project(Lebesgue(Real), onto = s).median[x]", program)) < 1e-10
+
+
+def test_the_relative_entropy_of_two_dirichlet_laws():
+    expected = -stats.dirichlet([2, 3, 4]).entropy() - math.log(2)
+    assert value("kl(Dirichlet([2, 3, 4]), Dirichlet([1, 1, 1]))") == pytest.approx(expected)

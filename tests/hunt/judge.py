@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import mpmath as mp
 
 import blythdsl
-from hunt import decisions, integrals, optima, risks, tilts, worst_cases  # noqa: F401
+from hunt import decisions, integrals, models, optima, risks, tilts, worst_cases  # noqa: F401
 from hunt.cases import MAKERS, Agree, Among, Dice, Invalid, Is
 
 FAULTS = ("wrong", "error too small", "crashed")

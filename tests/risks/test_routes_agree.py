@@ -63,7 +63,62 @@ LATE = stats.gamma.sf(2, 3, scale=1 / 2)
 TANH = stats.norm.expect(lambda x: np.tanh(x) ** 2, epsabs=1e-13)
 
 # The kind of problem, its declarations, a query that poses it, and the answer if it is known.
+ENDS = """
+model m(t in Real) { x ~ Normal(t, sd = 1) }
+loss l(t, a in Intervals) = a[2] - a[1] + 4 * max(a[1] - t, 0) + 4 * max(t - a[2], 0)
+let g = Normal(0, sd = 1)
+"""
+COVERS = ENDS.replace("4 * max(a[1] - t, 0) + 4 * max(t - a[2], 0)", "10 * (t < a[1] or t > a[2])")
+QUARTILE = stats.norm.ppf(0.75)
+CELLS = """
+model m(t in Simplex(3)) { x ~ Multinomial(4, t) }
+loss l(t, a) = sum((a - t)^2)
+let g = Dirichlet([1, 1, 1])
+rule share(x) = x / 4
+"""
+CORRELATED = """
+model m(t in Real^2) { x ~ Normal(t, cov = [[1, 0.5], [0.5, 2]]) }
+loss l(t, a) = sum((a - t)^2)
+rule half(x) = x / 2
+let g = Normal([0, 0], cov = [[1, 0.5], [0.5, 2]])
+"""
+COUNTS = """
+model m(t in (0, inf)^3) { x ~ Poisson(t) }
+loss l(t, a) = sum((a - t)^2)
+rule pooled(x) = 0 * x + sum(x) / 3
+let g = iid(Gamma(2, rate = 1), 3)
+"""
 CASES = [
+    (problems.Risks, CELLS, "risk(share, t = [0.5, 0.25, 0.25])", 5 / 32),
+    (problems.Risks, CELLS, "risk(bayes(g), t = [1, 0, 0])", 6 / 49),
+    (problems.Risks, CELLS, "risk(share, t = [0.5, 0.5, 0])", 1 / 8),
+    *(
+        (kind, CORRELATED.replace("0.5", covariance), query, known)
+        for covariance in ("0.5", "-1.2", "1.4", "0.01")
+        for kind, query, known in (
+            (problems.Risks, "risk(half, t = [3, 4])", (3 + 25) / 4),
+            (problems.Risks, "risk(bayes(g), t = [3, 4])", (3 + 25) / 4),
+            (problems.BayesActions, "bayes(g)([3, 4])", [1.5, 2]),
+            (problems.PosteriorLosses, "bayes(g).expected_loss([3, 4])", 3 / 2),
+        )
+    ),
+    (problems.Risks, ENDS, "risk(bayes(Lebesgue(Real)), t = 3)", 8 * stats.norm.pdf(QUARTILE)),
+    (problems.BayesActions, CELLS, "bayes(g)([2, 1, 1])", [3 / 7, 2 / 7, 2 / 7]),
+    (problems.BayesActions, ENDS, "bayes(g)(0)", [-QUARTILE / 2**0.5, QUARTILE / 2**0.5]),
+    (
+        problems.BayesActions,
+        COVERS,
+        "bayes(g)(0)",
+        np.array([-1, 1]) * np.log(10 / np.pi**0.5) ** 0.5,
+    ),
+    (problems.IntegratedRisks, CELLS, "integrated_risk(share, g)", 1 / 8),
+    (
+        problems.IntegratedRisks,
+        ENDS,
+        "integrated_risk(bayes(g), g)",
+        8 * stats.norm.pdf(QUARTILE) / 2**0.5,
+    ),
+    (problems.IntegratedRisks, COUNTS, "integrated_risk(pooled, g)", 4 + 2),
     (problems.Risks, SAMPLE, "risk(half, t = 3)", 1 / 4 + 9 / 4),
     (problems.Risks, SAMPLE, "risk(bayes(g), t = 3)", 1 / 4 + 9 / 4),
     (problems.Risks, ONE, "risk(half, t = 3)", 1 / 4 + 9 / 4),

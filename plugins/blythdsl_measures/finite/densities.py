@@ -16,7 +16,7 @@ from blythdsl.measures import stable_density
 from blythdsl.objects import stand_in
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval
-from blythdsl.objects.families import Law
+from blythdsl.objects.families import Law, VectorLaw
 from blythdsl.objects.measures import Component, Independent, Measure
 from blythdsl.objects.numbers import EPSILON, Estimate, describe
 from blythdsl.sets import Divergence
@@ -90,6 +90,8 @@ def distance_of_measures(
         pairs = Counter(zip(first.parts, others, strict=True))
         terms = (n * distance_of_measures(divergence, context, *pair) for pair, n in pairs.items())
         return reduce(operator.add, terms)
+    if adds_up and (by_terms := _by_representation(context, first, second)) is not None:
+        return by_terms
     try:
         return _integrated(context, divergence, first, second)
     except Unverified:
@@ -102,6 +104,25 @@ def distance_of_measures(
         return _integrated(
             context, divergence, *(law.family.member(mirrored(**law.parameters)) for law in laws)
         )
+
+
+def _by_representation(context: Context, first: Measure, second: Any) -> Estimate | None:
+    """For two vector laws of one family: each term of the log ratio needs only its coordinates."""
+    from blythdsl.integration import summands
+
+    own, other = first.underlying, second and second.underlying
+    if not (
+        isinstance(own, VectorLaw) and isinstance(other, VectorLaw) and own.family.representation
+    ):
+        return None
+    if not other.belongs_to(own.family) or own.support != other.support:
+        return None
+    logs = [law.log_density(own.coordinates) for law in (own, other)]
+    terms = list(summands(logs[0] - logs[1], {x.value for x in own.coordinates}))
+    means = own.expect(context, terms, None)
+    found: Estimate = reduce(operator.add, (means[j] for j in range(len(terms))))
+    rounding = 16 * EPSILON * sum(map(_offset, logs))
+    return replace(found, value=max(found.value, 0.0), error=found.error + rounding)
 
 
 def _integrated(

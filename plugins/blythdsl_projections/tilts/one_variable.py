@@ -19,11 +19,15 @@ from blythdsl.sets import Central, Claim, Quantile
 from blythdsl_projections.tilts.pivots import PivotSearch
 from blythdsl_projections.tilts.polyhedra import Optimum, nearest
 from blythdsl_projections.tilts.problem import Infimum, Multipliers, TiltProblem
-from blythdsl_projections.tilts.rows import Row, rows_of
+from blythdsl_projections.tilts.rows import Row, moves_in_jumps, rows_of
 from blythdsl_projections.tilts.spaces import Space, TiltedLaw
 
 # The relative move of a target. Rows are exact, so only its square counts against the accuracy.
 _MOVE = 1e-6
+# The least move beside the target itself that its rounding leaves intact.
+_FINEST_MOVE = 1e-11
+# Among atoms, the chance below a quantile is kept short of its level by at most this.
+_SHORT_OF_A_LEVEL = 2.5e-10
 
 
 def by_integrals(context: Context, problem: TiltProblem) -> Infimum | Declined:
@@ -51,10 +55,12 @@ def by_integrals(context: Context, problem: TiltProblem) -> Infimum | Declined:
     own = [[j for j, row in enumerate(rows) if row.claim == index] for index in range(len(claims))]
     is_tilted = found.slopes.any() or found.endless.any()
     kl = max(found.kl, 0.0) * is_tilted if space.is_finite else found.kl
+    jumping = [j for j, row in enumerate(rows) if moves_in_jumps(claims[row.claim], space)]
+    shortfall = _SHORT_OF_A_LEVEL * float(np.abs(found.slopes[jumping]).sum())
     return Infimum(
         TiltedLaw(found.tilted),
         kl,
-        found.error + space.log_mass.error + 2 * space.blur + 4 * EPSILON * abs(kl),
+        found.error + shortfall + space.log_mass.error + 2 * space.blur + 4 * EPSILON * abs(kl),
         scales,
         found.score + found.kl,
         _reason(problem, rows, found),
@@ -143,7 +149,14 @@ class _ByMoves(Multipliers):
         return [row.at(self.pivot) for row in rows_of(claims, self.space)[0]]
 
     def _of(self, context: Context, index: int) -> tuple[float, float]:
-        found, move = self.optimum, Fraction(f"{_MOVE * self.scales[index]:.0e}")
+        found, claim = self.optimum, self.claims[index]
+        if moves_in_jumps(claim, self.space):
+            return 0.0, 0.0
+        step = _MOVE
+        if type(claim.statistic.value) is Quantile:
+            target = min(abs(float(claim.low)), abs(float(claim.high)))
+            step = max(step, _FINEST_MOVE * target / self.scales[index])
+        move = Fraction(f"{step * self.scales[index]:.0e}")
         rows = self._rows(index, Fraction(0))
         if pushed := [
             d * row.sign
@@ -159,7 +172,7 @@ class _ByMoves(Multipliers):
             return math.nan, 0.0
         value = mean.value / float(2 * move)
         size = abs(value) + 1 / self.scales[index]
-        bent = 10 * _MOVE**2 * size * (1 + abs(value) * self.scales[index]) ** 2
+        bent = 10 * step**2 * size * (1 + abs(value) * self.scales[index]) ** 2
         return value, mean.error / float(2 * move) + (
             bent + 1e-9 * size * (not gain.is_constant) + 4 * found.blur * size
         ) * (value != 0)

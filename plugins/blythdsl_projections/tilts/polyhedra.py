@@ -211,7 +211,11 @@ class _Search:
         start = dual(near[region.free]) if near is not None and is_near else None
         start = start or dual(np.array(region.inside, float))
         if start is None:
-            raise Unverified("no tilt of this base could be integrated")
+            raise Unverified(
+                "no tilt of this base could be integrated",
+                hint="each view needs a value wherever the base has mass; a logarithm or a root "
+                "has none below 0",
+            )
         pressed = np.zeros(len(walls), int)
         for state in states(dual, start, dual.is_exact, constants, walls):
             if state.is_settled:

@@ -45,6 +45,8 @@ from blythdsl_risks.analysis.invariants import names_of
 
 # Up to this many whole actions, comparing them all costs no more than a search.
 FEW_ACTIONS = 64
+# A limit on effort: the coordinates of an action whose cross terms move with the parameters.
+MOST_COUPLED = 4
 # A step past a jump, for the action's size, that the rounding in a loss does not undo.
 NUDGE = 2.0**-44
 _ROUGH = STEPS | {"abs", "min", "max", "if", "opaque"}
@@ -62,6 +64,15 @@ def grows_like_a_power(formula: Formula, names: frozenset[str]) -> bool:
         node.op in _STEEP or (node.op == "pow" and not node.args[1].is_constant)
         for node in walk(formula)
         if node.variables & names
+    )
+
+
+def _determinant(rows: Sequence[Sequence[Formula]]) -> Formula:
+    minors = ([(*row[:j], *row[j + 1 :]) for row in rows[1:]] for j in range(len(rows)))
+    return (
+        add(*((-1) ** j * rows[0][j] * _determinant(m) for j, m in enumerate(minors)))
+        if rows
+        else ONE
     )
 
 
@@ -285,7 +296,13 @@ class LossShape:
             return None
         algebra = Algebra(self.box)
         matrix = tuple(tuple(map(algebra.simplified, row)) for row in self.hessian)
-        pivots = (algebra.simplified(each) for each in triangular(matrix)[1])
+        pivots = triangular(matrix)[1]
+        if len(matrix) <= MOST_COUPLED:
+            # The leading minors have the same signs, and no quotients for bounds to stumble on.
+            pivots = [
+                _determinant([row[:k] for row in matrix[:k]]) for k in range(1, len(matrix) + 1)
+            ]
+        pivots = [algebra.simplified(each) for each in pivots]
         return matrix if all(is_positive(pivot, self.box) for pivot in pivots) else None
 
     @cached_property
@@ -347,6 +364,14 @@ class LossShape:
             if self._is_action(guess) and algebra.is_zero(substitute(slope, {a: guess})):
                 return (guess,)
         return None
+
+    @cached_property
+    def is_nonnegative(self) -> bool:
+        """By bounds, or because it is 0 at the best action."""
+        if range_of(self.written, self.box)[0] >= 0 or self.is_check_loss:
+            return True
+        best = self.target or self.centre
+        return bool(best) and Algebra(self.box).is_zero(self.at(best or ()))
 
     @cached_property
     def excess(self) -> Formula | None:

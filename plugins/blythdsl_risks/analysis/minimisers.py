@@ -27,12 +27,10 @@ from blythdsl.formula import (
 from blythdsl.numerics import TINY
 from blythdsl.objects.domains import REAL, Interval, Simplex
 from blythdsl_risks.analysis.invariants import names_of
-from blythdsl_risks.analysis.losses import NUDGE, LossShape, is_smooth, solved
+from blythdsl_risks.analysis.losses import MOST_COUPLED, NUDGE, LossShape, is_smooth, solved
 
 # Posterior losses that differ by less, for their size, differ by rounding alone, and tie.
 TIE = 1e-12
-# A limit on effort: the action is then a formula in the square of so many means.
-_MOST_COUPLED = 4
 
 
 @dataclass(frozen=True)
@@ -67,9 +65,7 @@ def _with_cross_terms(shape: LossShape) -> list[Minimiser] | None:
     if shape.centre:
         return [Minimiser((each,), operator.itemgetter(0)) for each in shape.centre]
     size = len(shape.action.coordinates)
-    if not (
-        shape.metric and shape.gradient and shape.action.axis == REAL and size <= _MOST_COUPLED
-    ):
+    if not (shape.metric and shape.gradient and shape.action.axis == REAL and size <= MOST_COUPLED):
         return None
     origin = dict.fromkeys(shape.action.coordinates, ZERO)
     needs = (

@@ -13,8 +13,8 @@ from blythdsl.errors import Unverified
 from blythdsl.formula import Formula
 from blythdsl.measures import as_normal
 from blythdsl.objects import Points, Rows, values_at
-from blythdsl.objects.domains import Domain, coordinates
-from blythdsl.objects.families import Law
+from blythdsl.objects.domains import Domain, Space, coordinates
+from blythdsl.objects.families import Law, VectorLaw
 from blythdsl.objects.measures import Independent, Measure
 from blythdsl_risks.analysis.factors import Factor, supports_of
 from blythdsl_risks.analysis.recodings import Recoding, coded, whitened
@@ -112,6 +112,17 @@ class Observations:
     @cached_property
     def supports(self) -> list[tuple[Formula, Domain]]:
         return [pair for block in self.blocks for pair in block.supports]
+
+    @cached_property
+    def ranges(self) -> list[tuple[Formula, Domain]]:
+        """As `supports`, but a coordinate on a simplex has its whole axis, whatever the others."""
+        axes = {
+            x: law.support.axis
+            for block in self.blocks
+            if isinstance(law := block.measure, VectorLaw) and isinstance(law.support, Space)
+            for x in block.coordinates
+        }
+        return [(x, axes.get(x, domain)) for x, domain in self.supports]
 
     @cached_property
     def laws(self) -> dict[Formula, Measure]:

@@ -15,7 +15,7 @@ from blythdsl.objects.domains import POSITIVE
 from blythdsl.objects.numbers import EPSILON, Estimate, Floats
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.bayes.formulas import rule_choices
-from blythdsl_risks.expectations.estimates import accurate, log_estimate
+from blythdsl_risks.expectations.estimates import accurate, log_estimate, sum_of
 from blythdsl_risks.reductions.frames import loss_by_distance, shrinkage_of
 from blythdsl_risks.reductions.spherical import (
     RadialPosterior,
@@ -34,11 +34,16 @@ def _named(estimate: Estimate) -> Estimate:
 
 def masses(context: Context, problem: Masses) -> Estimate | Declined:
     weights = problem.weights
-    prior = radial_prior(problem.setting, problem.prior, weights.formula)
-    if prior is None:
-        return _NOT_RADIAL
-    found = Integral(prior.components(), context=context).run(weights.values, 1e-10).estimate()
-    return _named(accurate(found, "an integral against the prior"))
+    found = []
+    for part in weights.parts:
+        prior = radial_prior(problem.setting, problem.prior, part)
+        if prior is None:
+            return _NOT_RADIAL
+        found.append(
+            Integral(prior.components(), context=context).run(weights.values, 1e-10).estimate()
+        )
+    whole = sum_of([found[0], *(-each for each in found[1:])])
+    return _named(accurate(whole, "an integral against the prior"))
 
 
 def actions(context: Context, problem: BayesActions) -> Estimate | Declined:

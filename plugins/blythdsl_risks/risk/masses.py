@@ -12,6 +12,7 @@ from blythdsl.decisions import Masses, Prior, Weighting
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
     ONE,
+    Formula,
     evaluate_formula,
     plain_powers,
     walk,
@@ -28,14 +29,16 @@ from blythdsl_risks.reductions.spherical import radial_prior
 from blythdsl_risks.unsupported import Unsupported
 
 
-def _integral(context: Context, part: Component, weights: Weighting) -> Estimate:
+def _integral(
+    context: Context, part: Component, weights: Weighting, factor: Formula = ONE
+) -> Estimate:
     if len(part.domains) > MOST_NESTED:
         raise Unverified(
             f"this integral over {len(part.domains)} parameters has no symmetry and no "
             f"independence, and at most {MOST_NESTED} can be integrated"
         )
     rtol = 1e-10 * 10 ** max(0, len(part.domains) - 1)
-    return Integral(part, context=context).run(weights.values, rtol).estimate()
+    return Integral(part, [factor], context=context).run(weights.values, rtol).estimate()
 
 
 def _closed_mass(context: Context, part: Component, weights: Weighting) -> Estimate | None:
@@ -57,7 +60,9 @@ def _mass(context: Context, part: Component, weights: Weighting) -> Estimate:
         return closed
     part = replace(part, density=plain_powers(part.density))
     joint = independent_parts(part.times(plain_powers(weights.formula)))
-    if all(len(each.domains) <= MOST_NESTED for each in joint):
+    if weights.is_signed and len(part.domains) <= MOST_NESTED:
+        return _integral(context, part, weights, weights.formula)
+    if not weights.is_signed and all(len(each.domains) <= MOST_NESTED for each in joint):
         return reduce(operator.mul, (_integral(context, each, weights) for each in joint))
     # A weight that is a sum may still split, as an expectation under the normalised prior.
     alone = independent_parts(part)
@@ -89,9 +94,10 @@ def over_atoms(prior: Prior, weights: Weighting, values: Estimate) -> Estimate:
 def by_quadrature(context: Context, problem: Masses) -> Estimate:
     if len(problem.setting.parameters) != 1:
         raise Unsupported("the model has several parameters")
-    weights = problem.weights
+    weights, prior = problem.weights, problem.prior
+    density, factor = (ONE, weights.formula) if weights.is_signed else (weights.formula, ONE)
     return (
-        Integral(problem.prior.parts(weights.formula), context=context)
+        Integral(prior.parts(density), [factor], context=context)
         .run(weights.values, 1e-12)
         .estimate()
     )

@@ -129,9 +129,10 @@ def integrated_risks(context: Context, problem: IntegratedRisks) -> Estimate:
 
 def _against(context: Context, problem: IntegratedRisks) -> Estimate:
     setting, rule, weights = problem.setting, problem.rule, problem.weights
+    is_signed = not loss_shape(setting).is_nonnegative
 
     def mass(formula: Formula) -> Estimate:
-        weighting = replace(weights, formula=weights.formula * formula)
+        weighting = replace(weights, formula=weights.formula * formula, is_signed=is_signed)
         return context.solve(Masses(setting, problem.prior, weighting)).answer
 
     axis = maximal_invariant(context, setting, [rule])

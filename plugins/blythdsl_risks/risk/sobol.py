@@ -202,7 +202,7 @@ def _sampled_risks(integrand: Formula, factors: Sequence[Factor], at: Points) ->
             f"limited to {MOST_DIMENSIONS} dimensions"
         )
     if not used or not all(factor.law for factor in used):
-        raise Unverified("sampling needs observations from built-in or declared families")
+        raise Unverified("sampling needs independent observations, each from a family of numbers")
     points = 2 ** min(14, int(math.log2(_MOST_CELLS / len(used))))
     work = count_of(at) * _SCRAMBLES * points * sum(1 for _ in walk(integrand))
     if work > _MOST_WORK:
