@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
 from blythdsl import interrupts
 
+# Start-up makes many objects and little garbage, so at the usual 700 the collector only costs time.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 
 def main(words: Sequence[str] | None = None) -> int:
+    if words is None:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with interrupts.watched():
             with interrupts.deferred():
@@ -22,3 +28,5 @@ def main(words: Sequence[str] | None = None) -> int:
     finally:
         if words is None:
             interrupts.end_quietly()
+            # The process is about to end, and need not search its heap first.
+            gc.freeze()

@@ -26,6 +26,8 @@ NOT_FINITE = 2
 _SAME_FLOAT = 4e-14
 # A running error is of first order, so a sign counts only this many errors from 0.
 _CLEAR = 64
+# A sum that keeps this share of its terms' size has its sign, whatever its running error.
+_PLAINLY = 1e-9
 # In bits. Exact coefficients can double in length with each term.
 _LONGEST_FRACTION = 400
 
@@ -98,15 +100,20 @@ def applied(function: str | Opaque, value: Coefficient) -> Coefficient:
     return number(float(function(float(value))))
 
 
-def signs(program: Program, values: Mapping[Formula, Any]) -> list[Any]:
-    """Each output's sign: 0 within rounding error of zero; twice the sign for an infinity."""
+def _with_errors(program: Program, values: Mapping[Formula, Any]) -> list[tuple[Any, Any]]:
     trace = program.run(values)
     rounded = {
         name: ROUNDING * abs(values[name]) for name in program.inputs if values[name].dtype == float
     }
+    with np.errstate(all="ignore"):
+        return list(zip(program.values(trace), program.errors(trace, rounded), strict=True))
+
+
+def signs(program: Program, values: Mapping[Formula, Any]) -> list[Any]:
+    """Each output's sign: 0 within rounding error of zero; twice the sign for an infinity."""
     found = []
     with np.errstate(all="ignore"):
-        for value, error in zip(program.values(trace), program.errors(trace, rounded), strict=True):
+        for value, error in _with_errors(program, values):
             sign = np.where(abs(value) <= _CLEAR * error, 0.0, np.sign(value))
             beyond = np.where(value < 0, -NOT_FINITE, NOT_FINITE)
             found.append(np.where(np.isfinite(value), sign, beyond))
@@ -123,10 +130,48 @@ class Signs:
         self.values = values
         self.answers: dict[Formula, int] = {}
         self.signed: set[Formula] = set()
+        self._sizes: dict[Formula, tuple[float, float, float]] = {}
+
+    def _sign(self, formula: Formula) -> int:
+        """Coefficients are sums of products of earlier ones, so most need one step more."""
+        value, size, doubt = self._sized(formula)
+        if 1e-200 < doubt < 1e200:
+            if abs(value) > _PLAINLY * doubt:
+                return 1 if value > 0 else -1
+            if abs(value) <= ROUNDING * size:
+                return 0
+        return int(signs(Program([formula]), self.values)[0])
+
+    def _sized(self, formula: Formula) -> tuple[float, float, float]:
+        """Its value; the size of its terms; and that size with the errors of the leaves in it."""
+        waiting, known = [formula], self._sizes
+        while waiting:
+            node = waiting.pop()
+            if node in known:
+                continue
+            if node.op not in ("add", "mul"):
+                known[node] = self._leaf(node)
+            elif unknown := [arg for arg in node.args if arg not in known]:
+                waiting += [node, *unknown]
+            else:
+                columns = zip(*(known[arg] for arg in node.args), strict=True)
+                value, size, doubt = map(sum if node.op == "add" else math.prod, columns)
+                known[node] = value, size, doubt
+        return known[formula]
+
+    def _leaf(self, node: Formula) -> tuple[float, float, float]:
+        if node.is_constant:
+            value, error = scalars.to_float(node.value), 0.0
+        else:
+            ((cell, slack),) = _with_errors(Program([node]), self.values)
+            value, error = (
+                (float(cell), float(slack)) if np.asarray(cell).dtype != object else (math.nan, 0.0)
+            )
+        return value, abs(value), abs(value) + error / ROUNDING
 
     def _answer(self, formula: Formula) -> int:
         if formula not in self.answers:
-            self.answers[formula] = int(signs(Program([formula]), self.values)[0])
+            self.answers[formula] = self._sign(formula)
         if abs(self.answers[formula]) == NOT_FINITE:
             raise Undecided("a coefficient is not finite")
         return self.answers[formula]

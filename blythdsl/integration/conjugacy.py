@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from blythdsl.formula import (
     var,
     where,
 )
+from blythdsl.formula.special import normal_tails
 from blythdsl.integration.splitting import pieces_of, summands
 from blythdsl.objects.boxes import inside
 from blythdsl.objects.domains import Domain, Finite, Interval
@@ -81,6 +83,16 @@ class _Conditional:
     bases: tuple[Formula, ...]
     moment: Callable[..., tuple[Formula, tuple[Formula, ...]] | None]
     sd: Formula | None = None
+    mean: Formula = ZERO
+
+    def chance(self, event: Formula) -> Formula | None:
+        """Of a normal parameter, the chance that a line in it is on one side of 0."""
+        (t, *_), is_order = self.bases, event.op in ("lt", "le", "gt", "ge")
+        line = coefficients(event.args[0] - event.args[1], t, 1) if is_order and self.sd else None
+        if not (line and self.sd and len(line) == 2 and line[1].is_constant):
+            return None
+        z = (line[0] + line[1] * self.mean) / (abs(line[1]) * self.sd)
+        return normal_tails(-z)[event.op in ("gt", "ge")]
 
 
 def _rising(start: Formula, steps: Fraction) -> Formula:
@@ -93,6 +105,7 @@ def _rising(start: Formula, steps: Fraction) -> Formula:
 
 
 def normal_moment(k: Fraction, mean: Formula, variance: Formula) -> Formula | None:
+    """The mean of the k-th power of a normal variable, for a small whole k."""
     if k.denominator > 1 or not 0 <= k <= _HIGHEST_MOMENT:
         return None
     return add(
@@ -128,7 +141,7 @@ def _normal(t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]) -> _C
         return (value, ()) if value else None
 
     log_mass = peak + (math.log(2 * math.pi) - log(precision)) / 2
-    return _Conditional(log_mass, (precision,), (t,), moment, precision ** Fraction(-1, 2))
+    return _Conditional(log_mass, (precision,), (t,), moment, precision ** Fraction(-1, 2), mean)
 
 
 def _unlike_squares(
@@ -245,7 +258,10 @@ def _least(formula: Formula, algebra: Algebra, box: Box) -> Formula:
     return formula
 
 
-def _without(kernel: Kernel, t: Formula, domain: Domain, box: Box) -> Kernel | None:
+def _without(
+    kernel: Kernel, t: Formula, domain: Domain, box: Box, gate: Formula | None = None
+) -> Kernel | None:
+    """With a `gate`, which the density is multiplied by, that and any mean may be an event."""
     others = tuple(pair for pair in kernel.domains if pair[0] is not t)
     unknown = {coordinate.value for coordinate, _ in others}
     if not isinstance(domain, Interval) or any(t.value in d.variables for _, d in others):
@@ -256,7 +272,15 @@ def _without(kernel: Kernel, t: Formula, domain: Domain, box: Box) -> Kernel | N
     law = _conditional(t, domain, own, algebra, unknown)
     if law is None:
         return None
-    means = [found for mean in kernel.means if (found := _averaged(mean, t, law, algebra))]
+    if gate is not None and gate is not ONE:
+        chance = law.chance(gate)
+        if chance is None or any(t.value in f.variables for f in (*kernel.means, *kernel.spreads)):
+            return None
+        law = replace(law, log_mass=law.log_mass + log_of_positive(chance))
+    wanted = [
+        (gate and t.value in mean.variables and law.chance(mean)) or mean for mean in kernel.means
+    ]
+    means = [found for mean in wanted if (found := _averaged(mean, t, law, algebra))]
     spreads = [found for each in kernel.spreads if (found := _averaged(each, t, law, algebra))]
     if len(means) < len(kernel.means) or len(spreads) < len(kernel.spreads):
         return None
@@ -344,7 +368,15 @@ def reduced_kernel(
     logs = add(*(log_of_positive(piece) for piece in pieces if piece.op not in CONDITIONS))
     gated = [t for t, _ in part.domains if t.value in gate.variables]
     whole = {**(box or {}), **inside(part.domains)}
-    return eliminated(Kernel(part.domains, logs, tuple(means)), whole, [*keep, *gated]), gate
+    kernel = eliminated(Kernel(part.domains, logs, tuple(means)), whole, [*keep, *gated])
+    # Last, since a chance spoils the form of every coordinate that it depends on.
+    for t, domain in (
+        kernel.domains if 1 < len(kernel.domains) <= _MOST_TIED + 1 and not keep else ()
+    ):
+        with suppress(TooLarge):
+            if smaller := _without(kernel, t, domain, whole, gate if t in gated else ONE):
+                return smaller, ONE if t in gated else gate
+    return kernel, gate
 
 
 def marginal_of(

@@ -22,6 +22,8 @@ from blythdsl.objects.measures import Component
 
 # Each level costs some hundred nodes, so a fourth is out of reach.
 _DEEPEST = 3
+# In nodes. The series of a longer density, at each outer place, cost more than its closed forms.
+_LONG = 60
 
 
 class TooManyCoordinates(Unverified):
@@ -45,7 +47,10 @@ def plan_for(
     if len(names) > 1 and (product := separated(component, factors, plan_for)):
         return product
     is_large = len(names) - len(finite) >= _DEEPEST and not cuts
-    if is_large and (smaller := without_conjugates(component, factors, plan_for)):
+    is_long = (
+        len(names) - len(finite) == 2 and not cuts and len(list(walk(component.density))) > _LONG
+    )
+    if (is_large or is_long) and (smaller := without_conjugates(component, factors, plan_for)):
         return smaller
     if finite:
         return _without_finite(finite, component, factors, cuts)

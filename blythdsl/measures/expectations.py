@@ -255,7 +255,15 @@ def _rough_place(
         centre = float(expectations(context, measure, [formula], given).value[0])
         if not math.isfinite(centre):
             return 0.0, 1.0
-        spread = float(expectations(context, measure, [abs(formula - centre)], given).value[0])
+        spread = math.inf
+        if len(measure.coordinates) > 1:
+            # A square keeps the closed forms that a kink would spoil.
+            with suppress(Unverified):
+                spread = (
+                    expectations(context, measure, [(formula - centre) ** 2], given).value[0] ** 0.5
+                )
+        if not spread < math.inf:
+            spread = float(expectations(context, measure, [abs(formula - centre)], given).value[0])
     except Unverified:
         return 0.0, 1.0
     return centre, max(spread, 1e-12 * abs(centre)) or 1.0

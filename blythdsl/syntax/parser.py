@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from importlib import resources
+from importlib.util import cache_from_source
 from pathlib import Path
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
@@ -31,6 +32,8 @@ def _parser() -> Lark:
     return Lark(
         grammar,
         start="program",
+        # Building the tables is a fifth of a small run. They are kept beside the bytecode.
+        cache=f"{cache_from_source(__file__)}.tables",
         parser="lalr",
         postlex=_NewlinesAnywhere(),
         keep_all_tokens=True,  # for the spans: much quicker than `propagate_positions`

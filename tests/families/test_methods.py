@@ -166,7 +166,7 @@ def test_quantiles_invert_the_cdf_for_random_members():
         ('Normal("a", sd = 1)', "must be a number, not text"),
         ("Normal([1, 2], sd = [1, 2, 3])", "equal lengths"),
         ("Normal([], sd = 1)", "must not be empty"),
-        ("Poisson([1, 2])", "must be a number, not a list"),
+        ("Poisson([[1, 2]])", "must be a number, not a list"),
         ("Dirichlet([1])", "at least two"),
         ("Dirichlet([1, 0])", "must lie in (0, inf)"),
         ("Dirichlet(2)", "must be a list"),

@@ -260,9 +260,9 @@ def test_bounds_that_do_not_meet_are_shown():
     ("text", "code", "words"),
     [
         (
-            program("[-2, 2]^3", NORMAL, "loss l(t, a) = norm(a - t)^2") + "show minimax()",
+            program("[-2, 2]^4", NORMAL, "loss l(t, a) = norm(a - t)^2") + "show minimax()",
             3,
-            "limit is 2",
+            "limit is 3",
         ),
         (program("[0, 1]", "Point(t)") + "show minimax()", 3, "moves with a parameter"),
         (

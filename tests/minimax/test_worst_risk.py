@@ -117,14 +117,15 @@ def test_james_stein_approaches_the_dimension():
     assert (found.value, found.attained) == (pytest.approx(5, abs=1e-8), False)
 
 
-def test_three_free_parameters_are_refused():
+def test_three_free_parameters_are_refused_unless_closed_and_bounded():
     text = """
-    model m(p in [0, 1], q in [0, 1], s in [0, 1]) { x ~ Bernoulli(p * q * s) }
+    model m(p in [0, 1], q in [0, 1], s in (0, 1)) { x ~ Bernoulli(p * q * s) }
     loss l(p, a) = (a - p)^2
     rule r(x) = x
     show worst_risk(r)
     """
     assert "at most two parameters" in failure(text, 3)
+    assert value("worst_risk(r).value", text.replace("(0, 1)", "[0, 1]")) == pytest.approx(1)
 
 
 def test_fix_binds_one_name_at_a_time():

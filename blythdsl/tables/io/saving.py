@@ -19,6 +19,7 @@ from blythdsl.tables.codes import Coded
 from blythdsl.tables.columns import Column, Stored
 from blythdsl.tables.faults import fault, refuse_tainted
 from blythdsl.tables.io import series
+from blythdsl.tables.io.cells import TextCells
 from blythdsl.tables.io.frames import weight_columns
 from blythdsl.tables.io.paths import refuse_address, replacing
 from blythdsl.tables.io.typed_files import write_statistics
@@ -68,12 +69,21 @@ def _write_delimited(columns: Mapping[str, Column], path: Path, separator: str) 
     with path.open("wb") as file:
         file.write(separator.join(header).encode() + b"\n")
         file.flush()
-        if not any(map(_has_semicolon, table)):
+        worded = (
+            cells
+            for cells, each in zip(table, columns.values(), strict=True)
+            if not _is_plain(each)
+        )
+        if not any(map(_has_semicolon, worded)):
             table.write_csv(file, include_header=False, separator=separator)
             return
         # Where spreadsheets cut at semicolons, what follows a bare one could be a formula.
         quoted = table.with_columns(_quoted(pl.col(pl.String), separator))
         quoted.write_csv(file, include_header=False, separator=separator, quote_style="never")
+
+
+def _is_plain(column: Column) -> bool:
+    return isinstance(column, TextCells) and column.plain_numbers is not None
 
 
 def _has_semicolon(cells: pl.Series) -> bool:

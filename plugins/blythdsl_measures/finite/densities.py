@@ -13,7 +13,7 @@ from typing import Any
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
 from blythdsl.formula import ONE, ZERO, Formula, add, apply, compare, exp, log, log_of, where
 from blythdsl.measures import stable_density
-from blythdsl.objects import stand_in
+from blythdsl.objects import NeedsNumbers, stand_in
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval
 from blythdsl.objects.families import Law, VectorLaw
@@ -85,6 +85,8 @@ def distance_of_measures(
     adds_up = divergence is None or divergence.is_entropy
     if adds_up and (closed := of_normals(first, second)) is not None:
         return closed
+    if first.unknowns or (second and second.unknowns):
+        raise NeedsNumbers
     if adds_up and isinstance(first, Independent) and isinstance(second, Independent | None):
         others = second.parts if second else [None] * len(first.parts)
         pairs = Counter(zip(first.parts, others, strict=True))

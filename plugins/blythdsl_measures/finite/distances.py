@@ -59,6 +59,7 @@ FUNCTIONS = (
         """,
         error=_kl_error,
         of_measures=partial(distance_of_measures, RELATIVE_ENTROPY),
+        symbolic=True,
     ),
     Function("entropy", entropy),
     divergence_function(

@@ -13,7 +13,7 @@ from blythdsl.formula import Formula
 from blythdsl.integration import Integral, marginal_of
 from blythdsl.objects import Hierarchy
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import Finite, Interval, Variable, coordinates_of
+from blythdsl.objects.domains import Finite, Interval, Variable
 from blythdsl.objects.measures import Component, Measure, product_of
 from blythdsl_measures.integrals.normalised import Normalised
 from blythdsl_measures.integrals.posteriors import posterior
@@ -96,7 +96,7 @@ class _Margin(Measure):
 
     @cached_property
     def _density(self) -> Formula:
-        own, parts = coordinates_of(self.shape), []
+        own, parts = self.coordinates, []
         axes = {c: each.axis for each in self.variables for c in each.coordinates}
         for part in self.joint.parts:
             supports = [(y, domain) for y, domain in part.domains if y in axes]

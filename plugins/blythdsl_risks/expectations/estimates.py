@@ -32,6 +32,16 @@ def for_integrals(context: Context) -> Context | None:
     return context if any(each.nested for each in context.backends(Integration)) else None
 
 
+def distinct_rows(columns: Sequence[Any], count: int) -> tuple[Any, Any]:
+    """The first row of each kind, and for each row its kind."""
+    if not columns:
+        return np.zeros(1, int), np.zeros(count, int)
+    if any(column.dtype == object for column in columns):
+        return np.arange(count), np.arange(count)
+    _, rows, back = np.unique(np.stack(columns, 1), axis=0, return_index=True, return_inverse=True)
+    return rows, back.ravel()
+
+
 def sum_of(parts: Sequence[Estimate]) -> Estimate:
     """Refused if infinite terms of both signs meet: the whole may be finite all the same."""
     total = reduce(operator.add, parts)

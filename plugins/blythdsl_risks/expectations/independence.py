@@ -40,7 +40,7 @@ from blythdsl.objects.domains import Interval
 from blythdsl.objects.measures import Component, product_of
 from blythdsl.objects.numbers import EPSILON, Estimate
 from blythdsl_risks.analysis.factors import Factor
-from blythdsl_risks.expectations.estimates import LOOSEST, MOST_NESTED, after, sum_of
+from blythdsl_risks.expectations.estimates import LOOSEST, MOST_NESTED, after, distinct_rows, sum_of
 from blythdsl_risks.expectations.indicators import lone_conditions
 from blythdsl_risks.expectations.sequences import Recursion, recursion_of
 from blythdsl_risks.expectations.sums import SMALL, ExactSum, can_sum
@@ -273,21 +273,11 @@ class Expectations:
         for key, nodes in batches.items():
             inputs = zip(*(leaves[node].inputs for node in nodes), strict=True)
             columns = [np.concatenate([at[name] for name in names]) for names in inputs]
-            rows, back = _distinct(columns, count * len(nodes))
+            rows, back = distinct_rows(columns, count * len(nodes))
             estimate = self._runners[key]([column[rows] for column in columns])
             for node, own in zip(nodes, back.reshape(len(nodes), count), strict=True):
                 found[node] = estimate[own]
         return found
-
-
-def _distinct(columns: Sequence[Any], count: int) -> tuple[Any, Any]:
-    """The first row of each kind, and for each row its kind."""
-    if not columns:
-        return np.zeros(1, int), np.zeros(count, int)
-    if any(column.dtype == object for column in columns):
-        return np.arange(count), np.arange(count)
-    _, rows, back = np.unique(np.stack(columns, 1), axis=0, return_index=True, return_inverse=True)
-    return rows, back.ravel()
 
 
 def _square(means: Sequence[Estimate], variances: Sequence[Estimate]) -> Estimate:

@@ -7,10 +7,12 @@ posterior losses and log-normalisers add. Parts that differ only in names are so
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -33,21 +35,22 @@ from blythdsl.formula import (
     Formula,
     add,
     plain_powers,
-    substitute,
     var,
+    walk,
 )
 from blythdsl.integration import independent_parts, summands
-from blythdsl.objects import Points, count_of
+from blythdsl.objects import Points, count_of, rows_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Variable
 from blythdsl.objects.measures import Component, Measure
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.observations import observations_in
-from blythdsl_risks.expectations.estimates import after, sum_of
+from blythdsl_risks.expectations.estimates import after, distinct_rows, sum_of
 from blythdsl_risks.rules import BayesRule, ExplicitRule, choices_of
 from blythdsl_risks.unsupported import Unsupported
 
+_MANY = 30
 _STEPS = ("separation",)
 _NOT_SEPARABLE = "the problem does not separate into one for each parameter"
 
@@ -160,17 +163,28 @@ def _key(renaming: dict[Formula, Formula], thing: Any) -> Hashable:
     if isinstance(thing, BayesRule):
         own = _renamed(thing.setting)
         return _key(own, thing.setting), _key(own, thing.prior)
-    return substitute(
-        thing.choices[0].action[0] if isinstance(thing, ExplicitRule) else thing, renaming
+    nodes = list(walk(thing.choices[0].action[0] if isinstance(thing, ExplicitRule) else thing))
+    places = {node: place for place, node in enumerate(nodes)}
+    # A listing of the graph is several times quicker than building it again under other names.
+    return tuple(
+        (node.op, node.value, *map(places.get, node.args))
+        if node.args
+        else renaming.get(node, node)
+        for node in nodes
     )
+
+
+_KEYS: WeakKeyDictionary[Setting, tuple[dict[Formula, Formula], Hashable]] = WeakKeyDictionary()
 
 
 def _alike(rows: Sequence[Sequence[Any]]) -> list[list[int]]:
     """The rows, each a setting and what goes with it, in groups that differ only in names."""
     groups: dict[Hashable, list[int]] = {}
-    for j, row in enumerate(rows):
-        renaming = _renamed(row[0])
-        groups.setdefault(tuple(_key(renaming, thing) for thing in row), []).append(j)
+    for j, (setting, *others) in enumerate(rows):
+        if setting not in _KEYS:
+            _KEYS[setting] = (renaming := _renamed(setting)), _key(renaming, setting)
+        renaming, key = _KEYS[setting]
+        groups.setdefault((key, *(_key(renaming, thing) for thing in others)), []).append(j)
     return list(groups.values())
 
 
@@ -191,28 +205,53 @@ def _at_points(
         points = {
             each[0]: np.concatenate([at[n] for n in each]) for each in zip(*names, strict=True)
         }
-        answer = context.solve(kind(*rows[group[0]], points)).answer
-        for i, j in enumerate(group):
-            part = slice(i * count, (i + 1) * count)
-            error = np.broadcast_to(answer.error, answer.value.shape)
-            found[j] = replace(answer, value=answer.value[part], error=error[part])
+        distinct, back = distinct_rows([*points.values()], count * len(group))
+        answer = context.solve(kind(*rows[group[0]], rows_of(points, distinct))).answer
+        known: dict[bytes, Estimate] = {}
+        for j, own in zip(group, back.reshape(len(group), count), strict=True):
+            if own.tobytes() not in known:
+                known[own.tobytes()] = answer[own]
+            found[j] = known[own.tobytes()]
     return [found[j] for j in range(len(rows))]
 
 
-def risks(context: Context, problem: Risks) -> Estimate:
-    """A written rule needs none of this: its expectation splits by itself."""
+def _plan(
+    context: Context, problem: Risks
+) -> tuple[list[tuple[Setting, Rule]], list[list[int]]] | None:
+    """A written rule's expectation splits by itself, but on many coordinates this is quicker."""
     setting, rule = problem.setting, problem.rule
 
     def planned() -> tuple[list[tuple[Setting, Rule]], list[list[int]]] | None:
-        parts = parts_of(context, setting) if isinstance(rule, BayesRule) else None
+        is_worth_it = isinstance(rule, BayesRule) or len(setting.parameters) > _MANY
+        parts = parts_of(context, setting) if is_worth_it else None
         rules = parts and _rules(context, setting, rule, parts)
         rows = list(zip(parts, rules, strict=True)) if parts and rules else []
         return (rows, _alike(rows)) if rows else None
 
-    plan = context.cached((risks, setting, rule), planned)
+    return context.cached((_plan, setting, rule), planned)
+
+
+def distinct_risks(context: Context, problem: Risks) -> list[Risks]:
+    """For many parameters, one scalar problem for each kind of part and each distinct value."""
+    is_long = len(problem.setting.parameters) > _MANY and count_of(problem.at) == 1
+    rows, groups = (_plan(context, problem) if is_long else None) or ([], [])
+    found = []
+    for group in groups:
+        names = [rows[j][0].parameters[0].value for j in group]
+        cells = {problem.at[name].item(): problem.at[name] for name in names}
+        found += [Risks(*rows[group[0]], {names[0]: cell}) for cell in cells.values()]
+    return found
+
+
+def risks(context: Context, problem: Risks) -> Estimate:
+    plan = _plan(context, problem)
     if plan is None:
         raise Unsupported(_NOT_SEPARABLE)
-    return after(_STEPS, sum_of(_at_points(context, Risks, *plan, problem.at)))
+    # Parts that are alike, and at the same parameters, have one answer between them.
+    parts = _at_points(context, Risks, *plan, problem.at)
+    shared = {id(part): part for part in parts}
+    times = Counter(map(id, parts))
+    return after(_STEPS, sum_of([part * times[key] for key, part in shared.items()]))
 
 
 def given_data(context: Context, problem: BayesActions | PosteriorLosses | Normalisers) -> Estimate:
@@ -224,9 +263,8 @@ def given_data(context: Context, problem: BayesActions | PosteriorLosses | Norma
     found = _at_points(context, type(problem), rows, _alike(rows), problem.at)
     if not isinstance(problem, BayesActions):
         return after(_STEPS, sum_of(found))
-    value, error = (
-        np.concatenate([getattr(e, f) for e in found], axis=1) for f in ("value", "error")
-    )
+    value = np.concatenate([each.value for each in found], axis=1)
+    error = np.concatenate([np.broadcast_to(e.error, e.value.shape) for e in found], axis=1)
     return after(_STEPS, Estimate.derived(value, error, found))
 
 

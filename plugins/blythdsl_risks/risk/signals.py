@@ -8,6 +8,7 @@ from blythdsl.decisions import IntegratedRisks, Risks, Signal, Signals, law_sign
 from blythdsl.objects import Points, count_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Component, product_of
+from blythdsl_risks.reductions.separation import distinct_risks
 from blythdsl_risks.rules import choices_of
 
 # Of more parameter values than this, such as a search's, the outermost two stand for all.
@@ -19,6 +20,8 @@ def signals(context: Context, asked: Signals) -> Sequence[Signal]:
     if not isinstance(problem, Risks | IntegratedRisks):
         return ()
     setting = problem.setting
+    if isinstance(problem, Risks) and (parts := distinct_risks(context, problem)):
+        return [signal for part in parts for signal in signals(context, Signals(part))]
     choices = choices_of(context, setting, problem.rule)
     formulas = [setting.incurred(choices) if choices else setting.loss]
 
