@@ -1,44 +1,35 @@
-"""Reading a million-row CSV file and summarising two of its columns, beside pandas."""
+"""Reading, raking and saving a million rows of CSV as a whole command, beside a Polars script."""
 
+import json
 import tempfile
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-from harness import report, timed
-
-import blythdsl
-
-ROWS = 1_000_000
+import peers
+import polars as pl
+from harness import command, report, timed
+from reweighting import margin_lines, survey
 
 
-def write_survey(path: Path) -> None:
-    random = np.random.default_rng(1)
-    columns = {
-        "id": np.arange(ROWS),
-        "region": random.choice(["north", "centre", "south"], ROWS),
-        "sex": random.choice(["f", "m"], ROWS),
-        "age": random.integers(18, 90, ROWS),
-        "income": random.gamma(3, 1e4, ROWS).round(2),
-        "w": random.gamma(4, size=ROWS).round(6),
-    }
-    pd.DataFrame(columns).to_csv(path, index=False)
+def write_job(folder):
+    table, shares = survey()
+    pl.DataFrame(table | {"w": table["w"].round(4)}).write_csv(folder / "survey.csv")
+    listed = {name: wanted.tolist() for name, wanted in shares.items()}
+    (folder / "shares.json").write_text(json.dumps(listed))
+    (folder / "rake.bdt").write_text(
+        f"set census {{ {'; '.join(margin_lines(shares))} }}\n"
+        'save project(read("survey.csv").weighted[w], onto = census) to "raked.csv"\n'
+    )
 
 
-def pandas_mean(path: Path) -> float:
-    frame = pd.read_csv(path)
-    return float(np.average(frame["income"], weights=frame["w"]))
-
-
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "survey.csv")
-        write_survey(path)
-        program = "let mean_income = read(path).weighted[w].E[income]"
-        ours = timed(lambda: blythdsl.evaluate(program, inputs={"path": str(path)})["mean_income"])
-        peer = timed(lambda: pandas_mean(path))
-    difference = abs(ours.result / peer.result - 1)
-    report("CSV, 1,000,000 rows", ours, "pandas", peer, f"the means differ by {difference:.1e}")
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_job(folder)
+        ours = timed(command("-m", "blythdsl", "run", "rake.bdt", folder=folder), 7)
+        theirs = timed(command(peers.__file__, folder=folder), 7)
+        raked, by_hand = (pl.read_csv(folder / f)["prob"] for f in ("raked.csv", "by-hand.csv"))
+    apart = f"the weights differ by {(raked - by_hand).abs().sum():.1g} in total"
+    report("CSV, 1,000,000 rows", ours, "a Polars script", theirs, apart)
 
 
 if __name__ == "__main__":

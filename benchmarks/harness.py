@@ -1,12 +1,14 @@
-"""Timing and memory, measured the same way for the product and its peers: one thread each."""
+"""Timing and memory, measured the same way for the product and its peers."""
 
+import statistics
+import subprocess
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
-
-from threadpoolctl import threadpool_limits
 
 
 @dataclass(frozen=True)
@@ -16,14 +18,19 @@ class Timing:
 
 
 def timed(work: Callable[[], Any], repeats: int = 3) -> Timing:
-    """The least processor time of several runs, so that imports and neighbours do not count."""
+    """The median of several runs by the clock, with default threads, as a user would run it."""
     runs = []
     for _ in range(repeats):
-        with threadpool_limits(limits=1):
-            start = time.process_time()
-            result = work()
-            runs.append(time.process_time() - start)
-    return Timing(min(runs), result)
+        start = time.perf_counter()
+        result = work()
+        runs.append(time.perf_counter() - start)
+    return Timing(statistics.median(runs), result)
+
+
+def command(*arguments: str, folder: Path | None = None) -> Callable[[], bytes]:
+    """The work of one whole Python command, with its start-up."""
+    words = [sys.executable, *arguments]
+    return lambda: subprocess.run(words, cwd=folder, capture_output=True, check=True).stdout
 
 
 def peak_megabytes(work: Callable[[], Any]) -> float:

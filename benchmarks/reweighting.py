@@ -1,14 +1,13 @@
-"""Raking and entropy pooling at a million rows, beside ipfn and entropy-pooling.
+"""Raking and entropy pooling at a million rows, beside a NumPy loop and entropy-pooling.
 
 Run `python benchmarks/reweighting.py [raking] [dense] [variants] [scaling]`.
 """
 
-import contextlib
-import io
 import sys
 
 import numpy as np
 from harness import peak_megabytes, report, timed
+from peers import fitted_in_turn
 
 import blythdsl
 
@@ -68,36 +67,20 @@ def projection(table, lines, **inputs):
 
 
 def raking():
-    from ipfn.ipfn import ipfn
-
     table, shares = survey()
     goals = {f"{c}_goal": {c: np.arange(len(s)), "target": s} for c, s in shares.items()}
     lines = [f"share[{c}] == {c}_goal.weighted[target].share[{c}]" for c in shares]
     ours = timed(projection(table, lines, **goals), 9)
     written = timed(projection(table, margin_lines(shares)), 9)
-    cells = np.ravel_multi_index([table[name] for name in shares], LEVELS)
-    array = np.bincount(cells, table["w"] / table["w"].sum(), np.prod(LEVELS)).reshape(LEVELS)
+    codes, targets = [table[name] for name in shares], [*shares.values()]
+    theirs = timed(lambda: fitted_in_turn(codes, targets, table["w"]))
 
-    def peer():
-        axes = [[axis] for axis in range(len(LEVELS))]
-        fitter = ipfn(
-            array.copy(), [*shares.values()], axes, convergence_rate=1e-10, rate_tolerance=0
-        )
-        with contextlib.redirect_stdout(io.StringIO()):
-            return fitter.iteration()
+    def miss(probs):
+        return max(np.abs(np.bincount(table[name], probs) - shares[name]).max() for name in shares)
 
-    theirs = timed(peer, 2)
-    every = np.arange(len(LEVELS))
-    misses = [
-        (
-            np.abs(np.bincount(table[name], ours.result) - targets).max(),
-            np.abs(theirs.result.sum(axis=tuple(every[every != axis])) - targets).max(),
-        )
-        for axis, (name, targets) in enumerate(shares.items())
-    ]
-    accuracy = "residuals {:.1g} and {:.1g}".format(*np.max(misses, 0))
-    report("raking, targets in tables", ours, "ipfn", theirs, accuracy)
-    report("raking, targets in the program's text", written, "ipfn", theirs, accuracy)
+    accuracy = f"residuals {miss(ours.result):.1g} and {miss(theirs.result):.1g}"
+    report("raking, targets in tables", ours, "a NumPy loop", theirs, accuracy)
+    report("raking, targets in the program's text", written, "a NumPy loop", theirs, accuracy)
 
 
 def dense():

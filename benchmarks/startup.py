@@ -1,10 +1,9 @@
 """A whole run of small programs, against Python's import of NumPy and scipy.optimize."""
 
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from harness import command, timed
 
 PROGRAMS = {
     "a projection": "set s { E[face] == 4.5 }\nshow project(table(face = 1..6), onto = s)",
@@ -16,12 +15,7 @@ PROGRAMS = {
 
 
 def seconds(*arguments: str) -> float:
-    runs = []
-    for _ in range(7):
-        start = time.perf_counter()
-        subprocess.run([sys.executable, *arguments], capture_output=True, check=True)
-        runs.append(time.perf_counter() - start)
-    return min(runs)
+    return timed(command(*arguments), 7).seconds
 
 
 def main() -> None:

@@ -1,11 +1,10 @@
-"""200 bootstrap rakings of 100,000 rows: two workers against one, each with one thread.
+"""200 bootstrap rakings of 100,000 rows: two workers against one.
 
 The whole command is timed by the clock, with the cluster's start, so run it on an idle machine.
 The start is timed apart too, as a run with one replicate for each worker.
 """
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,6 @@ import pandas as pd
 
 ROWS, REPLICATES = 100_000, 200
 LEVELS = (2, 5, 8, 12, 22, 51)
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def write_problem(folder: Path) -> Path:
@@ -45,7 +43,7 @@ def run(program: Path, *flags: str, replicates: int = REPLICATES) -> tuple[float
     flags = (*flags, "--set", f"replicates={replicates}")
     command = [sys.executable, "-m", "blythdsl", "run", str(program), "--json", *flags]
     start = time.perf_counter()
-    done = subprocess.run(command, env=os.environ | ONE_THREAD, capture_output=True, check=True)
+    done = subprocess.run(command, capture_output=True, check=True)
     return time.perf_counter() - start, json.loads(done.stdout)["results"][0]["value"]
 
 
