@@ -24,6 +24,7 @@ from blythdsl.objects.values import NeedsNumbers
 from blythdsl.sets.written import Unknown
 from blythdsl.syntax import nodes
 from blythdsl.tables.spelling import column_meant, with_labels_meant
+from blythdsl.tables.table import Table
 
 
 def unknown_variable(name: str, scope: Scope, *others: str) -> ProgramError:
@@ -142,14 +143,15 @@ def _traced_inside(
                 raise unknown_variable(strangers[0], scope)
             return value
         columns = {var(name): column_in_other_case(context, name, scope) for name in strangers}
+        return _as_meant(context, value, columns, table)
 
-        def as_meant(item: Any) -> Any:
-            if type(item) is tuple:
-                return tuple(map(as_meant, item))
-            if not isinstance(item, Formula):
-                return item
-            formula = substitute(item, columns) if columns else item
-            formula = with_labels_meant(context, formula, table.spellings)
-            return with_columns_respelled(context, formula, table)
 
-        return as_meant(value)
+def _as_meant(context: Place, item: Any, columns: Mapping[Formula, Formula], table: Table) -> Any:
+    # As a closure that calls itself, this would keep the table's rows until the next collection.
+    if type(item) is tuple:
+        return tuple(_as_meant(context, each, columns, table) for each in item)
+    if not isinstance(item, Formula):
+        return item
+    formula = substitute(item, columns) if columns else item
+    formula = with_labels_meant(context, formula, table.spellings)
+    return with_columns_respelled(context, formula, table)
