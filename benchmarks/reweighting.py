@@ -123,7 +123,7 @@ def variants():
     }
     seconds = {}
     for case, (data, lines, like) in cases.items():
-        timing = timed(projection(data, lines), 2)
+        timing = timed(projection(data, lines))
         seconds[case] = timing.seconds
         ratio = f", {timing.seconds / seconds[like]:.2g} times {like}" if like else ""
         message = f"\n  {timing.result}" if isinstance(timing.result, str) else ""
@@ -136,7 +136,7 @@ def scaling():
         for rows in (ROWS, 10 * ROWS):
             table, targets = make(rows)
             work = projection(table, write(targets))
-            seconds.append(timed(work, 2).seconds)
+            seconds.append(timed(work).seconds)
         columns = sum(column.nbytes for column in table.values()) / 1e6
         print(
             f"{case}, ten million rows: {seconds[1]:.3g} s, {seconds[1] / seconds[0]:.3g} times a "

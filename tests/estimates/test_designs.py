@@ -1,5 +1,8 @@
 """Variances of designs, against the textbook's formulas, and the coverage of intervals."""
 
+import gc
+import tracemalloc
+
 import numpy as np
 import pytest
 from programs import failure, value
@@ -276,3 +279,25 @@ def test_a_chance_with_an_estimated_threshold_keeps_its_interval_on_the_logit_sc
 
 def test_an_option_of_other_tools_is_not_taken_for_a_term():
     assert "no such option" in failure(f"{PLAIN}\nshow s.cox[y, y > 2, strata = y > 5]")
+
+
+def test_a_replicate_is_freed_without_waiting_for_a_collection():
+    rows = np.arange(20_000)
+    table = {"unit": rows % 50, "y": np.sin(rows)}
+
+    def peak(replicates):
+        program = (
+            'let s = design(t, cluster = "unit")\n'
+            f'let e = estimate(s.E[y], method = "bootstrap", replicates = {replicates}, seed = 1)'
+        )
+        gc.disable()
+        tracemalloc.start()
+        try:
+            blythdsl.evaluate(program, inputs={"t": table})
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+            gc.enable()
+
+    peak(10)
+    assert peak(100) - peak(10) < 10 * rows.nbytes
