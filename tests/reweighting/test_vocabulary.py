@@ -144,6 +144,17 @@ def test_a_target_at_the_edge_has_an_infinite_multiplier():
     assert fit("E[age] == 70", ".multipliers").tolist() == [math.inf]
 
 
+def test_a_bound_on_a_spread_within_a_group_has_its_closed_form():
+    # In the group, x is 0 or 1, so the bound fixes the chance of 1, which was 1 / 4.
+    chance = 0.5 - math.sqrt(0.25 - 0.4**2)
+    within = chance * math.log(4 * chance) + (1 - chance) * math.log((1 - chance) / 0.75)
+    found = value(
+        "project(table(x = [0, 0, 0, 1, 7], g = [1, 1, 1, 1, 0]), onto = s).kl",
+        "set s { sd[x | g == 1] <= 0.4 }",
+    )
+    assert found == pytest.approx(-math.log(0.2 + 0.8 * math.exp(-within)), abs=1e-9)
+
+
 @pytest.mark.parametrize("mean", [1e-3, 1e-9, 1e-15, 1e-40])
 def test_a_target_near_the_edge_keeps_its_relative_accuracy(mean):
     found = value("project(table(i = 0..2), onto = s)", f"set s {{ E[i] == {mean} }}")

@@ -109,6 +109,16 @@ def hidden_face(design: Design, probs: Floats, means: Floats) -> Face | None:
     return _proved(design, proof, light, level.size)
 
 
+def face_ahead(design: Design, probs: Floats, step: Floats) -> Face | None:
+    """The face that Newton's steps are running towards, if the step is itself a proof of it."""
+    light = probs < 1e-3 / design.rows
+    if design.is_boxed or not light.any() or not np.isfinite(design.ends(step)).all():
+        return None
+    if not step.any():
+        return None
+    return _proved(design, step / np.abs(step).max(), light, _Level(design, ~light, step != 0).size)
+
+
 class _Level:
     """The slopes, with a constant, that score 0 on all the heavy rows."""
 

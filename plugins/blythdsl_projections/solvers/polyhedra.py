@@ -13,7 +13,13 @@ from blythdsl.tables import Codes, looked_up
 from blythdsl_projections.solvers.cells import collapsed
 from blythdsl_projections.solvers.design import Design
 from blythdsl_projections.solvers.dual import EDGE, Infeasible
-from blythdsl_projections.solvers.faces import Face, hidden_face, plain_face, without_idle_ends
+from blythdsl_projections.solvers.faces import (
+    Face,
+    face_ahead,
+    hidden_face,
+    plain_face,
+    without_idle_ends,
+)
 from blythdsl_projections.solvers.newton import LARGE, Newton
 from blythdsl_projections.solvers.starts import started
 
@@ -130,6 +136,7 @@ def _converged(newton: Newton) -> Face | None:
         settling = newton.progress.reach < 0.01 and (enough > 0 or newton.design.rows >= LARGE)
         if newton.progress.loose < 1e-6 and not settling:
             face = hidden_face(newton.design, newton.dual.probs, newton.point.means)
+            face = face or face_ahead(newton.design, newton.dual.probs, newton.step)
             if face is not None:
                 return face
     return None
