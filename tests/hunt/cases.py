@@ -69,7 +69,7 @@ class Number(mp.mpf):
     """A short decimal: exact in mpmath, and written as a user would in a program."""
 
     def __format__(self, _):
-        text = mp.nstr(mp.mpf(self), 14, min_fixed=-4, max_fixed=7).replace("e+", "e")
+        text = mp.nstr(mp.mpf(self), 15, min_fixed=-4, max_fixed=7).replace("e+", "e")
         text = text.removesuffix(".0").replace(".0e", "e")
         return f"({text})" if self < 0 else text
 
@@ -93,4 +93,4 @@ class Dice(random.Random):
     def units(self):
         """A function from standard units to the field's, and the field's spread."""
         centre, spread = (short(each, 6) for each in self.choice(list(UNITS.values())))
-        return (lambda z: short(centre + spread * short(z), 13)), spread
+        return (lambda z: short(centre + spread * short(z), 15)), spread
