@@ -12,16 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.testing import assert_allclose
 
-from blythdsl.formula import (
-    ONE,
-    Formula,
-    add,
-    compare,
-    evaluate_formula,
-    lift,
-    substitute,
-    var,
-)
+from blythdsl.formula import ONE, Formula, add, compare, evaluate_formula, substitute, var
+from blythdsl.formula.nodes import lift
 from blythdsl.integration import Integral
 from blythdsl.measures.closed_forms import density
 from blythdsl.objects.domains import Integers, Stretch, coordinates

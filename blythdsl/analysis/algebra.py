@@ -10,15 +10,16 @@ digits.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Iterable, Set
 from fractions import Fraction
 from functools import reduce
 from typing import TypeAlias
 
-from blythdsl.analysis.proofs import Box, range_of
+from blythdsl.analysis.intervals import enclose
+from blythdsl.analysis.proofs import Box
 from blythdsl.errors import Unverified
-from blythdsl.formula import ONE, Formula, add, apply, const, exp, log, multiply, power
+from blythdsl.formula import ONE, Formula, add, apply, const, exp, log, multiply
+from blythdsl.formula.nodes import power
 
 Monomial: TypeAlias = tuple[tuple[int, Fraction | int], ...]
 """Pairs of an atom's number and its exponent, in order."""
@@ -39,24 +40,12 @@ class TooLarge(Unverified):
         super().__init__("the formulas are too large to multiply out")
 
 
-def total(parts: Iterable[Polynomial]) -> Polynomial:
-    """The sum, without the terms that cancel."""
-    result: Polynomial = {}
-    for part in parts:
-        for monomial, coefficient in part.items():
-            result[monomial] = result[monomial] + coefficient if monomial in result else coefficient
-    return {monomial: c for monomial, c in result.items() if c}
-
-
-def scaled(polynomial: Polynomial, factor: Fraction) -> Polynomial:
-    """Each coefficient times a number."""
-    return {monomial: c * factor for monomial, c in polynomial.items()} if factor else {}
-
-
 def product(left: Polynomial, right: Polynomial) -> Polynomial:
     if len(left) * len(right) > _MOST_PRODUCTS:
         raise TooLarge
-    return total({_joined(m, n): c * d for n, d in right.items()} for m, c in left.items())
+    return Algebra.total(
+        ({_joined(m, n): c * d for n, d in right.items()} for m, c in left.items())
+    )
 
 
 def _joined(left: Monomial, right: Monomial) -> Monomial:
@@ -66,22 +55,6 @@ def _joined(left: Monomial, right: Monomial) -> Monomial:
     for atom, exponent in right:
         exponents[atom] = exponents.get(atom, 0) + exponent
     return tuple(sorted(pair for pair in exponents.items() if pair[1]))
-
-
-def proportion(left: Polynomial, right: Polynomial) -> Fraction | None:
-    """The number c with left = c * right, term by term."""
-    if not (left and right):
-        return None if left else Fraction(0)
-    first = next(iter(right))
-    factor = left.get(first, Fraction(0)) / right[first]
-    return factor if left == scaled(right, factor) else None
-
-
-def number_in(node: Formula) -> Fraction | None:
-    """A finite constant, exactly."""
-    if node.is_constant and not isinstance(node.value, str) and abs(node.value) < math.inf:
-        return Fraction(node.value)
-    return None
 
 
 class Algebra:
@@ -150,7 +123,7 @@ class Algebra:
                 sides = [self._opened(product(side, {clearing: Fraction(1)})) for side in sides]
         except TooLarge:
             return None
-        return proportion(*sides)
+        return Algebra.proportion(*sides)
 
     def _denominator(self, *polynomials: Polynomial) -> Monomial:
         """The product of the sums that stand under a negative power."""
@@ -182,7 +155,7 @@ class Algebra:
         return frozenset(self.expand(node).items())
 
     def _expansion(self, node: Formula) -> Polynomial:
-        number = number_in(node)
+        number = node.exact_number
         if number is not None:
             return {(): number} if number else {}
         frozen = self._over is not None and node.variables.isdisjoint(self._over)
@@ -191,7 +164,7 @@ class Algebra:
         if frozen or not node.args:
             return self._atom(node, node)
         if node.op == "add":
-            return total(map(self.expand, node.args))
+            return Algebra.total(map(self.expand, node.args))
         if node.op == "mul":
             exponents: dict[Formula, Fraction] = {}
             self._gather(node, Fraction(1), exponents)
@@ -207,7 +180,7 @@ class Algebra:
     def _gather(self, node: Formula, outer: Fraction, exponents: dict[Formula, Fraction]) -> None:
         """Add up the whole powers of each factor, so that they cancel before they are opened."""
         own = self._over is None or not node.variables.isdisjoint(self._over)
-        inner = number_in(node.args[1]) if node.op == "pow" else None
+        inner = node.args[1].exact_number if node.op == "pow" else None
         if own and node.op == "mul":
             for arg in node.args:
                 self._gather(arg, outer, exponents)
@@ -219,22 +192,22 @@ class Algebra:
     def _special(self, node: Formula) -> Polynomial | None:
         argument = node.args[0]
         if node.op == "pow":
-            exponent = number_in(node.args[1])
+            exponent = node.args[1].exact_number
             return None if exponent is None else self._power(argument, exponent)
         if node.op in ("log", "log1p"):
             return self._log(argument + (node.op == "log1p"))
         if node.op in ("exp", "expm1"):
-            return total([self._exp(argument), self.expand(const(-(node.op == "expm1")))])
+            return Algebra.total([self._exp(argument), self.expand(const(-(node.op == "expm1")))])
         return self._abs(argument) if node.op == "abs" else None
 
     def _is_nonnegative(self, node: Formula) -> bool:
-        return range_of(node, self._box)[0] >= 0
+        return enclose(node, self._box).ends[0] >= 0
 
     def _power(self, base: Formula, exponent: Fraction) -> Polynomial | None:
         whole = exponent.denominator == 1
         if whole and base.op == "var":
             return self._atom(base, base, exponent.numerator)
-        inner = number_in(base.args[1]) if base.op == "pow" else None
+        inner = base.args[1].exact_number if base.op == "pow" else None
         # A fractional power has a nonnegative base.
         if inner and (whole or inner.denominator > 1 or self._is_nonnegative(base.args[0])):
             return self._power(base.args[0], inner * exponent)
@@ -270,7 +243,7 @@ class Algebra:
             for atom, exponent in pairs:
                 part = reduce(product, [self._sums[atom]] * int(exponent), part)
             parts.append(self._opened(part) if pairs else part)
-        return total(parts)
+        return Algebra.total(parts)
 
     def _exp(self, argument: Formula) -> Polynomial:
         result: Polynomial = {(): Fraction(1)}
@@ -295,7 +268,7 @@ class Algebra:
         if argument.op == "exp":
             return self.expand(argument.args[0])
         if argument.op == "mul":
-            return total(self._log(self._size(arg)) for arg in argument.args)
+            return Algebra.total(self._log(self._size(arg)) for arg in argument.args)
         if argument.op == "pow":
             base, exponent = argument.args
             return product(self.expand(exponent), self._log(self._size(base)))
@@ -312,3 +285,28 @@ class Algebra:
             return self.expand(multiply(*(apply("abs", arg) for arg in argument.args)))
         either_sign = frozenset([self._key(argument), self._key(-argument)])
         return self._atom(abs(argument), ("abs", either_sign))
+
+    @staticmethod
+    def total(parts: Iterable[Polynomial]) -> Polynomial:
+        """The sum, without the terms that cancel."""
+        result: Polynomial = {}
+        for part in parts:
+            for monomial, coefficient in part.items():
+                result[monomial] = (
+                    result[monomial] + coefficient if monomial in result else coefficient
+                )
+        return {monomial: c for monomial, c in result.items() if c}
+
+    @staticmethod
+    def scaled(polynomial: Polynomial, factor: Fraction) -> Polynomial:
+        """Each coefficient times a number."""
+        return {monomial: c * factor for monomial, c in polynomial.items()} if factor else {}
+
+    @staticmethod
+    def proportion(left: Polynomial, right: Polynomial) -> Fraction | None:
+        """The number c with left = c * right, term by term."""
+        if not (left and right):
+            return None if left else Fraction(0)
+        first = next(iter(right))
+        factor = left.get(first, Fraction(0)) / right[first]
+        return factor if left == Algebra.scaled(right, factor) else None

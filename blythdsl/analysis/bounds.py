@@ -117,6 +117,21 @@ class Bounds:
         ceiling = np.where(where, regularity, SMOOTH)
         return Bounds(self.low, self.high, np.minimum(self.regularity, ceiling), self.nonzero)
 
+    @property
+    def ends(self) -> tuple[float, float]:
+        """`low` and `high`, over one box. They need not be tight."""
+        return float(self.low), float(self.high)
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether the formula is proved to have a finite value at each point of one box."""
+        return bool(self.regularity >= FINITE)
+
+    @property
+    def is_positive(self) -> bool:
+        """Whether it is proved finite and above zero there. `decide` can show more."""
+        return bool((self.sign > 0) & (self.regularity >= FINITE))
+
 
 ANYTHING = Bounds(np.float64(-np.inf), np.float64(np.inf), UNKNOWN)
 

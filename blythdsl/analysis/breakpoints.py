@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from blythdsl.analysis.intervals import enclose
-from blythdsl.analysis.solving import calls_in, depends, separated, solutions
+from blythdsl.analysis.solving import calls_in, separated, solutions
 from blythdsl.analysis.zeros import ZeroSearch
 from blythdsl.formula.arrays import as_numbers, evaluate_formula
 from blythdsl.formula.build import apply, var
-from blythdsl.formula.nodes import COMPARISONS, CONDITIONS, ZERO, Formula, walk
+from blythdsl.formula.nodes import COMPARISONS, ZERO, Formula, walk
 from blythdsl.numerics.arrays import Floats, Indices
 
 # The pairs of a longer `min` or `max` are too many: each argument then meets the whole.
@@ -49,25 +49,25 @@ class Switch:
         """What is 0 at each of its places."""
         return apply("sin", math.pi * self.gap) if self.change is Change.STAIRS else self.gap
 
+    @staticmethod
+    def of(node: Formula, along: Formula | None = None) -> Iterator[Switch]:
+        """Those of the node's own operation."""
+        for switch in _switches(node, along):
+            if switch.gap.depends_on(along) if along else switch.gap.variables:
+                yield switch
+
 
 def switches(*formulas: Formula, along: Formula | None = None) -> list[Switch]:
     """All of them, inner ones first; or those that move `along` one variable."""
-    found = (switch for node in walk(*formulas) for switch in switches_of(node, along))
+    found = (switch for node in walk(*formulas) for switch in Switch.of(node, along))
     return list(dict.fromkeys(found))
-
-
-def switches_of(node: Formula, along: Formula | None = None) -> Iterator[Switch]:
-    """Those of the node's own operation."""
-    for switch in _switches(node, along):
-        if depends(switch.gap, along) if along else switch.gap.variables:
-            yield switch
 
 
 def _switches(node: Formula, along: Formula | None) -> Iterator[Switch]:
     op, args = node.op, node.args
     if op in ("abs", "sign", "floor", "ceil"):
         yield Switch(args[0], {"abs": Change.KINK, "sign": Change.JUMP}.get(op, Change.STAIRS))
-    elif op in ("if", "not") and args[0].op not in CONDITIONS:
+    elif op in ("if", "not") and not args[0].is_condition:
         yield Switch(args[0], Change.EQUALITY)
     elif op in COMPARISONS and not any(map(_may_be_text, args)):
         yield Switch(args[0] - args[1], Change.JUMP if op in ("lt", "le") else Change.EQUALITY)
@@ -106,7 +106,7 @@ class SwitchSearch:
 
     def __init__(self, listed: Sequence[Switch], x: Formula) -> None:
         self.x = x
-        self._levels = [_Levels(switch, x) for switch in listed if depends(switch.gap, x)]
+        self._levels = [_Levels(switch, x) for switch in listed if switch.gap.depends_on(x)]
 
     @property
     def hidden(self) -> bool:
@@ -138,7 +138,7 @@ class SwitchSearch:
 def _divisors(gap: Formula, x: Formula) -> list[Formula]:
     powers = (node.args for node in walk(gap) if node.op == "pow" and node.args[1].is_constant)
     odd = (base for base, exponent in powers if exponent.value < 0 and exponent.value % 2 == 1)
-    return [base for base in odd if depends(base, x)]
+    return [base for base in odd if base.depends_on(x)]
 
 
 class _Levels:

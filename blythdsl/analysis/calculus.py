@@ -12,7 +12,7 @@ import numpy as np
 from blythdsl.analysis.bounds import ANYTHING, SPECIAL_ERROR, Bounds, select
 from blythdsl.formula.build import apply, compare, log, opaque, unfolded, where
 from blythdsl.formula.elementary import ELEMENTARY
-from blythdsl.formula.nodes import ONE, STEPS, ZERO, Formula, add, multiply, walk
+from blythdsl.formula.nodes import ONE, ZERO, Formula, add, multiply, walk
 from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.formula.special import STANDARD, slope_of_log_tail
 from blythdsl.numerics.arrays import EPSILON
@@ -61,7 +61,7 @@ def derivative(formula: Formula, variable: Formula) -> Formula | None:
     slopes: dict[Formula, Formula] = {}
     formula = unfolded(formula)
     for node in walk(formula):
-        if variable.value not in node.variables or node.op in STEPS:
+        if variable.value not in node.variables or node.is_step:
             slopes[node] = ZERO
         elif node.op == "log":
             slopes[node] = _relative_slope(node.args[0], slopes)

@@ -14,16 +14,15 @@ from fractions import Fraction
 
 import numpy as np
 
-from blythdsl.analysis.algebra import Algebra, TooLarge, number_in
+from blythdsl.analysis.algebra import Algebra, TooLarge
 from blythdsl.analysis.bounds import UNDEFINED
-from blythdsl.analysis.breakpoints import Change, Switch, switches, switches_of
+from blythdsl.analysis.breakpoints import Change, Switch, switches
 from blythdsl.analysis.calculus import derivative
 from blythdsl.analysis.intervals import enclose
-from blythdsl.analysis.proofs import Box, is_positive, is_regular, range_of
-from blythdsl.analysis.solving import depends, solutions
+from blythdsl.analysis.proofs import Box
+from blythdsl.analysis.solving import solutions
 from blythdsl.formula import ZERO, Formula, apply, const, multiply, substitute, walk
 from blythdsl.formula.build import rebuilt
-from blythdsl.formula.nodes import STEPS
 from blythdsl.numerics.arrays import Floats
 from blythdsl.numerics.subdivision import by_sign, points_within
 
@@ -43,8 +42,8 @@ class Along:
     box: Box
 
     def is_continuous(self, formula: Formula) -> bool:
-        steps = [node for node in walk(formula) if node.op in STEPS or node.op == "if"]
-        jumps = [s for n in steps for s in switches_of(n, self.x)]
+        steps = [node for node in walk(formula) if node.is_step or node.op == "if"]
+        jumps = [s for n in steps for s in Switch.of(n, self.x)]
         try:
             return all(
                 Algebra(self.box).is_zero(
@@ -58,7 +57,7 @@ class Along:
 
     def is_convex(self, formula: Formula, *, in_log: bool = False) -> bool:
         """As a function of `x`, or `in_log` of log(x)."""
-        if not depends(formula, self.x):
+        if not formula.depends_on(self.x):
             return True
         if formula.op == "add" and all(self.is_convex(t, in_log=in_log) for t in formula.args):
             return True
@@ -69,7 +68,7 @@ class Along:
         try:
             return (
                 curvature is not None
-                and is_regular(slope, self.box)
+                and enclose(slope, self.box).is_regular
                 and self.is_nonnegative(curvature)
                 and all(
                     self.is_nonnegative(self.limit(slope, at, 1) - self.limit(slope, at, -1))
@@ -108,7 +107,7 @@ class Along:
             return None
 
     def is_nonnegative(self, formula: Formula) -> bool:
-        return any(range_of(form, self.box)[0] >= 0 for form in self._same_sign(formula))
+        return any(enclose(form, self.box).ends[0] >= 0 for form in self._same_sign(formula))
 
     def _same_sign(self, formula: Formula) -> Iterator[Formula]:
         """It as written, multiplied out, and with its positive denominators cleared too."""
@@ -119,7 +118,7 @@ class Along:
         for node in walk(simple):
             if node.op == "pow" and node.args[1].is_constant and node.args[1].value < 0:
                 base, exponent = node.args
-                if is_positive(base, self.box):
+                if enclose(base, self.box).is_positive:
                     lowest[base] = min(lowest.get(base, Fraction(0)), exponent.value)
         factor = multiply(*(base ** const(-exponent) for base, exponent in lowest.items()))
         terms = simple.args if simple.op == "add" else (simple,)
@@ -147,7 +146,7 @@ class Along:
             if node is self.x:
                 continue
             done[node] = rebuilt(node, tuple(done[arg] for arg in node.args))
-            if node.op in ("lt", "le", "sign") and depends(node, self.x):
+            if node.op in ("lt", "le", "sign") and node.depends_on(self.x):
                 gap = node.args[0] - (ZERO if node.op == "sign" else node.args[1])
                 at = done[node.args[0]] - (ZERO if node.op == "sign" else done[node.args[1]])
                 if self._vanishes(gap, place, at):
@@ -165,7 +164,7 @@ class Along:
         if place not in (solutions(gap, self.x) or ()):
             return False
         size = math.prod(
-            max((abs(n.value) for n in walk(each) if number_in(n)), default=0) + 1
+            max((abs(n.value) for n in walk(each) if n.exact_number), default=0) + 1
             for each in (gap, place)
         )
         return all(abs(c) <= _TRACE * size for c in algebra.expand(value).values())
@@ -176,7 +175,7 @@ class Along:
             self.limit(derivative(gap, self.x) or ZERO, place, side)
         )
         for sign in (1, -1):
-            if is_positive(sign * slope, self.box):
+            if enclose(sign * slope, self.box).is_positive:
                 return sign
         raise _Unproved
 

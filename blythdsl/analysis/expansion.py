@@ -33,10 +33,9 @@ from blythdsl.analysis.series_terms import (
     plus,
     times,
 )
-from blythdsl.analysis.solving import depends
 from blythdsl.formula.build import apply, unfolded, var
 from blythdsl.formula.chances import without_cancellation
-from blythdsl.formula.nodes import CONDITIONS, ZERO, Formula, const, lift
+from blythdsl.formula.nodes import ZERO, Formula, const, lift
 from blythdsl.formula.program import Program
 from blythdsl.formula.special import STANDARD, other_tail
 from blythdsl.numerics.log_tails import LOG_TAILS
@@ -70,9 +69,9 @@ class Expansion(SeriesArithmetic):
 
     def of(self, node: Formula) -> Series:
         if node not in self._known:
-            if not depends(node, self.x):
+            if not node.depends_on(self.x):
                 self._known[node] = self._constant(node)
-            elif node.op in CONDITIONS:
+            elif node.is_condition:
                 self._known[node] = self._indicator(node)
             elif node.op in STANDARD:
                 self._known[node] = self._of_log_tail(node)
@@ -105,7 +104,7 @@ class Expansion(SeriesArithmetic):
         return single(number(node.value))
 
     def _holds(self, node: Formula) -> bool:
-        if not depends(node, self.x) or node.op not in CONDITIONS:
+        if not node.depends_on(self.x) or not node.is_condition:
             return self.sign(self.of(node)) != 0
         if node.op in ("and", "or"):
             return (all if node.op == "and" else any)(map(self._holds, node.args))
@@ -146,7 +145,7 @@ class Expansion(SeriesArithmetic):
 
     def _of_mul(self, *factors: Formula, node: Formula) -> Series:
         product = single(1)
-        for factor in sorted(factors, key=lambda each: each.op not in CONDITIONS):
+        for factor in sorted(factors, key=lambda each: not each.is_condition):
             try:
                 product = self.multiply(product, self.of(factor))
             except Vanishes:
@@ -161,7 +160,7 @@ class Expansion(SeriesArithmetic):
         power, series = self._operand(exponent), self._operand(base)
         if power.size is None:
             return single(1)
-        if not depends(exponent, self.x):
+        if not exponent.depends_on(self.x):
             return self.power(series, power.lead[1])
         if series.size is None and self.sign(power) > 0:
             return series

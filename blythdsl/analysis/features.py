@@ -7,12 +7,12 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from blythdsl.analysis.breakpoints import switches_of
-from blythdsl.analysis.solving import calls_in, coefficients, depends, line_of, separated, solutions
+from blythdsl.analysis.breakpoints import Switch
+from blythdsl.analysis.solving import calls_in, coefficients, line_of, separated, solutions
 from blythdsl.analysis.steepness import bump_centres, is_rough
 from blythdsl.formula.build import apply, opaque, substitute, unfolded, var
 from blythdsl.formula.elementary import SIGMOIDS, WAVES
-from blythdsl.formula.nodes import STEPS, ZERO, Formula, add, split_coefficient, walk
+from blythdsl.formula.nodes import STEPS, ZERO, Formula, add, walk
 from blythdsl.formula.scaling import Scaling, log_terms
 from blythdsl.formula.signs import is_always_positive
 from blythdsl.formula.special import STANDARD
@@ -55,10 +55,10 @@ def features_of(weight: Formula, factors: Sequence[Formula], x: Formula) -> Feat
     """The features along x of a weight times any of some factors."""
     found = Features()
     weight, *factors = map(unfolded, (weight, *factors))
-    nodes = [node for node in walk(weight, *factors) if depends(node, x)]
+    nodes = [node for node in walk(weight, *factors) if node.depends_on(x)]
     harmless = _zeros_of(weight, factors)
     for node in nodes:
-        for switch in switches_of(node, x):
+        for switch in Switch.of(node, x):
             _file(switch.signal, x, found.breaks, found.switches)
         for base in singular_where(node):
             bounded = node.op == "pow" and node.args[1].is_constant and node.args[1].value > 0
@@ -82,7 +82,7 @@ def features_of(weight: Formula, factors: Sequence[Formula], x: Formula) -> Feat
         found.centres += _by_inverses(insides, x)
     found.bells = _bells(weight, factors, nodes, x)
     found.humps = _humps(nodes, x)
-    waves = [n for n in walk(*found.humps) if n.op in WAVES and depends(n, x)]
+    waves = [n for n in walk(*found.humps) if n.op in WAVES and n.depends_on(x)]
     found.switches += [apply("sin", 2 * wave.args[0]) for wave in waves]
     for places in (found.breaks, found.poles, found.centres, found.switches, found.divisors):
         places[:] = dict.fromkeys(places)
@@ -101,7 +101,7 @@ def _zeros_of(weight: Formula, factors: Sequence[Formula]) -> set[Formula]:
     """The logarithms that only give the weight a whole power, as in a binomial likelihood."""
     whole, others = set(), list(factors)
     for term in log_terms(weight)[0]:
-        power, rest = split_coefficient(term)
+        power, rest = term.split_coefficient()
         if rest.op in ("log", "log1p") and power >= 1 and power % 1 == 0:
             whole.add(rest)
             others += rest.args
@@ -114,10 +114,12 @@ def _rises(node: Formula, x: Formula) -> list[Formula]:
     """Places across the stretch where a tail goes from 0 to 1."""
     places = []
     for quantity, middle, width in STANDARD[node.op].rises(*node.args):
-        for step in _ACROSS_A_LAW if depends(quantity, x) else ():
+        for step in _ACROSS_A_LAW if quantity.depends_on(x) else ():
             goal = middle + step * width
             found = (
-                solutions(quantity - goal, x) if depends(goal, x) else solutions(quantity, x, goal)
+                solutions(quantity - goal, x)
+                if goal.depends_on(x)
+                else solutions(quantity, x, goal)
             )
             places += found or []
     return places
@@ -125,7 +127,7 @@ def _rises(node: Formula, x: Formula) -> list[Formula]:
 
 def may_vanish(node: Formula, x: Formula) -> bool:
     """Whether the node may be zero on a whole stretch."""
-    return any(n.op in _PIECEWISE and depends(n, x) for n in walk(node))
+    return any(n.op in _PIECEWISE and n.depends_on(x) for n in walk(node))
 
 
 def _file(formula: Formula, x: Formula, solved: list[Formula], unsolved: list[Formula]) -> None:
@@ -146,7 +148,7 @@ def _by_inverses(formulas: Sequence[Formula], x: Formula) -> Iterator[Formula]:
     for formula in formulas:
         for call in [call for call in calls_in(formula, along=x) if call.value.has_inverses][-1:]:
             outer = substitute(formula, {call: _VALUE})
-            if depends(outer, x):
+            if outer.depends_on(x):
                 continue
             parts = [outer, *(node.args[0] for node in walk(outer) if node.op == "pow")]
             levels = [level for part in parts for level in solutions(part, _VALUE) or ()]
@@ -178,7 +180,7 @@ def _humps(nodes: Sequence[Formula], x: Formula) -> list[Formula]:
     """Without those that have a closed form, and those that have no formula."""
     scaling = Scaling()
     terms = [arg for node in nodes if node.op in ("add", "max") for arg in node.args]
-    scales = [scaling.split(term)[1] for term in terms if depends(term, x)]
+    scales = [scaling.split(term)[1] for term in terms if term.depends_on(x)]
     humps = [scale for scale in dict.fromkeys(scales) if coefficients(scale, x, 2) is None]
     centred = [node for node in walk(*filter(_levels_off, nodes)) if _is_centred(node)]
     humps += [-abs(n.args[0]) for n in centred if solutions(n.args[0], x, branchings=0) is None]
@@ -200,7 +202,7 @@ def _is_centred(node: Formula) -> bool:
 
 
 def _quadratic_part(terms: Sequence[Formula], x: Formula) -> tuple[Formula, Formula]:
-    parts = [[*found, ZERO] for t in terms if depends(t, x) and (found := coefficients(t, x, 2))]
+    parts = [[*found, ZERO] for t in terms if t.depends_on(x) and (found := coefficients(t, x, 2))]
     return add(*(part[1] for part in parts)), add(*(part[2] for part in parts))
 
 

@@ -17,9 +17,9 @@ import numpy as np
 from blythdsl.analysis import bounds
 from blythdsl.analysis.bounds import ANYTHING, CONTINUOUS, Bounds
 from blythdsl.analysis.calculus import derivative
-from blythdsl.analysis.solving import calls_in, depends
-from blythdsl.formula.arrays import is_reciprocal, node_inputs, short_ratio
-from blythdsl.formula.nodes import CONDITIONS, Formula
+from blythdsl.analysis.solving import calls_in
+from blythdsl.formula.arrays import node_inputs, short_ratio
+from blythdsl.formula.nodes import Formula
 from blythdsl.formula.scalars import to_float
 from blythdsl.numerics.outward import LARGEST, TINY
 
@@ -88,9 +88,9 @@ def _of_number(number: Fraction | float) -> Bounds:
 
 def _product(node: Formula, found: Mapping[Formula, Bounds]) -> Bounds:
     """Divisors divide, so that x / 10 is 1 at 10; a false condition makes any product 0."""
-    gates = [arg for arg in node.args if arg.op in CONDITIONS]
-    above = [found[arg] for arg in node.args if not (arg.op in CONDITIONS or is_reciprocal(arg))]
-    below = [found[arg.args[0]] for arg in node.args if is_reciprocal(arg)]
+    gates = [arg for arg in node.args if arg.is_condition]
+    above = [found[arg] for arg in node.args if not (arg.is_condition or arg.is_reciprocal)]
+    below = [found[arg.args[0]] for arg in node.args if arg.is_reciprocal]
     top, bottom = short_ratio(node) or (0, 0)
     if top:
         above[:1] = [Bounds.at(abs(top))] * (abs(top) != 1)
@@ -111,7 +111,7 @@ class CentredForm:
 
     def __init__(self, formula: Formula, variables: Sequence[Formula]) -> None:
         self.formula = formula
-        slopes = {x.value: derivative(formula, x) for x in variables if depends(formula, x)}
+        slopes = {x.value: derivative(formula, x) for x in variables if formula.depends_on(x)}
         self.slopes = {name: slope for name, slope in slopes.items() if slope is not None}
         if len(self.slopes) < len(slopes):
             self.slopes = {}

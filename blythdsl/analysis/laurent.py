@@ -21,7 +21,7 @@ from blythdsl.analysis import bounds
 from blythdsl.analysis.bounds import SMOOTH, Bounds
 from blythdsl.analysis.calculus import derivative
 from blythdsl.analysis.intervals import enclose, enclosures
-from blythdsl.analysis.solving import depends, separated
+from blythdsl.analysis.solving import separated
 from blythdsl.formula.build import exp, log, rebuilt, var
 from blythdsl.formula.nodes import Formula
 from blythdsl.numerics import outward
@@ -82,13 +82,13 @@ class LaurentSeries:
         return self._known[node]
 
     def _of(self, node: Formula) -> Laurent | None:
-        if not depends(node, self.x):
+        if not node.depends_on(self.x):
             return self._line(enclose(node, {}), 0.0)
         if node is self.x and self.point == 0:
             return replace(self._line(Bounds.at(1.0), 0.0), order=1)
         if node is self.x:
             return self._line(bounds.add(Bounds.at(self.point), self._step.row(0)), 1.0)
-        if node.op == "pow" and depends(node.args[1], self.x):
+        if node.op == "pow" and node.args[1].depends_on(self.x):
             return self.of(exp(node.args[1] * log(node.args[0])))
         moving, _ = separated(node, self.x)
         combines = node.op in ("add", "mul")

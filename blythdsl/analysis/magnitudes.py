@@ -12,7 +12,6 @@ from blythdsl.analysis.bounds import UNKNOWN, Bounds
 from blythdsl.analysis.intervals import Boxes, CentredForm, enclosures
 from blythdsl.analysis.like_terms import by_shape, sum_over_rows
 from blythdsl.analysis.rising import levelled
-from blythdsl.analysis.solving import depends
 from blythdsl.analysis.steepness import without_cancelled_squares
 from blythdsl.formula.build import apply, substitute
 from blythdsl.formula.nodes import Formula, add, walk
@@ -82,7 +81,7 @@ def _is_log_of_mixture(node: Formula, xs: Sequence[Formula]) -> bool:
         return False
     terms = _summed(node).args
     factors = (f for term in terms for f in (term.args if term.op == "mul" else [term]))
-    return any(_is_exponential(f) and any(depends(f, x) for x in xs) for f in factors)
+    return any(_is_exponential(f) and any(f.depends_on(x) for x in xs) for f in factors)
 
 
 def _is_exponential(node: Formula) -> bool:

@@ -13,10 +13,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from blythdsl.analysis.bounds import FINITE, Bounds, comparison
+from blythdsl.analysis.bounds import Bounds, comparison
 from blythdsl.analysis.intervals import Boxes, CentredForm, enclose, enclosures
 from blythdsl.formula.build import var
-from blythdsl.formula.nodes import COMPARISONS, Formula, walk
+from blythdsl.formula.nodes import Formula, walk
 from blythdsl.numerics.arrays import Floats
 from blythdsl.numerics.outward import TINY
 from blythdsl.numerics.subdivision import (
@@ -46,26 +46,6 @@ class Finding:
 
     proved: bool
     counterexample: Mapping[str, float] | None = None
-
-
-def range_of(formula: Formula, box: Box) -> Range:
-    """Bounds that hold wherever the formula has a value. They need not be tight."""
-    found = enclose(formula, box)
-    return float(found.low), float(found.high)
-
-
-def is_regular(formula: Formula, box: Box) -> bool:
-    """Whether the formula is proved to have a finite value at each point of the box."""
-    return bool(enclose(formula, box).regularity >= FINITE)
-
-
-def is_positive(formula: Formula, box: Box) -> bool:
-    """Whether its bounds over the whole box show the formula to be finite and above zero.
-
-    It is quick. `decide` can show more.
-    """
-    found = enclose(formula, box)
-    return bool((found.sign > 0) & (found.regularity >= FINITE))
 
 
 def decide(claim: Formula, box: Box, whole: Collection[str] = ()) -> Finding:
@@ -134,7 +114,7 @@ class _Truth:
 
 
 def _comparisons(claim: Formula) -> Iterator[Formula]:
-    if claim.op in COMPARISONS:
+    if claim.is_comparison:
         yield claim
     elif claim.op in ("and", "or", "not"):
         for part in claim.args:

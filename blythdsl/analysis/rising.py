@@ -20,7 +20,7 @@ import scipy
 
 from blythdsl.analysis.bounds import ANYTHING, SPECIAL_ERROR, Bounds, select
 from blythdsl.formula.build import log, opaque
-from blythdsl.formula.nodes import Formula, add, split_coefficient
+from blythdsl.formula.nodes import Formula, add
 from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.formula.scalars import Scalar
 from blythdsl.formula.scaling import log_terms
@@ -134,7 +134,7 @@ def levelled(terms: Sequence[Formula]) -> list[Formula] | None:
     rest: list[Formula] = []
     growths: list[Formula] = []
     for term in terms:
-        weight, node = split_coefficient(term)
+        weight, node = term.split_coefficient()
         if _grows(node):
             growths += (weight * node.value.far_coefficient(0) * t for t in _logs(node.args[0]))
             term = weight * opaque(replace(node.value, level=True), *node.args)
@@ -143,8 +143,10 @@ def levelled(terms: Sequence[Formula]) -> list[Formula] | None:
         return None
     total = add(*rest, *growths)
     found = list(total.args) if total.op == "add" else [total]
-    left = {shape: abs(float(weight)) for weight, shape in map(split_coefficient, found)}
-    cancel = (2 * left.get(s, 0) < abs(float(w)) for w, s in map(split_coefficient, growths))
+    left = {shape: abs(float(weight)) for weight, shape in map(Formula.split_coefficient, found)}
+    cancel = (
+        2 * left.get(s, 0) < abs(float(w)) for w, s in map(Formula.split_coefficient, growths)
+    )
     return found if any(cancel) else None
 
 

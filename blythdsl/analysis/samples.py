@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from blythdsl.analysis.solving import depends, separated
+from blythdsl.analysis.solving import separated
 from blythdsl.formula.arrays import evaluate_formula
 from blythdsl.formula.build import substitute
 from blythdsl.formula.nodes import ONE, Formula, add, multiply
@@ -25,7 +25,7 @@ class _Sum:
         self.values = {x.value: np.array([float(each.value) for each in sample])}
 
     def of(self, node: Formula) -> Formula:
-        if not depends(node, self.x):
+        if not node.depends_on(self.x):
             return len(self.sample) * node
         if node.variables == self.x.variables:
             values = evaluate_formula(node, self.values).astype(float)

@@ -19,9 +19,8 @@ from blythdsl.analysis.bounds import FINITE, Bounds
 from blythdsl.analysis.features import singular_where
 from blythdsl.analysis.intervals import enclosures
 from blythdsl.analysis.laurent import Laurent, LaurentSeries
-from blythdsl.analysis.solving import depends, solutions
+from blythdsl.analysis.solving import solutions
 from blythdsl.analysis.zeros import ZeroSearch
-from blythdsl.formula.arrays import is_reciprocal
 from blythdsl.formula.build import apply, opaque, rebuilt
 from blythdsl.formula.nodes import Formula, walk
 from blythdsl.formula.opaque_functions import Opaque
@@ -110,7 +109,7 @@ def with_limits(formula: Formula, x: Formula, low: float, high: float) -> Formul
 
 def _singular_points(formula: Formula, x: Formula, low: float, high: float) -> list[float]:
     """Where a divisor, or the argument of a logarithm or a root, is 0; the commonest first."""
-    listed = [base for node in walk(formula) for base in singular_where(node) if depends(base, x)]
+    listed = [base for node in walk(formula) for base in singular_where(node) if base.depends_on(x)]
     points: list[float] = []
     searches = 0
     for base in dict.fromkeys(listed):
@@ -132,7 +131,7 @@ def _mended(formula: Formula, series: LaurentSeries) -> Formula:
     done: dict[Formula, Formula] = {}
     for node in walk(formula):
         new = rebuilt(node, tuple(done[arg] for arg in node.args))
-        if new.op in ("add", "mul") and depends(new, series.x):
+        if new.op in ("add", "mul") and new.depends_on(series.x):
             at_point = at_point if new in at_point else enclosures([new], box, at_point)
             if _may_cancel(new, at_point):
                 new = _cancelled(node, done, series) or new
@@ -148,7 +147,7 @@ def _may_cancel(node: Formula, at_point: dict[Formula, Bounds]) -> bool:
     parts = [at_point.get(arg, bounds.ANYTHING) for arg in node.args]
     if node.op == "add":
         return sum(part.regularity < FINITE for part in parts) > 1
-    divisors = [at_point[arg.args[0]] for arg in node.args if is_reciprocal(arg)]
+    divisors = [at_point[arg.args[0]] for arg in node.args if arg.is_reciprocal]
     zeros = sum(part.regularity >= FINITE and not part.excludes_zero for part in parts)
     return bool(zeros or any(each.regularity < FINITE for each in divisors))
 

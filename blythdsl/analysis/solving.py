@@ -11,7 +11,6 @@ import math
 from collections.abc import Iterable
 from fractions import Fraction
 
-from blythdsl.formula.arrays import is_reciprocal
 from blythdsl.formula.build import apply, compare, log, substitute, where
 from blythdsl.formula.elementary import ELEMENTARY
 from blythdsl.formula.nodes import CONDITIONS, ONE, ZERO, Formula, add, multiply, walk
@@ -22,25 +21,20 @@ _MOST_BRANCHINGS = 3
 _HALF = Fraction(1, 2)
 
 
-def depends(node: Formula, x: Formula) -> bool:
-    """Whether the variable x occurs in the node."""
-    return x.value in node.variables
-
-
 def separated(node: Formula, x: Formula) -> tuple[list[Formula], list[Formula]]:
     """A node's arguments that depend on x, and the others."""
-    return [a for a in node.args if depends(a, x)], [a for a in node.args if not depends(a, x)]
+    return [a for a in node.args if a.depends_on(x)], [a for a in node.args if not a.depends_on(x)]
 
 
 def calls_in(*formulas: Formula, along: Formula | None = None) -> list[Formula]:
     """The nodes that have no formula, inner ones first; or those that move `along` a variable."""
     calls = (node for node in walk(*formulas) if node.op == "opaque")
-    return [call for call in calls if along is None or depends(call, along)]
+    return [call for call in calls if along is None or call.depends_on(along)]
 
 
 def coefficients(node: Formula, x: Formula, degree: int) -> list[Formula] | None:
     """The coefficients, constant first, if the node is a polynomial in x of at most this degree."""
-    if not depends(node, x):
+    if not node.depends_on(x):
         return [node]
     if node is x:
         return [ZERO, ONE]
@@ -86,7 +80,7 @@ def solutions(
 
     A place may be spurious, or undefined for some values of the other variables.
     """
-    if not depends(node, x) or (target is ZERO and is_always_positive(node)):
+    if not node.depends_on(x) or (target is ZERO and is_always_positive(node)):
         return []
     if node is x:
         return [target]
@@ -124,8 +118,8 @@ def _peeled(node: Formula, x: Formula, target: Formula) -> list[tuple[Formula, F
         return [(inner[0], target - add(*others))]
     if len(inner) == 1 and op == "mul":
         return [(inner[0], target / multiply(*others))]
-    if op == "mul" and (below := [arg.args[0] for arg in inner if is_reciprocal(arg)]):
-        above = [arg for arg in inner if not is_reciprocal(arg)]
+    if op == "mul" and (below := [arg.args[0] for arg in inner if arg.is_reciprocal]):
+        above = [arg for arg in inner if not arg.is_reciprocal]
         return [(multiply(*others, *above) - target * multiply(*below), ZERO)]
     return None
 
@@ -136,10 +130,10 @@ def _peeled_power(
     base, exponent = node.args
     if target is ZERO:
         return [(base, ZERO)]
-    if not depends(exponent, x):
+    if not exponent.depends_on(x):
         size = abs(target) ** (1 / exponent)
         return [(base, size), (base, -size)]
-    return None if depends(base, x) else [(exponent, log(target) / log(base))]
+    return None if base.depends_on(x) else [(exponent, log(target) / log(base))]
 
 
 def _quadratic_roots(c: Formula, b: Formula = ZERO, a: Formula = ZERO) -> list[Formula] | None:
@@ -153,7 +147,7 @@ def _quadratic_roots(c: Formula, b: Formula = ZERO, a: Formula = ZERO) -> list[F
 
 
 def _branches(node: Formula) -> tuple[Formula | int, ...]:
-    if node.op in CONDITIONS:
+    if node.is_condition:
         return (0, 1)
     if node.op == "abs":
         return (node.args[0], -node.args[0])
@@ -165,7 +159,7 @@ def _branches(node: Formula) -> tuple[Formula | int, ...]:
 def _by_branches(
     node: Formula, x: Formula, target: Formula, branchings: int
 ) -> list[Formula] | None:
-    forks = [part for part in walk(node) if depends(part, x) and _branches(part)]
+    forks = [part for part in walk(node) if part.depends_on(x) and _branches(part)]
     if not forks or len(_branches(forks[-1])) > 3:
         return None
     cases = (substitute(node, {forks[-1]: branch}) for branch in _branches(forks[-1]))

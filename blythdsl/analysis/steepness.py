@@ -10,10 +10,10 @@ import math
 from collections.abc import Iterator, Sequence
 
 from blythdsl.analysis.intervals import has_bounds
-from blythdsl.analysis.solving import coefficients, depends, separated, solutions
+from blythdsl.analysis.solving import coefficients, separated, solutions
 from blythdsl.formula.build import log, substitute, var
 from blythdsl.formula.elementary import BOUNDED, STAIRCASES, WAVES
-from blythdsl.formula.nodes import CONDITIONS, ZERO, Formula, add, multiply, split_coefficient, walk
+from blythdsl.formula.nodes import CONDITIONS, ZERO, Formula, add, multiply, walk
 from blythdsl.formula.scalars import to_float
 from blythdsl.formula.scaling import log_terms
 from blythdsl.formula.signs import is_nonnegative
@@ -29,14 +29,14 @@ _LEVEL_OPS = CONDITIONS | BOUNDED | {"log", "log1p", *LOG_TAILS}
 
 def is_rough(node: Formula, x: Formula) -> bool:
     """Whether the node's own operation oscillates, or has endless jumps."""
-    if node.op == "pow" and depends(node.args[1], x):
+    if node.op == "pow" and node.args[1].depends_on(x):
         return node.args[0].is_constant and node.args[0].value < 0
-    return (node.op in WAVES or node.op in STAIRCASES) and depends(node, x)
+    return (node.op in WAVES or node.op in STAIRCASES) and node.depends_on(x)
 
 
 def is_steep(node: Formula, x: Formula, *, simple_poles: bool = True) -> bool:
     """A low power of 1 / (x - c) is monotone on each side of a cut, so it may be left out."""
-    if not depends(node, x) or node.op in _LEVEL_OPS:
+    if not node.depends_on(x) or node.op in _LEVEL_OPS:
         return False
     if node.op == "opaque":
         return node.value.log is not None
@@ -58,7 +58,7 @@ def steep_logs(formula: Formula, x: Formula) -> tuple[Formula, ...]:
     pieces = formula.args if formula.op == "mul" else (formula,)
     terms = (t for p in pieces if is_steep(p, x) for t in log_terms(_uncancelled(p, x))[0])
     parts = (part for term in terms for part in _addends(term))
-    return tuple(part for part in parts if depends(part, x) and has_bounds(part, x))
+    return tuple(part for part in parts if part.depends_on(x) and has_bounds(part, x))
 
 
 def _uncancelled(node: Formula, x: Formula) -> Formula:
@@ -75,7 +75,7 @@ def without_cancelled_squares(formulas: Sequence[Formula], x: Formula) -> list[F
     """With (x - a)^2 - (x - b)^2, the log of a normal likelihood ratio, written as a line."""
     lines = {}
     for node in walk(*formulas):
-        found = coefficients(node, x, 2) if node.op == "add" and depends(node, x) else None
+        found = coefficients(node, x, 2) if node.op == "add" and node.depends_on(x) else None
         if found and found[2:] == [ZERO]:
             lines[node] = found[0] + found[1] * x
     return [substitute(formula, lines) for formula in formulas] if lines else list(formulas)
@@ -109,9 +109,9 @@ def has_one_mode(terms: Sequence[Formula], x: Formula) -> bool:
     if len(shapes) <= 2 and shapes <= logs | {x}:
         return True
     in_logs = {shape: substitute(shape, {log(x): _LOG}) for shape in shapes}
-    powers = [s for s, u in in_logs.items() if depends(u, x) or coefficients(u, _LOG, 2) is None]
+    powers = [s for s, u in in_logs.items() if u.depends_on(x) or coefficients(u, _LOG, 2) is None]
     return len(powers) <= 1 and all(
-        s is x or (s.op == "pow" and s.args[0] is x and not depends(s.args[1], x)) for s in powers
+        s is x or (s.op == "pow" and s.args[0] is x and not s.args[1].depends_on(x)) for s in powers
     )
 
 
@@ -120,7 +120,7 @@ def _most_curvature(term: Formula, x: Formula) -> float:
     if found := coefficients(term, x, 2):
         square = [*found, ZERO, ZERO][2]
         return 2 * to_float(square.value) if square.is_constant else math.inf
-    factor, shape = split_coefficient(term)
+    factor, shape = term.split_coefficient()
     if shape.op in _CONCAVE and coefficients(shape.args[0], x, 1):
         return 0.0 if factor * _CONCAVE[shape.op] > 0 else math.inf
     if shape.op in ("log", "log1p") and factor < 0:
@@ -128,7 +128,7 @@ def _most_curvature(term: Formula, x: Formula) -> float:
         inner = shape.args[0] + (shape.op == "log1p")
         if inner.op == "add" and len(inner.args) == 2 and inner.args[1].is_constant:
             bowl, floor = inner.args[0], to_float(inner.args[1].value)
-            power = split_coefficient(bowl)[1]
+            power = bowl.split_coefficient()[1]
             if floor > 0 and power.op == "pow" and power.args[1].value == 2:
                 bend = _most_curvature(bowl, x)
                 return -to_float(factor) * bend / (8 * floor) if bend > 0 else math.inf
@@ -155,7 +155,7 @@ def steep_terms(formulas: Sequence[Formula], x: Formula) -> list[Formula]:
 def bump_centres(formulas: Sequence[Formula], x: Formula) -> list[Formula]:
     """What is 0 at the peak of a steep term of a sum: the bases of its even powers."""
     powers = filter(_is_tame_power, walk(*steep_terms(formulas, x)))
-    return [n.args[0] for n in powers if n.args[1].value % 2 == 0 and depends(n, x)]
+    return [n.args[0] for n in powers if n.args[1].value % 2 == 0 and n.depends_on(x)]
 
 
 def unsolved_bumps(formulas: Sequence[Formula], x: Formula) -> list[tuple[Formula, ...]]:
@@ -175,7 +175,7 @@ def turning_points(terms: Sequence[Formula], x: Formula) -> list[Formula] | None
     for node in walk(*terms):
         if is_rough(node, x):
             return None
-        if node.op in ("pow", "abs", "log") and depends(node.args[0], x):
+        if node.op in ("pow", "abs", "log") and node.args[0].depends_on(x):
             found = solutions(node.args[0], x, branchings=0)
             if found is None:
                 return None

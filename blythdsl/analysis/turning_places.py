@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from blythdsl.analysis.breakpoints import Change, Switch, SwitchSearch, switches_of
-from blythdsl.analysis.solving import depends, separated, solutions
-from blythdsl.analysis.steepness import is_rough
+from blythdsl.analysis.breakpoints import Change, Switch, SwitchSearch
+from blythdsl.analysis.solving import separated, solutions
+from blythdsl.analysis.steepness import bump_centres, is_rough, is_steep
 from blythdsl.analysis.zeros import ZeroSearch
 from blythdsl.formula.arrays import evaluate_formula
 from blythdsl.formula.build import log, var
@@ -55,11 +55,15 @@ def scales(formulas: Iterable[Formula], x: Formula, low: float, high: float) -> 
             terms = [arg for arg in node.args if arg.variables == x.variables]
             listed += [Switch(term - level, Change.KINK) for term in terms for level in (-1, 1)]
         elif node.variables == x.variables:
-            listed += switches_of(node, x)
-            listed += [Switch(gap, Change.KINK) for gap in turning_gaps(node, x) if depends(gap, x)]
+            listed += Switch.of(node, x)
+            listed += [
+                Switch(gap, Change.KINK) for gap in turning_gaps(node, x) if gap.depends_on(x)
+            ]
         elif node.op == "add":
             own = add(*(arg for arg in node.args if arg.variables <= x.variables))
-            listed += [Switch(gap, Change.KINK) for gap in turning_gaps(own, x) if depends(gap, x)]
+            listed += [
+                Switch(gap, Change.KINK) for gap in turning_gaps(own, x) if gap.depends_on(x)
+            ]
     search = SwitchSearch(list(dict.fromkeys(listed)), x)
     places = np.unique(search.run(max(low, -_OVERFLOW), min(high, _OVERFLOW)).at)
     return np.unique(places * (abs(places) > 1 / _OVERFLOW) + 0.0)
@@ -97,7 +101,7 @@ def seeds_in(
     if len(formula.variables) != 1:
         return np.empty(0)
     nodes = _free_of(walk(formula), lambda node: node.is_constant and isinstance(node.value, str))
-    sharp = [switch for node in nodes for switch in switches_of(node)]
+    sharp = [switch for node in nodes for switch in Switch.of(node)]
     waves = [
         Switch(node.args[0] * 2 / math.pi, Change.STAIRS)
         for node in nodes
@@ -171,3 +175,13 @@ def _rising(node: Formula) -> Iterator[Formula]:
     for quantity, middle, width in STANDARD[node.op].rises(*node.args):
         if quantity.variables:
             yield from (quantity - middle - width, quantity - middle + width)
+
+
+def bump_edges(formula: Formula, x: Formula) -> list[tuple[Formula, Formula]] | None:
+    """The sides of each narrow peak or dip whose place has a formula. None if it has no bump."""
+    if not bump_centres([formula], x):
+        return None
+    steep = (node for node in walk(formula) if node.op != "add" and is_steep(node, x))
+    roots = (solutions(gap, x) for node in walk(*steep) for gap in turning_gaps(node, x))
+    pairs = ((each[0], each[1]) for each in roots if each and len(each) == 2)
+    return [pair for pair in pairs if all(node.value == node.value for node in walk(*pair))]

@@ -16,7 +16,6 @@ import numpy as np
 from blythdsl.analysis import bounds
 from blythdsl.analysis.bounds import CONTINUOUS, UNDEFINED, Bounds
 from blythdsl.analysis.intervals import Boxes, CentredForm, enclose
-from blythdsl.analysis.solving import depends
 from blythdsl.formula.arrays import as_numbers, evaluate_formula
 from blythdsl.formula.build import substitute, var
 from blythdsl.formula.nodes import Formula, walk
@@ -69,9 +68,9 @@ class ZeroSearch:
     def __init__(self, formula: Formula, x: Formula, cost: int = 1) -> None:
         """A box of a long formula has the `cost` of several, so fewer are tried in a round."""
         self.x, self._cost = x, cost
-        moving = [node for node in walk(formula) if depends(node, x)]
+        moving = [node for node in walk(formula) if node.depends_on(x)]
         fixed = [arg for node in moving for arg in node.args] if moving else [formula]
-        fixed = [node for node in fixed if node.variables and not depends(node, x)]
+        fixed = [node for node in fixed if node.variables and not node.depends_on(x)]
         self._fixed = {node: var(f"fixed {n}") for n, node in enumerate(dict.fromkeys(fixed))}
         self._form = CentredForm(substitute(formula, self._fixed), [x])
 

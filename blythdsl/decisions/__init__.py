@@ -1,48 +1,34 @@
 """Models, losses and rules, and the problems that are posed about them."""
 
 from blythdsl.decisions.declarations import Loss, Model, Rule, Weights, Written, WrittenRule
-from blythdsl.decisions.minimax import BoundedRisk, LeastFavourable, PriorSet, Strategies
-from blythdsl.decisions.priors import check_parameters, prior_of, variable_of, with_hyperparameters
+from blythdsl.decisions.minimax import LeastFavourable, PriorSet, Strategies
+from blythdsl.decisions.priors import prior_of, variable_of, with_hyperparameters
 from blythdsl.decisions.problems import (
     Admissibility,
     BayesActions,
-    BayesFormulas,
-    BuiltTaper,
-    Gaps,
     IntegratedRisks,
     Judgement,
-    Masses,
-    Normalisers,
-    PosteriorLosses,
     Quantities,
     Risks,
 )
-from blythdsl.decisions.settings import Choice, Prior, Setting, Shape, Weighting
-from blythdsl.decisions.signals import Signal, Signals, law_signals
+from blythdsl.decisions.settings import Choice, Prior, Setting, Weighting
+from blythdsl.decisions.signals import Signal, Signals
 
 __all__ = [
     "Admissibility",
     "BayesActions",
-    "BayesFormulas",
-    "BoundedRisk",
-    "BuiltTaper",
     "Choice",
-    "Gaps",
     "IntegratedRisks",
     "Judgement",
     "LeastFavourable",
     "Loss",
-    "Masses",
     "Model",
-    "Normalisers",
-    "PosteriorLosses",
     "Prior",
     "PriorSet",
     "Quantities",
     "Risks",
     "Rule",
     "Setting",
-    "Shape",
     "Signal",
     "Signals",
     "Strategies",
@@ -50,8 +36,6 @@ __all__ = [
     "Weights",
     "Written",
     "WrittenRule",
-    "check_parameters",
-    "law_signals",
     "prior_of",
     "variable_of",
     "with_hyperparameters",

@@ -16,12 +16,14 @@ import numpy as np
 from blythdsl.errors import ProgramError
 from blythdsl.formula import Formula, evaluate_formula, var, walk
 from blythdsl.formula.arrays import as_numbers
+from blythdsl.formula.nodes import ONE
 from blythdsl.objects.compounds import Unsized
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain, Variable
 from blythdsl.objects.measures import Independent, Measure
 from blythdsl.objects.numbers import describe
 from blythdsl.objects.pictures import Layer, Picture
+from blythdsl.objects.points import Points, point_text
 from blythdsl.objects.summaries import Block, Sentence
 from blythdsl.objects.values import Value
 
@@ -65,6 +67,26 @@ class Model(Value):
     def summary(self, context: Context) -> Sequence[Block]:
         parameters, lines = self.exported(context).values()
         return [Sentence(f"model {self.name}({', '.join(parameters)})"), *map(Sentence, lines)]
+
+    def check_parameters(self, points: Points, lead: str = "") -> None:
+        """Refuse parameter values outside their domains. `lead` begins the message."""
+        for variable in self.parameters:
+            names = [coordinate.value for coordinate in variable.coordinates]
+            allowed = variable.axis.allows(np.concatenate([points[name] for name in names]))
+            if not allowed.all():
+                column, row = divmod(int(allowed.argmin()), len(points[names[0]]))
+                at = {names[column]: points[names[column]]}
+                raise ProgramError(
+                    f"{lead}{point_text(at, row)}{', which' if lead else ''} lies outside "
+                    f"the model `{self.name}`, where {variable}"
+                )
+            tied = variable.tie.holds(variable.coordinates) if variable.tie else ONE
+            for row in np.flatnonzero(evaluate_formula(tied, points) == 0)[:1]:
+                raise ProgramError(
+                    f"{lead}{point_text({name: points[name] for name in names}, row)}"
+                    f"{', which' if lead else ''} lies outside the model `{self.name}`, where "
+                    f"{variable}"
+                )
 
 
 def _law_text(law: Measure) -> str:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from blythdsl.decisions.declarations import Rule
 from blythdsl.decisions.problems import RiskProblem
-from blythdsl.decisions.settings import Prior, Setting
-from blythdsl.objects.domains import Variable
+from blythdsl.decisions.settings import Setting
 from blythdsl.objects.numbers import Floats
 from blythdsl.objects.points import Points
 from blythdsl.sets.written import Set
@@ -47,18 +46,3 @@ class LeastFavourable(RiskProblem[Strategies]):
     setting: Setting
     priors: PriorSet | None = None
     whole: Setting | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class BoundedRisk(RiskProblem[Strategies]):
-    """The rule with the least integrated risk, of those whose risk is at most `level` in a region.
-
-    The `region` is the model's parameters on closed and bounded domains. The answer's masses are
-    the bound's multipliers, and with no rule the Bayes rule of the prior plus those atoms is
-    meant. `bayes` checks it afresh.
-    """
-
-    setting: Setting
-    prior: Prior
-    region: tuple[Variable, ...]
-    level: float

@@ -11,9 +11,9 @@ import numpy as np
 from blythdsl.decisions.declarations import Model
 from blythdsl.decisions.settings import Prior
 from blythdsl.errors import ProgramError, spelling_hint
-from blythdsl.formula import ONE, Formula, apply, evaluate_formula, substitute
+from blythdsl.formula import ONE, Formula, apply, substitute
 from blythdsl.measures.mixtures import named_as, shape_text
-from blythdsl.objects.boxes import box_of
+from blythdsl.objects.boxes import Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import (
     Domain,
@@ -30,7 +30,6 @@ from blythdsl.objects.domains import (
 from blythdsl.objects.families import Member, VectorLaw
 from blythdsl.objects.integrals import Integration
 from blythdsl.objects.measures import Component, Measure, as_measure
-from blythdsl.objects.points import Points, point_text
 from blythdsl.tables.table import Table
 
 
@@ -88,7 +87,7 @@ def _covering(
         return Variable(
             name, Finite(tuple(dict.fromkeys(p for d in domains for p in d.formulas))), size
         )
-    boxes = [box_of([*outer, *part.domains]) for part in parts]
+    boxes = [Product([*outer, *part.domains]).box() for part in parts]
     lows, highs = zip(*(box[x.value] for box in boxes for x in at), strict=True)
     if all(isinstance(each, Integers) for each in domains):
         return Variable(name, integers(np.ceil(min(lows)), np.floor(max(highs))), size)
@@ -111,7 +110,7 @@ def _from_table(model: Model, table: Table) -> Prior:
         atoms[coordinate.value] = (
             table.values(coordinate, kept)[kept] if numeric else cells[kept].astype(object)
         )
-    check_parameters(model, atoms, "the prior has mass at ")
+    model.check_parameters(atoms, "the prior has mass at ")
     return Prior("table", atoms=atoms, masses=table.probs[kept])
 
 
@@ -130,27 +129,6 @@ def _from_measure(context: Context, model: Model, measure: Measure) -> Prior:
     what = f"{called} does not fit the model `{model.name}`: it"
     refuse_mass_outside(context, components, model.parameters, what)
     return Prior(name, components, rounded=measure.rounded)
-
-
-def check_parameters(model: Model, points: Points, lead: str = "") -> None:
-    """Refuse parameter values outside their domains. `lead` begins the message."""
-    for variable in model.parameters:
-        names = [coordinate.value for coordinate in variable.coordinates]
-        allowed = variable.axis.allows(np.concatenate([points[name] for name in names]))
-        if not allowed.all():
-            column, row = divmod(int(allowed.argmin()), len(points[names[0]]))
-            at = {names[column]: points[names[column]]}
-            raise ProgramError(
-                f"{lead}{point_text(at, row)}{', which' if lead else ''} lies outside "
-                f"the model `{model.name}`, where {variable}"
-            )
-        tied = variable.tie.holds(variable.coordinates) if variable.tie else ONE
-        for row in np.flatnonzero(evaluate_formula(tied, points) == 0)[:1]:
-            raise ProgramError(
-                f"{lead}{point_text({name: points[name] for name in names}, row)}"
-                f"{', which' if lead else ''} lies outside the model `{model.name}`, where "
-                f"{variable}"
-            )
 
 
 def refuse_mass_outside(

@@ -6,7 +6,6 @@ Every problem allows several parameters and observations, and vectors of them. A
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -14,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blythdsl.decisions.declarations import Rule
-from blythdsl.decisions.settings import Choice, Prior, Setting, Weighting
-from blythdsl.errors import NoAnswer, Unverified
+from blythdsl.decisions.settings import Prior, Setting, Weighting
+from blythdsl.errors import Unverified
 from blythdsl.formula import evaluate_formula, var
 from blythdsl.formula.arrays import as_numbers
 from blythdsl.measures.totals import check_at
@@ -99,48 +98,6 @@ def _are_actions(axis: Domain, cells: NDArray[Any], errors: Floats) -> Flags:
 
 
 @dataclass(frozen=True, eq=False)
-class BayesFormulas(RiskProblem[tuple[Choice, ...]]):
-    """The Bayes rule as formulas in the observations. What has no closed form is `opaque`."""
-
-    setting: Setting
-    prior: Prior
-
-
-@dataclass(frozen=True, eq=False)
-class PosteriorLosses(Quantities):
-    """The least posterior expected loss at each of N observations."""
-
-    setting: Setting
-    prior: Prior
-    at: Points
-
-    def verified(self, context: Context, answer: Estimate) -> Estimate:
-        improper = np.isnan(answer.value)
-        if improper.any():
-            place = point_text(self.at, int(improper.argmax()))
-            raise NoAnswer(f"the posterior at {place} is improper, so it has no expected loss")
-        return super().verified(context, answer)
-
-
-@dataclass(frozen=True, eq=False)
-class Normalisers(Quantities):
-    """log m(x), the likelihood integrated against the prior, at each of N observations."""
-
-    setting: Setting
-    prior: Prior
-    at: Points
-
-
-@dataclass(frozen=True, eq=False)
-class Masses(Quantities):
-    """Z, the mass of the weighted prior, for each weight."""
-
-    setting: Setting
-    prior: Prior
-    weights: Weighting = field(default_factory=Weighting)
-
-
-@dataclass(frozen=True, eq=False)
 class IntegratedRisks(Quantities):
     """The rule's risk integrated against the weighted prior, unnormalised, for each weight."""
 
@@ -148,20 +105,6 @@ class IntegratedRisks(Quantities):
     rule: Rule
     prior: Prior
     weights: Weighting = field(default_factory=Weighting)
-
-
-@dataclass(frozen=True, eq=False)
-class Gaps(Quantities):
-    """G, the rule's integrated risk less the least possible, for each weight.
-
-    It is posed only where the mass and the integrated risk are finite. Solve it as the integral
-    of the posterior regret, since a difference of two risks loses the digits.
-    """
-
-    setting: Setting
-    rule: Rule
-    prior: Prior
-    weights: Weighting
 
 
 @dataclass(frozen=True)
@@ -180,13 +123,3 @@ class Admissibility(RiskProblem[Judgement]):
 
     setting: Setting
     rule: Rule
-
-
-@dataclass(frozen=True, eq=False)
-class BuiltTaper(RiskProblem[Weighting]):
-    """Weights for Blyth's method, one for each index, that lie in [0, 1] and rise to 1."""
-
-    setting: Setting
-    rule: Rule
-    prior: Prior
-    indices: Sequence[float]

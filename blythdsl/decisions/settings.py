@@ -13,9 +13,9 @@ from blythdsl.analysis.proofs import Box
 from blythdsl.decisions.declarations import Model
 from blythdsl.formula import ONE, Formula, add, apply, evaluate_formula, substitute, transform
 from blythdsl.measures.mixtures import Atoms
-from blythdsl.objects.boxes import inside
+from blythdsl.objects.boxes import Product
 from blythdsl.objects.domains import Domain, Variable, coordinates, coordinates_of
-from blythdsl.objects.measures import Component, product_of
+from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Floats
 from blythdsl.objects.points import Points, constants_at, count_of
 
@@ -61,7 +61,7 @@ class Setting:
     @property
     def parameter_box(self) -> Box:
         """The parameters' ranges, without the ends of intervals."""
-        return inside(self.parameter_axes)
+        return Product(self.parameter_axes).inner_box()
 
     @property
     def shape(self) -> Shape:
@@ -81,7 +81,7 @@ class Setting:
     def sampling(self) -> tuple[Component, ...]:
         """The joint law of the observations, in their coordinates and the parameters'."""
         laws = self.model.observations
-        return product_of(
+        return Component.product(
             [laws[name].components_over(coordinates(name, n)) for name, n in self.shape.items()]
         )
 

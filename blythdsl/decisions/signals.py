@@ -15,13 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis.breakpoints import Change, switches, switches_of
+from blythdsl.analysis.breakpoints import Change, Switch, switches
 from blythdsl.analysis.features import CENTRED
 from blythdsl.analysis.solving import solutions
 from blythdsl.decisions.problems import RiskProblem
 from blythdsl.formula import Formula, evaluate_formula, substitute, var, walk
 from blythdsl.formula.arrays import as_numbers
-from blythdsl.formula.nodes import CONDITIONS
 from blythdsl.objects.domains import Finite, Integers, Stretch
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Floats
@@ -72,6 +71,34 @@ class Signal:
         shares = np.sort(shares[(shares >= 0) & (shares <= 1)])
         return np.asarray(shares[np.diff(shares, prepend=-1) > 1e-9 * shares])
 
+    @staticmethod
+    def of_law(
+        components: Sequence[Component], formulas: Sequence[Formula], values: Mapping[str, Any]
+    ) -> Iterator[Signal]:
+        """`values` has one value for each variable that the components do not bind."""
+        numbers = {name for name, value in values.items() if np.asarray(value).dtype == float}
+        gaps = _gaps(formulas)
+        for component in components[:_MOST_COMPONENTS]:
+            nodes, atoms = _nodes(component, values)
+            known = numbers | {
+                name for name, row in nodes.items() if name not in values and len(row)
+            }
+            unmoved = []
+            for gap, jumps in (pair for pair in gaps if pair[0].variables <= known):
+                row = np.ravel(evaluate_formula(gap, nodes)).astype(float)
+                if gap.variables <= numbers:
+                    unmoved.append(row[0])
+                    continue
+                yield Signal(row, 2 if len(component.domains) == 1 else 4)
+                if jumps and len(gap.variables - numbers) == 1:
+                    (name,) = gap.variables - numbers
+                    if name in atoms and not _is_seamless(formulas, gap, name, nodes):
+                        listed = atoms[name][:: 1 + len(atoms[name]) // MOST_STEPS]
+                        row = evaluate_formula(gap, {**values, name: listed}).astype(float)
+                        yield Signal(row, 1, listed, len(listed) == len(atoms[name]))
+            if unmoved:
+                yield Signal(np.array(unmoved), 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Signals(RiskProblem[Sequence[Signal]]):
@@ -87,7 +114,7 @@ def _gaps(formulas: Sequence[Formula]) -> list[tuple[Formula, bool]]:
         gaps[switch.gap] = gaps.get(switch.gap, False) or switch.change is not Change.KINK
     unsteady: set[Formula] = set()
     for node in walk(*gaps):
-        if node.op in CONDITIONS or node.op == "opaque" or not unsteady.isdisjoint(node.args):
+        if node.is_condition or node.op == "opaque" or not unsteady.isdisjoint(node.args):
             unsteady.add(node)
     steady = [pair for pair in gaps.items() if pair[0] not in unsteady]
     return [
@@ -101,7 +128,7 @@ def _is_seamless(
     formulas: Sequence[Formula], gap: Formula, name: str, rows: Table | dict[str, Any]
 ) -> bool:
     """Whether the two branches meet where a gap is 0, on every row, as those of Huber's loss do."""
-    turning = [n for n in walk(*formulas) if any(s.gap is gap for s in switches_of(n))]
+    turning = [n for n in walk(*formulas) if any(s.gap is gap for s in Switch.of(n))]
     places = solutions(gap, var(name))
     if not places or not all(n.op in ("lt", "le", "sign", "abs") for n in turning):
         return False
@@ -132,32 +159,6 @@ def table_signals(table: Table, formulas: Sequence[Formula]) -> Iterator[Signal]
         count = min(len(cells), MOST_STEPS if every else _QUANTILES)
         picked = cells[np.linspace(0, len(cells) - 1, count).round().astype(int)].astype(float)
         yield Signal(picked, int(jumps), complete=count == len(cells) or not every)
-
-
-def law_signals(
-    components: Sequence[Component], formulas: Sequence[Formula], values: Mapping[str, Any]
-) -> Iterator[Signal]:
-    """`values` has one value for each variable that the components do not bind."""
-    numbers = {name for name, value in values.items() if np.asarray(value).dtype == float}
-    gaps = _gaps(formulas)
-    for component in components[:_MOST_COMPONENTS]:
-        nodes, atoms = _nodes(component, values)
-        known = numbers | {name for name, row in nodes.items() if name not in values and len(row)}
-        unmoved = []
-        for gap, jumps in (pair for pair in gaps if pair[0].variables <= known):
-            row = np.ravel(evaluate_formula(gap, nodes)).astype(float)
-            if gap.variables <= numbers:
-                unmoved.append(row[0])
-                continue
-            yield Signal(row, 2 if len(component.domains) == 1 else 4)
-            if jumps and len(gap.variables - numbers) == 1:
-                (name,) = gap.variables - numbers
-                if name in atoms and not _is_seamless(formulas, gap, name, nodes):
-                    listed = atoms[name][:: 1 + len(atoms[name]) // MOST_STEPS]
-                    row = evaluate_formula(gap, {**values, name: listed}).astype(float)
-                    yield Signal(row, 1, listed, len(listed) == len(atoms[name]))
-        if unmoved:
-            yield Signal(np.array(unmoved), 1)
 
 
 def _nodes(

@@ -331,7 +331,7 @@ def _carries_errors(function: Value) -> bool:
 
 
 def _guarded_factors(factors: list[Any], ops: tuple[str, ...]) -> list[Any]:
-    is_condition = [isinstance(f, Formula) and f.op in CONDITIONS for f in factors]
+    is_condition = [isinstance(f, Formula) and f.is_condition for f in factors]
     for op, factor, guards in zip(ops, factors, is_condition, strict=True):
         if guards and op == "*":
             pairs = zip(factors, is_condition, strict=True)

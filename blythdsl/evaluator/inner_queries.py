@@ -16,7 +16,6 @@ from blythdsl.decisions.signals import (
     Signal,
     Signals,
     jumps_between,
-    law_signals,
     stepped_over,
     table_signals,
 )
@@ -112,4 +111,4 @@ def _signals(place: Place, question: Any) -> Iterator[Signal]:
         if isinstance(receiver, Table):
             yield from table_signals(receiver, formulas)
         elif isinstance(receiver, Measure):
-            yield from law_signals(receiver.components, formulas, {})
+            yield from Signal.of_law(receiver.components, formulas, {})

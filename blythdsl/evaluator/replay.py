@@ -13,6 +13,7 @@ from blythdsl.evaluator.inputs import Inputs
 from blythdsl.evaluator.place import Evaluator, evaluator_of, session_of
 from blythdsl.evaluator.scope import Scope, Source
 from blythdsl.evaluator.session import Session
+from blythdsl.numerics.arrays import keep_freed_memory
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import as_items, plain
 from blythdsl.objects.replays import Observer
@@ -48,6 +49,7 @@ class Unevaluated:
         return evaluator_of(session_of(context)).value(self.node, self.scope)
 
     def replayed(self, context: Context, observer: Observer) -> Any:
+        keep_freed_memory()
         session = session_of(context)
         saved = session.observer, session.inputs, session.loop_size, session.calls
         # No result of a replay is shown, so none needs the errors of its inputs.

@@ -17,7 +17,6 @@ import numpy as np
 
 from blythdsl.decisions.declarations import Model, Written
 from blythdsl.formula import ONE, Formula, add
-from blythdsl.formula.nodes import split_coefficient
 from blythdsl.formula.scalars import Scalar, plus, raised, times
 from blythdsl.objects.domains import Domain
 from blythdsl.objects.families import Family
@@ -99,7 +98,7 @@ def _terms(formula: Formula) -> Iterable[Formula]:
 
 def _split(formula: Formula) -> tuple[Scalar, Formula]:
     is_number = formula.is_constant and not isinstance(formula.value, str)
-    return (formula.value, ONE) if is_number else split_coefficient(formula)
+    return (formula.value, ONE) if is_number else formula.split_coefficient()
 
 
 def _lands(result: Scalar, *sources: Scalar) -> bool:

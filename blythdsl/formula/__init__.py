@@ -1,6 +1,6 @@
 """Closed-form expressions: building them, evaluating them on arrays, analysing them."""
 
-from blythdsl.formula.arrays import as_numbers, evaluate_formula, evaluate_node, is_reciprocal
+from blythdsl.formula.arrays import as_numbers, evaluate_formula
 from blythdsl.formula.build import (
     apply,
     compare,
@@ -16,42 +16,20 @@ from blythdsl.formula.build import (
     var,
     where,
 )
-from blythdsl.formula.elementary import UNIT_SCALED
 from blythdsl.formula.estimated import estimated_variable
-from blythdsl.formula.labels import Label, label_of
-from blythdsl.formula.nodes import (
-    COMPARISONS,
-    CONDITIONS,
-    ONE,
-    STEPS,
-    ZERO,
-    Formula,
-    Operand,
-    add,
-    const,
-    lift,
-    multiply,
-    power,
-    split_coefficient,
-    walk,
-)
+from blythdsl.formula.labels import label_of
+from blythdsl.formula.nodes import ONE, ZERO, Formula, Operand, add, const, multiply, walk
 from blythdsl.formula.opaque_functions import Opaque
-from blythdsl.formula.printing import constant_text
 from blythdsl.formula.program import Program, evaluate_with_ties
 from blythdsl.formula.ranks import order_statistics
-from blythdsl.formula.scalars import Scalar, to_float
+from blythdsl.formula.scalars import Scalar
 from blythdsl.formula.scaling import Scaling, log_of
 from blythdsl.formula.signs import is_nonnegative, plain_powers
 
 __all__ = [
-    "COMPARISONS",
-    "CONDITIONS",
     "ONE",
-    "STEPS",
-    "UNIT_SCALED",
     "ZERO",
     "Formula",
-    "Label",
     "Opaque",
     "Operand",
     "Program",
@@ -62,17 +40,13 @@ __all__ = [
     "as_numbers",
     "compare",
     "const",
-    "constant_text",
     "estimated_variable",
     "evaluate_formula",
-    "evaluate_node",
     "evaluate_with_ties",
     "exp",
     "is_nonnegative",
-    "is_reciprocal",
     "label_of",
     "lgamma",
-    "lift",
     "log",
     "log1p",
     "log_of",
@@ -80,12 +54,9 @@ __all__ = [
     "opaque",
     "order_statistics",
     "plain_powers",
-    "power",
     "rebuilt",
-    "split_coefficient",
     "substitute",
     "term",
-    "to_float",
     "transform",
     "var",
     "walk",

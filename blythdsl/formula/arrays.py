@@ -55,16 +55,11 @@ def evaluate_formula(
     return np.asarray(done[formula])
 
 
-def is_reciprocal(node: Formula) -> bool:
-    """Whether the node is a power -1, which in a product is a divisor."""
-    return node.op == "pow" and node.args[1].is_constant and node.args[1].value == -1
-
-
 def node_inputs(node: Formula) -> Sequence[Formula]:
     """A node's arguments, but a product takes each divisor itself: 49 / 49 must be 1."""
     if node.op != "mul":
         return node.args
-    return [arg.args[0] if is_reciprocal(arg) else arg for arg in node.args]
+    return [arg.args[0] if arg.is_reciprocal else arg for arg in node.args]
 
 
 def evaluate_node(node: Formula, args: list[Any]) -> Any:
@@ -153,7 +148,7 @@ def short_ratio(product: Formula) -> tuple[int, int] | None:
 
 
 def _product(node: Formula, args: list[Any]) -> Any:
-    factors = [(as_numbers(a), is_reciprocal(f)) for f, a in zip(node.args, args, strict=True)]
+    factors = [(as_numbers(a), f.is_reciprocal) for f, a in zip(node.args, args, strict=True)]
     if (ratio := short_ratio(node)) and ratio[1] > 1:
         factors[:1] = [(as_numbers(ratio[0]), False), (as_numbers(ratio[1]), True)]
     above = [factor for factor, divides in factors if not divides]
@@ -165,7 +160,7 @@ def _product(node: Formula, args: list[Any]) -> Any:
     false = _any(
         ~np.asarray(arg)
         for factor, arg in zip(node.args, args, strict=True)
-        if np.asarray(arg).dtype == bool and not is_reciprocal(factor)
+        if np.asarray(arg).dtype == bool and not factor.is_reciprocal
     )
     zero = _any(factor == 0 for factor in above)
     undefined = _any(np.isnan(f) for f, _ in factors) | _any(f == 0 for f in below)

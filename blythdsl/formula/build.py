@@ -11,7 +11,6 @@ from blythdsl.formula import scalars
 from blythdsl.formula.labels import label_of
 from blythdsl.formula.nodes import (
     COMPARISONS,
-    CONDITIONS,
     ONE,
     ZERO,
     Formula,
@@ -72,8 +71,7 @@ def where(condition: Operand, then: Operand, otherwise: Operand) -> Formula:
 def _connect(op: str, operands: tuple[Operand, ...]) -> Formula:
     neutral, deciding = (ONE, ZERO) if op == "and" else (ZERO, ONE)
     parts = [
-        part if part.op in CONDITIONS else compare("ne", part, 0)
-        for part in flattened(op, operands)
+        part if part.is_condition else compare("ne", part, 0) for part in flattened(op, operands)
     ]
     if deciding in parts:
         return deciding

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from blythdsl.formula.build import apply, exp, log, opaque, where
-from blythdsl.formula.nodes import CONDITIONS, ONE, Formula, add, split_coefficient
+from blythdsl.formula.nodes import ONE, Formula, add
 from blythdsl.formula.scalars import Scalar
 from blythdsl.formula.special import STANDARD, other_tail
 
@@ -22,8 +22,8 @@ def complement(node: Formula) -> Formula | None:
         if any(others):
             return where(test, *(o or 1 - b for o, b in zip(others, branches, strict=True)))
     if node.op == "add" and len(node.args) == 2 and node.args[1] is ONE:
-        return -node.args[0] if split_coefficient(node.args[0])[1].op == "exp" else None
-    coefficient, rest = split_coefficient(node)
+        return -node.args[0] if node.args[0].split_coefficient()[1].op == "exp" else None
+    coefficient, rest = node.split_coefficient()
     return exp(rest.args[0]) if rest.op == "expm1" and coefficient == -1 else None
 
 
@@ -33,7 +33,7 @@ def complemented(node: Formula) -> Formula:
         return node
     *terms, offset = node.args
     for index, term in enumerate(terms):
-        coefficient, rest = split_coefficient(term)
+        coefficient, rest = term.split_coefficient()
         if abs(coefficient) == abs(offset.value):
             other = complement(rest if coefficient == -offset.value else -rest)
             if other:
@@ -52,7 +52,7 @@ def without_cancellation(node: Formula) -> Formula:
 
 
 def _signed_tail(term: Formula) -> tuple[Scalar, Formula]:
-    coefficient, rest = split_coefficient(term)
+    coefficient, rest = term.split_coefficient()
     return (-coefficient, -rest) if rest.op == "expm1" else (coefficient, rest)
 
 
@@ -72,7 +72,7 @@ def _undone(node: Formula) -> Formula | None:
         if any(logs):
             return where(test, *(u or log(b) for u, b in zip(logs, branches, strict=True)))
     if node.op == "mul":
-        gates = [factor for factor in node.args if factor.op in CONDITIONS]
+        gates = [factor for factor in node.args if factor.is_condition]
         numbers = [factor for factor in node.args if factor.is_constant and factor.value > 0]
         logs = [_undone(f) for f in node.args if f not in gates and f not in numbers]
         if logs and all(logs):

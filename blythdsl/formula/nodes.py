@@ -122,6 +122,43 @@ class Formula:
             else Formula("abs", (self,))
         )
 
+    @property
+    def is_comparison(self) -> bool:
+        """`a > b` is stored as `b < a`."""
+        return self.op in COMPARISONS
+
+    @property
+    def is_condition(self) -> bool:
+        """Whether its value is 1 or 0."""
+        return self.op in CONDITIONS
+
+    @property
+    def is_step(self) -> bool:
+        """Whether its own operation is constant between its jumps."""
+        return self.op in STEPS
+
+    @property
+    def is_reciprocal(self) -> bool:
+        """Whether the node is a power -1, which in a product is a divisor."""
+        return self.op == "pow" and self.args[1].is_constant and self.args[1].value == -1
+
+    def split_coefficient(self) -> tuple[Scalar, Formula]:
+        """Write a formula as a number times the rest."""
+        if self.op == "mul" and self.args[0].is_constant:
+            return self.args[0].value, joined("mul", list(self.args[1:]), ONE)
+        return _UNIT, self
+
+    def depends_on(self, x: Formula) -> bool:
+        """Whether the variable x occurs in the node."""
+        return x.value in self.variables
+
+    @property
+    def exact_number(self) -> Fraction | None:
+        """A finite constant, exactly."""
+        if self.is_constant and not isinstance(self.value, str) and abs(self.value) < math.inf:
+            return Fraction(self.value)
+        return None
+
 
 _LIVE: dict[tuple[Any, ...], weakref.ref[Formula]] = {}
 _VARIABLES, _HAS_TERMS = attrgetter("variables"), attrgetter("has_terms")
@@ -210,13 +247,6 @@ def joined(op: str, parts: list[Formula], empty: Formula) -> Formula:
     return parts[0] if parts else empty
 
 
-def split_coefficient(node: Formula) -> tuple[Scalar, Formula]:
-    """Write a formula as a number times the rest."""
-    if node.op == "mul" and node.args[0].is_constant:
-        return node.args[0].value, joined("mul", list(node.args[1:]), ONE)
-    return _UNIT, node
-
-
 def add(*operands: Operand) -> Formula:
     """A sum with like terms collected, so that (p + x) - p is x."""
     offset: Scalar = _NONE
@@ -227,7 +257,7 @@ def add(*operands: Operand) -> Formula:
         if part.is_constant:
             offset = number_of(part) if offset is _NONE else scalars.plus(offset, number_of(part))
             continue
-        coefficient, rest = split_coefficient(part)
+        coefficient, rest = part.split_coefficient()
         if rest in coefficients:
             coefficient = scalars.plus(coefficients[rest], coefficient)
         coefficients[rest] = coefficient

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.formula.arrays import CHAINED, TAKE_LABELS, as_numbers, is_reciprocal, short_ratio
+from blythdsl.formula.arrays import CHAINED, TAKE_LABELS, as_numbers, short_ratio
 from blythdsl.formula.nodes import CONDITIONS, Formula
 from blythdsl.formula.operations import ABSORBING, ERRORS, ROUNDING, VALUES
 from blythdsl.formula.scalars import to_float
@@ -125,8 +125,8 @@ class Program:
         return result
 
     def _product(self, node: Formula, slot: Callable[[Formula], int]) -> int:
-        gates = [f for f in node.args if f.op in CONDITIONS]
-        below = [f for f in node.args if is_reciprocal(f)]
+        gates = [f for f in node.args if f.is_condition]
+        below = [f for f in node.args if f.is_reciprocal]
         above = [f for f in node.args if f not in gates and f not in below]
         tops, bottoms = [*map(slot, above)], [slot(factor.args[0]) for factor in below]
         if self._keeps_wholes and (ratio := short_ratio(node)) and ratio[1] > 1:

@@ -11,17 +11,7 @@ from fractions import Fraction
 
 from blythdsl.formula.build import apply, exp, log, opaque, rebuilt, where
 from blythdsl.formula.chances import without_cancellation
-from blythdsl.formula.nodes import (
-    CONDITIONS,
-    ONE,
-    ZERO,
-    Formula,
-    add,
-    multiply,
-    power,
-    split_coefficient,
-    walk,
-)
+from blythdsl.formula.nodes import ONE, ZERO, Formula, add, multiply, power, walk
 from blythdsl.formula.scalars import to_float
 from blythdsl.formula.signs import is_nonnegative
 from blythdsl.numerics.arrays import LEAST_LOG
@@ -102,7 +92,7 @@ class Scaling:
             parts = [_balanced(*part, 0) for part in parts]
         mantissas, scales = zip(*parts, strict=True)
         scale = add(*scales)
-        gates = [part for part in mantissas if part.op in CONDITIONS]
+        gates = [part for part in mantissas if part.is_condition]
         if gates and scale is not ZERO:
             scale = where(apply("and", *gates), scale, LEAST_LOG)
         return multiply(*mantissas), scale
@@ -121,7 +111,7 @@ class Scaling:
             return self.split(better)
         if len(node.args) == 2 and node.args[1].is_constant:
             offset = node.args[1].value
-            coefficient, rest = split_coefficient(node.args[0])
+            coefficient, rest = node.args[0].split_coefficient()
             mantissa, scale = self.split(rest)
             if mantissa is ONE and coefficient == -offset:
                 return self.split(coefficient * apply("expm1", scale))
@@ -146,7 +136,7 @@ def _log_size(mantissa: Formula) -> float:
     """The logarithm of its coefficient, or of the largest of its terms' coefficients."""
     if mantissa.op == "add":
         return max(map(_log_size, mantissa.args))
-    number = mantissa.value if mantissa.is_constant else split_coefficient(mantissa)[0]
+    number = mantissa.value if mantissa.is_constant else mantissa.split_coefficient()[0]
     size = 0.0 if isinstance(number, str) else abs(to_float(number))
     return math.log(size) if 0 < size < math.inf else 0.0
 
@@ -168,7 +158,7 @@ def _less(scale: Formula, top: Formula) -> Formula:
 
 def log_terms(node: Formula) -> tuple[list[Formula], list[Formula]]:
     """The terms of log|node|, and the conditions outside which it is -inf."""
-    if node.op in CONDITIONS:
+    if node.is_condition:
         return [], [node]
     if node.op == "exp":
         inner = node.args[0]

@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from blythdsl.formula.build import apply, exp, lgamma, log, log1p, substitute
-from blythdsl.formula.nodes import ONE, ZERO, Formula, Operand, add, const, lift, split_coefficient
+from blythdsl.formula.nodes import ONE, ZERO, Formula, Operand, add, const, lift
 from blythdsl.formula.scalars import Scalar
 from blythdsl.numerics.poisson_terms import LOG_ROOT_TWO_PI, STIRLING_FROM, log_gamma_sum
 
@@ -90,7 +90,7 @@ def with_exact_gammas(formula: Formula, values: Mapping[Formula, Formula]) -> Fo
     sides: dict[Scalar, list[Formula]] = {1: [], -1: []}
     rest = []
     for term in formula.args if formula.op == "add" else (formula,):
-        sign, node = split_coefficient(term)
+        sign, node = term.split_coefficient()
         if node.op == "lgamma" and sign in sides:
             sides[sign].append(substitute(node.args[0], exact))
         else:

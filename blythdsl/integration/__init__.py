@@ -1,12 +1,6 @@
 """Integrals and sums of formulas against measures, in batches, with a verdict on each."""
 
-from blythdsl.integration.conjugacy import (
-    Kernel,
-    eliminated,
-    log_of_positive,
-    marginal_of,
-    normal_moment,
-)
+from blythdsl.integration.conjugacy import Kernel, log_of_positive, marginal_of, normal_moment
 from blythdsl.integration.integral import Integral
 from blythdsl.integration.planning import TooManyCoordinates
 from blythdsl.integration.splitting import connected, independent_parts, summands
@@ -16,7 +10,6 @@ __all__ = [
     "Kernel",
     "TooManyCoordinates",
     "connected",
-    "eliminated",
     "independent_parts",
     "log_of_positive",
     "marginal_of",

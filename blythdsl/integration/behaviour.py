@@ -22,11 +22,10 @@ from blythdsl.analysis.features import may_vanish
 from blythdsl.analysis.limits import DEPTHS
 from blythdsl.analysis.series import LOG, Monomial, Series, Term, power_of_t, single
 from blythdsl.analysis.series_terms import NOT_FINITE, Coefficient, Signs, Undecided, plus, signs
-from blythdsl.analysis.solving import depends
 from blythdsl.analysis.steepness import is_rough
-from blythdsl.formula import ONE, Formula, add, const, lift, multiply, walk
+from blythdsl.formula import ONE, Formula, add, const, multiply, walk
 from blythdsl.formula.elementary import BOUNDED
-from blythdsl.formula.nodes import CONDITIONS
+from blythdsl.formula.nodes import CONDITIONS, lift
 from blythdsl.formula.program import Program
 from blythdsl.formula.scaling import log_of
 from blythdsl.formula.signs import is_nonnegative
@@ -172,7 +171,7 @@ class Place:
             growth = series.size.exponent
             if not growth or expansion.compare(growth[0][0], log_weight.lead[0]) < 0:
                 if collapses:
-                    steep = any(n.op in _STEEP_OPS and depends(n, self.x) for n in walk(factor))
+                    steep = any(n.op in _STEEP_OPS and n.depends_on(self.x) for n in walk(factor))
                     return Behaviour(Kind.FADING, collapses=not steep)
                 lead = (Monomial((log_weight.lead,)), 1)
                 return Behaviour(Kind.DIVERGENT, (lead,), sign=expansion.signs.of(series.lead[1]))
@@ -206,7 +205,7 @@ def _by_growth(weight: Formula, x: Formula) -> tuple[Formula, list[Formula]]:
     for factor in weight.args if weight.op == "mul" else (weight,):
         exponent = factor.args[1] if factor.op == "pow" else ONE
         modest = exponent.is_constant and abs(exponent.value) <= 20
-        if factor.op == "exp" or not modest or not depends(factor, x):
+        if factor.op == "exp" or not modest or not factor.depends_on(x):
             logs.append(log_of(factor))
         else:
             rest.append(factor if is_nonnegative(factor) else abs(factor))
@@ -231,7 +230,7 @@ def _snapped(asked: Signs, monomial: Monomial) -> Monomial:
 
 def _is_tame(node: Formula, x: Formula) -> bool:
     """Whether the form alone shows that the node grows no faster than a power of x."""
-    if not depends(node, x) or node.op in _BOUNDED_OPS:
+    if not node.depends_on(x) or node.op in _BOUNDED_OPS:
         return True
     if node.op == "pow":
         exponent = node.args[1]

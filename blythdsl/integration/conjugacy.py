@@ -9,19 +9,11 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
-from blythdsl.analysis import (
-    LINE,
-    Algebra,
-    Box,
-    TooLarge,
-    coefficients,
-    depends,
-    is_positive,
-    number_in,
-)
+from blythdsl.analysis import Algebra, Box, TooLarge, coefficients
+from blythdsl.analysis.intervals import enclose
+from blythdsl.analysis.proofs import LINE
 from blythdsl.analysis.rising import LogRising
 from blythdsl.formula import (
-    CONDITIONS,
     ONE,
     ZERO,
     Formula,
@@ -35,7 +27,6 @@ from blythdsl.formula import (
     log,
     multiply,
     opaque,
-    split_coefficient,
     substitute,
     transform,
     var,
@@ -51,7 +42,7 @@ from blythdsl.formula.special import (
     student_tails,
 )
 from blythdsl.integration.splitting import pieces_of, summands
-from blythdsl.objects.boxes import inside
+from blythdsl.objects.boxes import Product
 from blythdsl.objects.domains import REAL, Domain, Finite, Interval
 from blythdsl.objects.measures import Component
 
@@ -88,6 +79,39 @@ class Kernel:
         # Not folded: a constant density may be below any float.
         density = Formula("exp", (where(self.proper, self.log_density, math.nan),))
         return Component(self.domains, gate * density, marks)
+
+    def eliminated(self, box: Box, keep: Sequence[Formula] = ()) -> Kernel:
+        """With as many parameters integrated out as have a closed form.
+
+        Those tied to the fewest others go first, so that groups go before their hyperparameters;
+        and then whole lines, and the last of a simplex.
+        """
+        if len(self.domains) > _MOST_PARAMETERS:
+            return self
+        self = _without_rests(self, keep)
+        names = {t.value for t, _ in self.domains}
+        ties: dict[str, set[str]] = {name: set() for name in names}
+        for term in summands(self.log_density, names):
+            for name in term.variables & names:
+                ties[name] |= term.variables & names
+
+        def rank(pair: tuple[Formula, Domain]) -> tuple[int, int, bool]:
+            t, domain = pair
+            return -len(domain.variables & names), len(ties[t.value]), box[t.value] != LINE
+
+        staying: set[str] = set()
+        for t, domain in sorted(self.domains, key=rank):
+            # Groups that stay are independent given their hyperparameter, and tied without it.
+            is_needed = t in keep or len(ties[t.value] & staying) > _MOST_TIED
+            try:
+                smaller = None if is_needed else _without(self, t, domain, box)
+            except TooLarge:
+                smaller = None
+            self, staying = (smaller, staying) if smaller else (self, staying | t.variables)
+        if len(self.domains) == 1 and self.domains[0][0] not in keep:
+            with suppress(TooLarge):
+                return _student_chances(self, box) or self
+        return self
 
 
 def log_of_positive(density: Formula) -> Formula:
@@ -292,7 +316,11 @@ def _least(formula: Formula, algebra: Algebra, box: Box) -> Formula:
     """A lower bound, by completing the square in each variable of either sign."""
     for name in sorted(formula.variables):
         powers = algebra.powers(formula, var(name)) if box.get(name) == LINE else None
-        if powers and {2} <= powers.keys() <= {0, 1, 2} and is_positive(powers[Fraction(2)], box):
+        if (
+            powers
+            and {2} <= powers.keys() <= {0, 1, 2}
+            and enclose(powers[Fraction(2)], box).is_positive
+        ):
             c0, c1, c2 = (powers.get(Fraction(k), ZERO) for k in range(3))
             formula = algebra.simplified(c0 - c1**2 / (4 * c2))
     return formula
@@ -327,10 +355,12 @@ def _without(
         return None
 
     def unproved(needs: Iterable[Formula]) -> list[Formula]:
-        return [n for n in dict.fromkeys(needs) if not is_positive(_least(n, algebra, box), box)]
+        return [
+            n for n in dict.fromkeys(needs) if not enclose(_least(n, algebra, box), box).is_positive
+        ]
 
     needs = unproved([*law.positive, *(need for each in means for need in each.needs)])
-    if any(number_in(need) is not None for need in needs):
+    if any(need.exact_number is not None for need in needs):
         return None
     needs += unproved(need for each in spreads for need in each.needs)
     if any(need.variables & unknown for need in needs):
@@ -345,50 +375,16 @@ def _without(
     )
 
 
-def eliminated(kernel: Kernel, box: Box, keep: Sequence[Formula] = ()) -> Kernel:
-    """With as many parameters integrated out as have a closed form.
-
-    Those tied to the fewest others go first, so that groups go before their hyperparameters; and
-    then whole lines, and the last of a simplex.
-    """
-    if len(kernel.domains) > _MOST_PARAMETERS:
-        return kernel
-    kernel = _without_rests(kernel, keep)
-    names = {t.value for t, _ in kernel.domains}
-    ties: dict[str, set[str]] = {name: set() for name in names}
-    for term in summands(kernel.log_density, names):
-        for name in term.variables & names:
-            ties[name] |= term.variables & names
-
-    def rank(pair: tuple[Formula, Domain]) -> tuple[int, int, bool]:
-        t, domain = pair
-        return -len(domain.variables & names), len(ties[t.value]), box[t.value] != LINE
-
-    staying: set[str] = set()
-    for t, domain in sorted(kernel.domains, key=rank):
-        # Groups that stay are independent given their hyperparameter, and tied without it.
-        is_needed = t in keep or len(ties[t.value] & staying) > _MOST_TIED
-        try:
-            smaller = None if is_needed else _without(kernel, t, domain, box)
-        except TooLarge:
-            smaller = None
-        kernel, staying = (smaller, staying) if smaller else (kernel, staying | t.variables)
-    if len(kernel.domains) == 1 and kernel.domains[0][0] not in keep:
-        with suppress(TooLarge):
-            return _student_chances(kernel, box) or kernel
-    return kernel
-
-
 def _student_chances(kernel: Kernel, box: Box) -> Kernel | None:
     """Without a last parameter that has Student's law, if the means only ask which side it is on.
 
     That is the law of a normal mean once its variance is integrated out.
     """
     ((t, domain),), algebra = kernel.domains, Algebra(box)
-    if domain != REAL or kernel.spreads or not any(depends(mean, t) for mean in kernel.means):
+    if domain != REAL or kernel.spreads or not any(mean.depends_on(t) for mean in kernel.means):
         return None
     terms = list(summands(kernel.log_density, t.variables))
-    power, shape = split_coefficient(add(*(term for term in terms if depends(term, t))))
+    power, shape = add(*(term for term in terms if term.depends_on(t))).split_coefficient()
     found = algebra.powers(shape.args[0], t) if shape.op == "log" and power < -0.5 else None
     if found is None or not {2} <= found.keys() <= {0, 1, 2}:
         return None
@@ -397,20 +393,22 @@ def _student_chances(kernel: Kernel, box: Box) -> Kernel | None:
     df = const(-2 * power - 1)
 
     def averaged(mean: Formula) -> Formula:
-        event = next((n for n in walk(mean) if n.op in ("lt", "le") and depends(n, t)), None)
+        event = next((n for n in walk(mean) if n.op in ("lt", "le") and n.depends_on(t)), None)
         line = coefficients(event.args[0] - event.args[1], t, 1) if event else None
         if not (event and line and len(line) == 2 and line[1].is_constant):
             return mean
         z = -(line[0] + line[1] * centre) / abs(line[1]) * (df * c2 / least) ** Fraction(1, 2)
         holds, fails = (transform(mean, replacing={event: truth}) for truth in (ONE, ZERO))
         below, above = student_tails(z, df)
-        return mean if depends(holds, t) or depends(fails, t) else holds * below + fails * above
+        return mean if holds.depends_on(t) or fails.depends_on(t) else holds * below + fails * above
 
     means = tuple(map(averaged, kernel.means))
-    if any(depends(m, t) for m in means) or not all(is_positive(c, box) for c in (c2, least)):
+    if any(m.depends_on(t) for m in means) or not all(
+        enclose(c, box).is_positive for c in (c2, least)
+    ):
         return None
     log_mass = log_beta(df / 2, ONE / 2) - (df * log(least) + log(c2)) / 2
-    rest = (term for term in terms if not depends(term, t))
+    rest = (term for term in terms if not term.depends_on(t))
     return Kernel((), add(*rest, log_mass), means, kernel.proper)
 
 
@@ -443,11 +441,11 @@ def reduced_kernel(
     """A component's kernel, `eliminated`; and the conditions in its density, which stay apart."""
     names = frozenset(t.value for t, _ in part.domains)
     pieces = pieces_of(part.density, names)
-    gate = apply("and", ONE, *(piece for piece in pieces if piece.op in CONDITIONS))
-    logs = add(*(log_of_positive(piece) for piece in pieces if piece.op not in CONDITIONS))
+    gate = apply("and", ONE, *(piece for piece in pieces if piece.is_condition))
+    logs = add(*(log_of_positive(piece) for piece in pieces if not piece.is_condition))
     gated = [t for t, _ in part.domains if t.value in gate.variables]
-    whole = {**(box or {}), **inside(part.domains)}
-    kernel = eliminated(Kernel(part.domains, logs, tuple(means)), whole, [*keep, *gated])
+    whole = {**(box or {}), **Product(part.domains).inner_box()}
+    kernel = Kernel(part.domains, logs, tuple(means)).eliminated(whole, [*keep, *gated])
     # Last, since a chance spoils the form of every coordinate that it depends on.
     for t, domain in (
         kernel.domains if 1 < len(kernel.domains) <= _MOST_TIED + 1 and not keep else ()
@@ -472,7 +470,7 @@ def marginal_of(
 def with_rising_factorials(part: Component) -> Component:
     """With the terms lgamma(z + k) - lgamma(z) of its log-density joined, for each z."""
     names = frozenset(t.value for t, _ in part.domains)
-    box = inside(part.domains)
+    box = Product(part.domains).inner_box()
 
     def joined(node: Formula) -> Formula | None:
         if node.op != "exp":
@@ -480,7 +478,7 @@ def with_rising_factorials(part: Component) -> Component:
         rest: list[Formula] = []
         groups: dict[Formula, dict[Scalar, Scalar]] = {}
         for term in summands(node.args[0], names):
-            weight, gamma = split_coefficient(term)
+            weight, gamma = term.split_coefficient()
             if gamma.op != "lgamma" or names.isdisjoint(gamma.variables):
                 rest.append(term)
                 continue
@@ -503,7 +501,7 @@ def _joined_gammas(z: Formula, weights: dict[Scalar, Scalar], box: Box) -> Formu
     base, sign = z + first, -1 if weights[first] > 0 else 1
     paired = {k: w for k, w in weights.items() if k >= first + 1 and w * sign > 0}
     terms = tuple(sorted((k - first, sign * w) for k, w in paired.items() if k > first + 1))
-    if not (terms and is_positive(base, box)):
+    if not (terms and enclose(base, box).is_positive):
         return add(*(w * lgamma(z + k) for k, w in weights.items()))
     total = sum(paired.values())
     left = (w * lgamma(z + k) for k, w in weights.items() if k not in paired)

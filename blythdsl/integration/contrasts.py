@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from fractions import Fraction
 
-from blythdsl.analysis import Algebra, TooLarge, coefficients, depends, is_positive
+from blythdsl.analysis import Algebra, TooLarge, coefficients
+from blythdsl.analysis.intervals import enclose
 from blythdsl.formula import (
-    CONDITIONS,
     ONE,
     ZERO,
     Formula,
@@ -25,7 +25,7 @@ from blythdsl.formula.special import normal_tails
 from blythdsl.integration.conjugacy import log_of_positive, normal_conditional
 from blythdsl.integration.plan import Plan, Planner
 from blythdsl.integration.splitting import pieces_of, summands
-from blythdsl.objects.boxes import inside
+from blythdsl.objects.boxes import Product
 from blythdsl.objects.domains import REAL
 from blythdsl.objects.measures import Component
 
@@ -41,7 +41,7 @@ def by_contrast(part: Component, factors: Sequence[Formula], plan: Planner) -> P
 def _merged(
     part: Component, factors: Sequence[Formula], event: Formula
 ) -> tuple[Component, tuple[Formula, ...]] | None:
-    domains, box = dict(part.domains), inside(part.domains)
+    domains, box = dict(part.domains), Product(part.domains).inner_box()
     names, algebra = frozenset(x.value for x in domains), Algebra(box)
     centre, spread = event.args[0] - event.args[1], ZERO
     groups = [x for x in domains if x.value in centre.variables]
@@ -51,8 +51,8 @@ def _merged(
     is_given = event in pieces
     pieces = [piece for piece in pieces if piece is not event]
     holds, fails = (transform(factors, replacing={event: truth}) for truth in (ONE, ZERO))
-    gates = [piece for piece in pieces if piece.op in CONDITIONS]
-    logs = add(*(log_of_positive(piece) for piece in pieces if piece.op not in CONDITIONS))
+    gates = [piece for piece in pieces if piece.is_condition]
+    logs = add(*(log_of_positive(piece) for piece in pieces if not piece.is_condition))
     needed = frozenset().union(*(f.variables for f in (*gates, *holds, *fails)))
     needed = needed.union(*(domain.variables for domain in domains.values()))
 
@@ -62,10 +62,10 @@ def _merged(
         terms, line = list(summands(logs, x.variables)), coefficients(centre, x, 1)
         own = add(*(term for term in terms if x.value in term.variables))
         is_free = x.value not in needed | spread.variables and domains[x] == REAL
-        if not (is_free and line and own.variables) or any(depends(own, y) for y in ties):
+        if not (is_free and line and own.variables) or any(own.depends_on(y) for y in ties):
             return False
         law = normal_conditional(x, own, algebra, names - x.variables)
-        if not (law and is_positive(law.positive[0], box)):
+        if not (law and enclose(law.positive[0], box).is_positive):
             return False
         logs = add(*(term for term in terms if x.value not in term.variables), law.log_mass)
         level, slope = (*line, ZERO)[:2]
@@ -77,9 +77,9 @@ def _merged(
         return None
     # The other groups go before the hyperparameters, which are in more terms.
     terms = list(summands(logs, names))
-    for x in sorted(domains, key=lambda each: sum(depends(term, each) for term in terms)):
+    for x in sorted(domains, key=lambda each: sum(term.depends_on(each) for term in terms)):
         without(x)
-    if not is_positive(spread, box):
+    if not enclose(spread, box).is_positive:
         return None
     below, above = normal_tails(-centre * spread ** Fraction(-1, 2))
     means = tuple(

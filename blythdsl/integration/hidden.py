@@ -16,7 +16,6 @@ import numpy as np
 
 from blythdsl.analysis.intervals import Boxes, CentredForm, enclose, has_bounds
 from blythdsl.analysis.magnitudes import SumOfLogs
-from blythdsl.analysis.solving import depends
 from blythdsl.analysis.steepness import (
     has_one_mode,
     is_steep,
@@ -165,8 +164,8 @@ class _Curve:
 
     def __init__(self, x: Formula, formulas: Sequence[Formula]) -> None:
         self.x, formulas = x, without_cancelled_squares(formulas, x)
-        inner = (arg for node in walk(*formulas) if depends(node, x) for arg in node.args)
-        fixed = dict.fromkeys(n for n in inner if not (depends(n, x) or n.is_constant))
+        inner = (arg for node in walk(*formulas) if node.depends_on(x) for arg in node.args)
+        fixed = dict.fromkeys(n for n in inner if not (n.depends_on(x) or n.is_constant))
         names = {node: var(f"fixed {n}") for n, node in enumerate(fixed)}
         self._names, self._fixed = list(names.values()), Program(list(names), ties=True)
         self.formulas = transform(formulas, replacing=names) if names else formulas

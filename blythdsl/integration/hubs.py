@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from blythdsl.analysis.proofs import range_of
+from blythdsl.analysis.intervals import enclose
 from blythdsl.formula import ONE, Formula, apply, compare, substitute, transform, walk
 from blythdsl.integration.conjugacy import Kernel, reduced_kernel
 from blythdsl.integration.integrand import Batch
@@ -22,7 +22,7 @@ from blythdsl.integration.nested import nested
 from blythdsl.integration.plan import Plan, Planner
 from blythdsl.integration.products import term_by_term
 from blythdsl.integration.splitting import connected, pieces_of, summands
-from blythdsl.objects.boxes import inside
+from blythdsl.objects.boxes import Product
 from blythdsl.objects.domains import Stretch
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component
@@ -35,8 +35,8 @@ def without_conjugates(part: Component, factors: Sequence[Formula], plan: Planne
     kernel, gate = reduced_kernel(part, factors)
     if _stretches(kernel) == _stretches(part):
         return None
-    box = inside(kernel.domains)
-    spreads = [abs(s) for s in kernel.spreads if not all(map(math.isfinite, range_of(s, box)))]
+    box = Product(kernel.domains).inner_box()
+    spreads = [abs(s) for s in kernel.spreads if not all(map(math.isfinite, enclose(s, box).ends))]
     rest = plan(kernel.component(part, gate), (*kernel.means, *spreads), ())
     return (
         _IfSpreadsConverge(rest, [f.variables != frozenset() for f in factors]) if spreads else rest

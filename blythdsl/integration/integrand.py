@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis.breakpoints import switches_of
+from blythdsl.analysis.breakpoints import Switch
 from blythdsl.analysis.features import may_vanish, singular_where
-from blythdsl.analysis.solving import calls_in, depends, line_of
+from blythdsl.analysis.solving import calls_in, line_of
 from blythdsl.errors import Unverified
 from blythdsl.formula import ZERO, Formula, apply, const, transform, var, walk
-from blythdsl.formula.arrays import as_numbers, is_reciprocal
+from blythdsl.formula.arrays import as_numbers
 from blythdsl.formula.program import Program, Trace
 from blythdsl.formula.scalars import to_float
 from blythdsl.formula.scaling import Scaling, log_terms
@@ -101,22 +101,24 @@ class _Anchoring:
 
     def __init__(self, x: Formula, formulas: Sequence[Formula]) -> None:
         self.x = x
-        nodes = [node for node in walk(*formulas) if depends(node, x)]
+        nodes = [node for node in walk(*formulas) if node.depends_on(x)]
         gaps = [b for node in nodes for b in singular_where(node) if not is_always_positive(b)]
-        gaps += [s.gap for node in nodes if node.op != "abs" for s in switches_of(node, x)]
-        lines = (line_of(part, x) for part in walk(*gaps) if part.op == "add" and depends(part, x))
+        gaps += [s.gap for node in nodes if node.op != "abs" for s in Switch.of(node, x)]
+        lines = (
+            line_of(part, x) for part in walk(*gaps) if part.op == "add" and part.depends_on(x)
+        )
         self._sharp = {line[1] for line in lines if line}
         self._done = {x: Formula("add", (ANCHOR, OFFSET))}
 
     def __call__(self, node: Formula) -> Formula:
-        if not depends(node, self.x):
+        if not node.depends_on(self.x):
             return node
         if node not in self._done:
             self._done[node] = self._rewritten(node)
         return self._done[node]
 
     def _parts(self, node: Formula) -> tuple[Formula, Formula] | None:
-        line = line_of(node, self.x) if depends(node, self.x) else None
+        line = line_of(node, self.x) if node.depends_on(self.x) else None
         if line is None:
             return None
         slope, root, intercept = line
@@ -154,7 +156,7 @@ def _as_fraction(node: Formula) -> Formula:
 
 def _is_fixed(node: Formula) -> bool:
     """Whether a node can be computed once for each item. A reciprocal stays a division."""
-    return node.variables.isdisjoint((ANCHOR.value, OFFSET.value)) and not is_reciprocal(node)
+    return node.variables.isdisjoint((ANCHOR.value, OFFSET.value)) and not node.is_reciprocal
 
 
 class Integrand:

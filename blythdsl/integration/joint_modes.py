@@ -15,7 +15,7 @@ import numpy as np
 
 from blythdsl.analysis.intervals import Boxes, enclose, has_bounds
 from blythdsl.analysis.magnitudes import SumOfLogs
-from blythdsl.analysis.solving import depends, solutions
+from blythdsl.analysis.solving import solutions
 from blythdsl.analysis.steepness import bump_centres, is_rough, steep_logs
 from blythdsl.formula import ONE, Formula, apply, walk
 from blythdsl.formula.scaling import log_terms
@@ -26,7 +26,7 @@ from blythdsl.integration.integrand import Batch
 from blythdsl.numerics.arrays import Floats, Indices
 from blythdsl.numerics.quadrature import Totals
 from blythdsl.numerics.subdivision import Cells, points_within
-from blythdsl.objects.boxes import box_of
+from blythdsl.objects.boxes import Product
 from blythdsl.objects.domains import Integers, Stretch
 from blythdsl.objects.measures import Component
 
@@ -65,7 +65,7 @@ class JointModes:
         logs = steep_logs(tied, x)
         places = [solutions(gap, x, branchings=0) for gap in bump_centres(logs, x)]
         solved = all(
-            found is not None and not any(depends(p, y) for p in found for y in inner)
+            found is not None and not any(p.depends_on(y) for p in found for y in inner)
             for found in places
         )
         if solved and len(places) < MOST_CENTRES and not any(is_rough(n, x) for n in walk(*logs)):
@@ -106,7 +106,7 @@ class _Search:
     def _first(self, edges: Floats) -> Cells:
         """The boxes over each cell between the edges, with each coordinate of one sign."""
         domains, names = self.modes.domains, [x.value for x in self.modes.xs]
-        reach = box_of(domains, {n: (a.item(), a.item()) for n, (a, _) in self.fixed.items()})
+        reach = Product(domains).box({n: (a.item(), a.item()) for n, (a, _) in self.fixed.items()})
         ranges = np.clip([reach[name] for name in names], -FAR, FAR)
         ends = np.repeat(ranges.T[..., None], len(edges) - 1, 2)
         ends[:, 0] = edges[:-1], edges[1:]

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from blythdsl.analysis.features import Features, features_of, may_have_pole
-from blythdsl.analysis.solving import depends, solutions
+from blythdsl.analysis.solving import solutions
 from blythdsl.analysis.steepness import bump_centres, steep_terms
 from blythdsl.errors import Unverified
 from blythdsl.formula import ONE, Formula, walk
@@ -88,8 +88,8 @@ def _outer_features(
     if len(inner) == 1:
         theirs = features_of(within.density, factors, y)
         places = list(dict.fromkeys([*domain.formulas, *theirs.breaks, *theirs.poles]))
-        moving = [place for place in places if depends(place, x)]
-        still = [place for place in places if not depends(place, x)]
+        moving = [place for place in places if place.depends_on(x)]
+        still = [place for place in places if not place.depends_on(x)]
         if len(moving) * len(places) > _MOST_MEETINGS:
             raise Unverified(f"too many jumps and poles in {y} move with {x} to follow them all")
         gaps = [a - b for index, a in enumerate(moving) for b in (*moving[:index], *still)]

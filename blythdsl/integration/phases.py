@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 from blythdsl.analysis.steepness import is_rough
 from blythdsl.formula import ONE, ZERO, Formula, apply, compare, substitute, walk, where
-from blythdsl.formula.nodes import COMPARISONS
 from blythdsl.integration.integrand import Integrand
 
 # A smaller argument may be settling down, as that of sin(1 / x) does.
@@ -52,7 +51,7 @@ def _with_tests_fixed(nodes: Sequence[Formula], x: Formula) -> Iterator[dict[For
     tests = {
         node: rough
         for node in nodes
-        if node.op in COMPARISONS and (rough := [part for part in walk(node) if is_rough(part, x)])
+        if node.is_comparison and (rough := [part for part in walk(node) if is_rough(part, x)])
     }
     for truth in (ZERO, ONE) if tests else ():
         yield {node: where(_under_way(rough), truth, node) for node, rough in tests.items()}

@@ -18,7 +18,7 @@ from blythdsl.integration.splitting import (
     summands,
 )
 from blythdsl.objects.integrals import Integrals, Status
-from blythdsl.objects.measures import Component, product_of
+from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import EPSILON
 
 Block: TypeAlias = tuple[int, ...]
@@ -46,7 +46,7 @@ def separated(component: Component, factors: Sequence[Formula], plan: Planner) -
             product.append((block, asked.setdefault(share, len(asked))))
         products.append((j, product))
     plans = {
-        block: plan(product_of([[parts[i]] for i in block])[0], tuple(asked), ())
+        block: plan(Component.product([[parts[i]] for i in block])[0], tuple(asked), ())
         for block, asked in wanted.items()
     }
     return _Products(plans, products, len(factors))

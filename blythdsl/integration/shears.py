@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from blythdsl.analysis import Algebra, TooLarge
 from blythdsl.formula import (
-    COMPARISONS,
     ONE,
     ZERO,
     Formula,
@@ -43,12 +42,12 @@ def sheared(part: Component, factors: Sequence[Formula], plan: Planner) -> Plan 
         return found if found.keys() <= at and all(c.is_constant for c in found.values()) else {}
 
     def cancelled(node: Formula) -> Formula | None:
-        if node.op in COMPARISONS and slopes(gap := node.args[0] - node.args[1]):
+        if node.is_comparison and slopes(gap := node.args[0] - node.args[1]):
             return compare(node.op, algebra.simplified(gap), ZERO)
         return algebra.simplified(node) if node.op == "add" and slopes(node) else None
 
     inner = (
-        node.args[0] - node.args[1] if node.op in COMPARISONS else argument
+        node.args[0] - node.args[1] if node.is_comparison else argument
         for node in walk(part.density)
         if node.op not in ("add", "mul") and not (node.op == "pow" and node.args[1].value == 2)
         for argument in node.args

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 
 from blythdsl.analysis.features import features_of
-from blythdsl.analysis.solving import calls_in, coefficients, depends
-from blythdsl.formula import COMPARISONS, Formula, apply, compare, substitute, transform, walk
+from blythdsl.analysis.solving import calls_in, coefficients
+from blythdsl.formula import Formula, apply, compare, substitute, transform, walk
 from blythdsl.formula.program import Program
 from blythdsl.integration.atoms import AtAPoint
 from blythdsl.integration.hidden import HiddenFeatures
@@ -54,7 +54,7 @@ def _as_square(x: Formula, node: Formula) -> Formula | None:
 
     As it was written, its terms would cancel to rounding on all the stretch between them.
     """
-    gap = node.args[0] - node.args[1] if node.op in COMPARISONS and depends(node, x) else None
+    gap = node.args[0] - node.args[1] if node.is_comparison and node.depends_on(x) else None
     found = [each.value for each in (gap and coefficients(gap, x, 2)) or ()]
     if len(found) < 3 or not (all(isinstance(each, Fraction) for each in found) and all(found)):
         return None
@@ -76,12 +76,12 @@ class _TwoForms(Plan):
         plan_of: Callable[[Formula], Plan],
     ) -> None:
         def varies(node: Formula) -> bool:
-            return depends(node, x) if x else not node.is_constant
+            return node.depends_on(x) if x else not node.is_constant
 
         pairs = {m.stable[0]: m.stable[1] for m in marks if m.stable and varies(m.stable[0])}
         self._weights = (weight, substitute(weight, pairs) if pairs else weight)
         calls = calls_in(*pairs.values())
-        sizes = [arg for call in calls for arg in call.args if not (x and depends(arg, x))]
+        sizes = [arg for call in calls for arg in call.args if not (x and arg.depends_on(x))]
         self._sizes = Program(sizes)
         self._stable_first = any(map(_is_large, sizes))
         self._plan_of, self.is_cheap = plan_of, x is None

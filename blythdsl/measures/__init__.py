@@ -1,7 +1,7 @@
 """What is computed from a measure: mixtures, expectations, tails and posteriors."""
 
 from blythdsl.measures.chi_squared import SQUARED_NORM
-from blythdsl.measures.closed_forms import stable_density, tails
+from blythdsl.measures.closed_forms import tails
 from blythdsl.measures.gaussian import GAUSSIAN, as_normal, normal_law
 from blythdsl.measures.likelihoods import likelihood, posterior_components
 from blythdsl.measures.mixtures import Renamed, shape_text
@@ -15,7 +15,6 @@ from blythdsl.measures.multinormal import (
     triangular,
 )
 from blythdsl.measures.pictures import overlaid
-from blythdsl.measures.substitution import law_at
 
 __all__ = [
     "GAUSSIAN",
@@ -26,7 +25,6 @@ __all__ = [
     "Renamed",
     "as_normal",
     "innovations",
-    "law_at",
     "likelihood",
     "mean_and_cov",
     "normal_law",
@@ -34,7 +32,6 @@ __all__ = [
     "posterior_components",
     "quadratic_form",
     "shape_text",
-    "stable_density",
     "tails",
     "triangular",
 ]

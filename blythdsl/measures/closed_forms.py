@@ -18,13 +18,12 @@ from blythdsl.formula import (
     compare,
     evaluate_formula,
     exp,
-    lift,
     multiply,
     opaque,
-    substitute,
     var,
     where,
 )
+from blythdsl.formula.nodes import lift
 from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.formula.signs import is_nonnegative
 from blythdsl.formula.special import Tails
@@ -57,18 +56,12 @@ def density(law: Law, t: Formula) -> Formula:
     return where(law.valid, inside * exp(log_density), math.nan)
 
 
-def stable_density(component: Component) -> Formula:
-    """The density, with each family's factor in the form that keeps its digits."""
-    stable = {mark.stable[0]: mark.stable[1] for mark in component.landmarks if mark.stable}
-    return substitute(component.density, stable)
-
-
 def joint_density(components: Sequence[Component]) -> Formula:
     """The sum of the components' densities, by their stable forms, and 0 outside their domains."""
     terms = []
     for each in components:
         inside = (domain.contains(x) for x, domain in each.domains)
-        terms.append(multiply(*inside, stable_density(each)))
+        terms.append(multiply(*inside, each.stable_density))
     return add(*terms)
 
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from blythdsl.analysis.bounds import CONTINUOUS, FINITE, UNKNOWN, VALUED, Bounds
 from blythdsl.analysis.calculus import derivative
-from blythdsl.formula import ZERO, Formula, compare, evaluate_formula, exp, lift, log, opaque, var
+from blythdsl.formula import ZERO, Formula, compare, evaluate_formula, exp, log, opaque, var
 from blythdsl.formula.build import substitute
+from blythdsl.formula.nodes import lift
 from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.measures.totals import masses_of
 from blythdsl.objects.domains import Integers, Stretch

@@ -11,16 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis.proofs import range_of
+from blythdsl.analysis.intervals import enclose
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import ONE, Formula, compare, const, walk
-from blythdsl.formula.nodes import CONDITIONS
 from blythdsl.formula.scalars import Scalar
 from blythdsl.formula.ties import THRESHOLD
 from blythdsl.numerics.roots import find_roots
 from blythdsl.numerics.subdivision import simplest_between
 from blythdsl.numerics.wide import Wide
-from blythdsl.objects.boxes import box_of
+from blythdsl.objects.boxes import Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.integrals import Integrals, Integration, PastOneScale, Status
@@ -145,7 +144,7 @@ def _alone(context: Context, measure: Measure, formula: Formula, given: Formula 
     """An expectation whose integral has a scale of its own, and so may be of any size."""
     mass = integrals(context, measure, given=given)
     _require_proper(measure, mass, given)
-    if formula.op in CONDITIONS:
+    if formula.is_condition:
         # As a weight, a rare event's own peak guides the quadrature.
         found = integrals(context, measure, given=formula if given is None else formula * given)
     else:
@@ -260,7 +259,9 @@ def _steered(excess: Any, centre: float, spread: float) -> tuple[float, float] |
 
 def _interval_bound(tail: _Tail) -> float:
     """A value that the formula is proved not to pass, on the tail's side. It may be infinite."""
-    ranges = [range_of(tail.formula, box_of(part.domains)) for part in tail.measure.components]
+    ranges = [
+        enclose(tail.formula, Product(part.domains).box()).ends for part in tail.measure.components
+    ]
     return (max if tail.upper else min)(ends[tail.upper] for ends in ranges)
 
 

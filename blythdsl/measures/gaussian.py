@@ -17,7 +17,7 @@ from blythdsl.errors import ProgramError
 from blythdsl.formula import ZERO, Formula, Operand, const, log, substitute, var
 from blythdsl.formula.special import Tails, normal_tails
 from blythdsl.numerics.poisson_terms import LOG_ROOT_TWO_PI
-from blythdsl.objects.boxes import box_of
+from blythdsl.objects.boxes import Product
 from blythdsl.objects.domains import POSITIVE, REAL
 from blythdsl.objects.families import Family, Law, Parameter
 from blythdsl.objects.measures import Measure
@@ -49,7 +49,7 @@ def _mean_and_sd(family: Family) -> tuple[Formula, Formula] | None:
     try:
         if family.support_at(unknowns) != REAL:
             return None
-        algebra = Algebra(box_of([(unknowns[each.name], each.domain) for each in own]))
+        algebra = Algebra(Product([(unknowns[each.name], each.domain) for each in own]).box())
         powers = algebra.powers(family.log_density(_X, **unknowns), _X)
         if powers is None or not {2} <= powers.keys() <= {0, 1, 2}:
             return None

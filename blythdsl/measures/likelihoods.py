@@ -16,7 +16,7 @@ from typing import TypeAlias
 
 from blythdsl.analysis.calculus import derivative
 from blythdsl.analysis.samples import summed_over
-from blythdsl.analysis.solving import coefficients, depends, line_of
+from blythdsl.analysis.solving import coefficients, line_of
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
     ONE,
@@ -163,7 +163,7 @@ def _slides(part: Component, parameters: Set[Formula]) -> bool:
         derivative(point, t) is not ZERO
         for point in points
         for t in parameters
-        if depends(point, t)
+        if point.depends_on(t)
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.formula import COMPARISONS, ZERO, Formula, add, substitute
+from blythdsl.formula import ZERO, Formula, add, substitute
 from blythdsl.measures import expectations as by_quadrature
 from blythdsl.measures.gaussian import normal_law
 from blythdsl.measures.multinormal import Gaussian, quadratic_form
@@ -80,7 +80,7 @@ def _in_draws(
         if (form := _linear(node, at, law)) is not None:
             forms[node] = form
             return node
-        if node.op in COMPARISONS and _linear(gap := node.args[0] - node.args[1], at, law):
+        if node.is_comparison and _linear(gap := node.args[0] - node.args[1], at, law):
             return Formula(node.op, (gathered(gap), ZERO))
         return Formula(node.op, tuple(map(gathered, node.args)), node.value)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blythdsl.errors import ProgramError
-from blythdsl.formula import Formula, const, opaque
+from blythdsl.formula import Formula, Operand, const, opaque, substitute
 from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, coordinates_of
@@ -36,6 +36,11 @@ class Mixture(Measure):
             component.times(multiple)
             for multiple, measure in self.parts
             for component in measure.components_over(at)
+        )
+
+    def substituted(self, replacements: Mapping[Formula, Operand]) -> Measure:
+        return Mixture(
+            tuple((substitute(c, replacements), m.substituted(replacements)) for c, m in self.parts)
         )
 
 

@@ -1,28 +1,24 @@
 """Numerical methods: arrays in, arrays out."""
 
-from blythdsl.numerics.arrays import Flags, Indices, keep_freed_memory
-from blythdsl.numerics.chebyshev import TABULATED, Pieces, interpolate
-from blythdsl.numerics.extrapolation import Limit, aitken, limit_of
+from blythdsl.numerics.arrays import Flags, Indices
+from blythdsl.numerics.chebyshev import TABULATED, Pieces
+from blythdsl.numerics.extrapolation import Limit, aitken
 from blythdsl.numerics.log_integrals import log_integrals
-from blythdsl.numerics.outward import TINY
 from blythdsl.numerics.poisson_terms import LOG_ROOT_TWO_PI, log_binomial, log_poisson, log_student
-from blythdsl.numerics.roots import Noisy, bisect, find_roots
+from blythdsl.numerics.roots import bisect, find_roots
 from blythdsl.numerics.rules import gauss_legendre
 from blythdsl.numerics.section_search import section_search
 from blythdsl.numerics.stacks import Shifted, Stack
 from blythdsl.numerics.subdivision import simplest_between, thinned
 from blythdsl.numerics.threads import inner, on_each, product
-from blythdsl.numerics.wide import SMALLEST_NORMAL, Wide
+from blythdsl.numerics.wide import Wide
 
 __all__ = [
     "LOG_ROOT_TWO_PI",
-    "SMALLEST_NORMAL",
     "TABULATED",
-    "TINY",
     "Flags",
     "Indices",
     "Limit",
-    "Noisy",
     "Pieces",
     "Shifted",
     "Stack",
@@ -32,9 +28,6 @@ __all__ = [
     "find_roots",
     "gauss_legendre",
     "inner",
-    "interpolate",
-    "keep_freed_memory",
-    "limit_of",
     "log_binomial",
     "log_integrals",
     "log_poisson",

@@ -108,35 +108,35 @@ class Pieces:
             values, errors = np.where(sign != 0, sign * size, values), errors * size
         return values, errors
 
+    @staticmethod
+    def of(
+        sampler: Sampler, low: Floats, high: Floats, *, whole: bool = False, logs: bool = True
+    ) -> Pieces:
+        """Pieces that cover the cells [low, high); with `whole`, only whole numbers are sampled.
 
-def interpolate(
-    sampler: Sampler, low: Floats, high: Floats, *, whole: bool = False, logs: bool = True
-) -> Pieces:
-    """Pieces that cover the cells [low, high); with `whole`, only whole numbers are sampled.
-
-    A piece is as accurate as its samples, or is so narrow that its error hardly counts in an
-    integral over its cell. If the samples run out, the remaining errors are simply large.
-    """
-    cell, parts, spent = high - low, [], 0
-    budget = _SPARE_SAMPLES + _SAMPLES_EACH * len(low)
-    with np.errstate(all="ignore"):
-        while len(low):
-            short = whole & (high - low <= TABULATED) & (high < 2.0**52) & (low > -(2.0**52))
-            if short.any():
-                parts.append(_tabulated(sampler, low[short], high[short]))
-                spent += len(parts[-1].low)
-                low, high, cell = low[~short], high[~short], cell[~short]
-                continue
-            spent += ORDER * len(low)
-            fit = _Fit(sampler, low, high, whole, logs)
-            narrow = fit.negligible(cell) | (spent > budget)
-            parts += [fit.pieces.taken(fit.good), fit.slivers().taken(narrow & ~fit.good)]
-            going = ~fit.good & ~narrow
-            edges = fit.splits()[going]
-            keep = edges[:, 1:] > edges[:, :-1]
-            low, high = edges[:, :-1][keep], edges[:, 1:][keep]
-            cell = np.broadcast_to(cell[going, None], keep.shape)[keep]
-    return Pieces.joined(parts)
+        A piece is as accurate as its samples, or is so narrow that its error hardly counts in an
+        integral over its cell. If the samples run out, the remaining errors are simply large.
+        """
+        cell, parts, spent = high - low, [], 0
+        budget = _SPARE_SAMPLES + _SAMPLES_EACH * len(low)
+        with np.errstate(all="ignore"):
+            while len(low):
+                short = whole & (high - low <= TABULATED) & (high < 2.0**52) & (low > -(2.0**52))
+                if short.any():
+                    parts.append(_tabulated(sampler, low[short], high[short]))
+                    spent += len(parts[-1].low)
+                    low, high, cell = low[~short], high[~short], cell[~short]
+                    continue
+                spent += ORDER * len(low)
+                fit = _Fit(sampler, low, high, whole, logs)
+                narrow = fit.negligible(cell) | (spent > budget)
+                parts += [fit.pieces.taken(fit.good), fit.slivers().taken(narrow & ~fit.good)]
+                going = ~fit.good & ~narrow
+                edges = fit.splits()[going]
+                keep = edges[:, 1:] > edges[:, :-1]
+                low, high = edges[:, :-1][keep], edges[:, 1:][keep]
+                cell = np.broadcast_to(cell[going, None], keep.shape)[keep]
+        return Pieces.joined(parts)
 
 
 def _tabulated(sampler: Sampler, low: Floats, high: Floats) -> Pieces:

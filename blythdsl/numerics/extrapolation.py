@@ -27,6 +27,29 @@ class Limit:
     error: float
     trend: int
 
+    @staticmethod
+    def of(values: Floats, errors: Floats) -> Limit:
+        """Steps that shrink at a steady rate have a limit; steps that never do, none."""
+        known = ~np.isnan(values)
+        values, errors = values[known], errors[known]
+        if len(values) and np.isinf(values[-1]):
+            return Limit(float(values[-1]), 0.0, int(np.sign(values[-1])))
+        finite = np.isfinite(values)
+        values, errors = values[finite], errors[finite] + 4 * EPSILON * np.abs(values[finite])
+        if len(values) <= STEADY_STEPS:
+            return Limit(np.nan, np.inf, 0)
+        steps, noise = np.diff(values), errors[1:] + errors[:-1]
+        clear = np.flatnonzero(np.abs(steps) > noise)
+        if not len(clear) or clear[-1] < len(steps) - 2:
+            return _settled(values, errors, clear[-1] + 1 if len(clear) else 0)
+        last = steps[: clear[-1] + 1][-STEADY_STEPS:]
+        trend = int(np.sign(last[-1])) if abs(np.sign(last).sum()) == len(last) else 0
+        if trend and (last[1:] / last[:-1]).min() >= _UNSHRINKING:
+            return Limit(trend * np.inf, 0.0, trend)
+        if not trend or last[-1] / last[-2] > _SLOWEST_RATE:
+            return Limit(np.nan, np.inf, trend)
+        return Limit(*_accelerated(values, errors), trend)
+
 
 def aitken(values: Floats) -> Floats:
     """Aitken's process: the limit of the geometric sequence through each three in a row.
@@ -36,29 +59,6 @@ def aitken(values: Floats) -> Floats:
     steps = np.diff(values)
     with np.errstate(all="ignore"):
         return values[2:] - steps[1:] ** 2 / np.diff(steps)
-
-
-def limit_of(values: Floats, errors: Floats) -> Limit:
-    """Extrapolate. Steps that shrink at a steady rate have a limit; steps that never do, none."""
-    known = ~np.isnan(values)
-    values, errors = values[known], errors[known]
-    if len(values) and np.isinf(values[-1]):
-        return Limit(float(values[-1]), 0.0, int(np.sign(values[-1])))
-    finite = np.isfinite(values)
-    values, errors = values[finite], errors[finite] + 4 * EPSILON * np.abs(values[finite])
-    if len(values) <= STEADY_STEPS:
-        return Limit(np.nan, np.inf, 0)
-    steps, noise = np.diff(values), errors[1:] + errors[:-1]
-    clear = np.flatnonzero(np.abs(steps) > noise)
-    if not len(clear) or clear[-1] < len(steps) - 2:
-        return _settled(values, errors, clear[-1] + 1 if len(clear) else 0)
-    last = steps[: clear[-1] + 1][-STEADY_STEPS:]
-    trend = int(np.sign(last[-1])) if abs(np.sign(last).sum()) == len(last) else 0
-    if trend and (last[1:] / last[:-1]).min() >= _UNSHRINKING:
-        return Limit(trend * np.inf, 0.0, trend)
-    if not trend or last[-1] / last[-2] > _SLOWEST_RATE:
-        return Limit(np.nan, np.inf, trend)
-    return Limit(*_accelerated(values, errors), trend)
 
 
 def _settled(values: Floats, errors: Floats, start: int) -> Limit:

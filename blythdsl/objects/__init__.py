@@ -1,7 +1,7 @@
 """The values of the language: immutable descriptions that do no solving."""
 
 from blythdsl.objects.approximations import stand_in
-from blythdsl.objects.boxes import Domains, box_of, decide_on, exact_box, inside
+from blythdsl.objects.boxes import Product
 from blythdsl.objects.compounds import Hierarchy, Rows, sample_of
 from blythdsl.objects.digits import cell_text, label_text
 from blythdsl.objects.domains import RowSize, symbol_of
@@ -18,7 +18,6 @@ from blythdsl.objects.values import Deferred, NeedsNumbers, Record, Value
 __all__ = [
     "Block",
     "Deferred",
-    "Domains",
     "Evidence",
     "Expression",
     "Facts",
@@ -29,6 +28,7 @@ __all__ = [
     "Observer",
     "Picture",
     "Points",
+    "Product",
     "Record",
     "RowSize",
     "Rows",
@@ -36,15 +36,11 @@ __all__ = [
     "Signature",
     "Value",
     "Verdict",
-    "box_of",
     "cell_text",
     "cells_of",
     "check_cells",
     "constants_at",
     "count_of",
-    "decide_on",
-    "exact_box",
-    "inside",
     "label_text",
     "plainest",
     "point_text",

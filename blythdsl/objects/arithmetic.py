@@ -18,7 +18,6 @@ from blythdsl.errors import ProgramError, Unverified
 from blythdsl.formula import Formula, apply, compare, evaluate_formula, var
 from blythdsl.formula.chances import complemented, logarithm
 from blythdsl.formula.elementary import UNARY
-from blythdsl.formula.nodes import CONDITIONS
 from blythdsl.formula.scalars import TooManyDigits, ordered, plus, raised, times, to_float, unary
 from blythdsl.numerics.arrays import EPSILON
 from blythdsl.numerics.wide import SMALLEST_NORMAL, Wide
@@ -222,7 +221,7 @@ def on_arrays(op: str, operands: Sequence[Any]) -> Any:
     if op in ("==", "!="):
         undefined = np.logical_and(*(np.asarray(v != v) for v in values.values()))
         return np.where(undefined, op == "==", result)
-    if formula.op in CONDITIONS:
+    if formula.is_condition:
         return result
     if _left_range(op, operands, result):
         return on_wide(op, operands)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from blythdsl import limits
 from blythdsl.errors import ProgramError
-from blythdsl.formula import Formula
+from blythdsl.formula import Formula, Operand, substitute
 from blythdsl.objects.domains import RowSize, Variable
-from blythdsl.objects.measures import Component, Independent, Measure, product_of
+from blythdsl.objects.measures import Component, Independent, Measure
 from blythdsl.objects.numbers import as_whole, plain
 from blythdsl.objects.values import NeedsNumbers
 
@@ -35,10 +35,13 @@ class Rows(Measure):
         return [tuple(at[start : start + width]) for start in range(0, len(at), width)]
 
     def components_over(self, at: Sequence[Formula]) -> tuple[Component, ...]:
-        return product_of([self.law.components_over(row) for row in self.split(at)])
+        return Component.product([self.law.components_over(row) for row in self.split(at)])
 
     def __str__(self) -> str:
         return f"iid({self.law}, {self.count})"
+
+    def substituted(self, replacements: Mapping[Formula, Operand]) -> Measure:
+        return Rows(self.law.substituted(replacements), self.count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,9 @@ class Unsized(Measure):
 
     def __str__(self) -> str:
         return f"iid({self.law}, {self.size})"
+
+    def substituted(self, replacements: Mapping[Formula, Operand]) -> Measure:
+        return sample_of(self.law.substituted(replacements), substitute(self.size, replacements))
 
 
 def sample_of(law: Measure, size: object) -> Measure:
@@ -88,6 +94,6 @@ class Hierarchy(Measure):
 
     def components_over(self, at: Sequence[Formula]) -> tuple[Component, ...]:
         levels = zip(self.variables, self.laws, strict=True)
-        parts = product_of([law.components_over(each.coordinates) for each, law in levels])
+        parts = Component.product([law.components_over(each.coordinates) for each, law in levels])
         renaming = dict(zip(self.coordinates, at, strict=True))
         return tuple(part.substituted(renaming) for part in parts)

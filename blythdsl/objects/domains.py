@@ -21,10 +21,10 @@ from blythdsl.formula import (
     apply,
     compare,
     evaluate_formula,
-    lift,
     substitute,
     var,
 )
+from blythdsl.formula.nodes import lift
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import as_float, as_whole
 from blythdsl.objects.summaries import Block, Sentence
@@ -349,3 +349,8 @@ class Variable:
     def __str__(self) -> str:
         whole = self.tie or (self.axis if self.size is None else Space(self.axis, self.size))
         return f"{self.name} in {whole}"
+
+    @property
+    def is_interval(self) -> bool:
+        """Whether it is the two ends of an interval."""
+        return self.tie == INTERVALS

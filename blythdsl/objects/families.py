@@ -11,8 +11,8 @@ from typing import Any, cast
 import numpy as np
 
 from blythdsl.errors import ProgramError
-from blythdsl.formula import ONE, ZERO, Formula, Operand, apply, exp, lift, opaque, substitute, var
-from blythdsl.formula.nodes import walk
+from blythdsl.formula import ONE, ZERO, Formula, Operand, apply, exp, opaque, substitute, var
+from blythdsl.formula.nodes import lift, walk
 from blythdsl.formula.special import Tails, with_exact_gammas
 from blythdsl.numerics.poisson_terms import STIRLING_FROM
 from blythdsl.objects.array_functions import StableDensity

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from blythdsl.errors import Unverified
 from blythdsl.formula import ONE, Formula, evaluate_formula, walk
-from blythdsl.numerics.arrays import LEAST_LOG
+from blythdsl.numerics.arrays import LEAST_LOG, Flags
 from blythdsl.numerics.wide import SMALLEST_NORMAL
 from blythdsl.objects.context import Context, Problem
 from blythdsl.objects.estimates import ROUNDING
@@ -177,6 +177,11 @@ class Integrals:
         evidence = Evidence.SEARCHED if self.measured[factor].any() else Evidence.COMPUTED
         rounding = np.where(np.isfinite(value) & (error > 0), EPSILON * abs(value), 0.0)
         return Estimate(value, error + rounding, self.method, reason, evidence)
+
+    @property
+    def faint(self) -> Flags:
+        """The rows that are not 0, but near the size at which an integral is only bounded."""
+        return np.asarray((self.log_scale < -VANISHING / 2) & self.sizes.any(axis=0))
 
 
 def _left_range(before: Floats, after: Floats) -> bool:

@@ -6,12 +6,12 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias, cast
 
 from blythdsl.errors import Unverified
-from blythdsl.formula import ONE, Formula, Operand, add, multiply, substitute
+from blythdsl.formula import ONE, Formula, Operand, add, multiply, substitute, var
 from blythdsl.objects.context import Context, Problem
 from blythdsl.objects.domains import (
     Domain,
@@ -91,6 +91,33 @@ class Component:
         domains = (*(pair for pair in self.domains if pair[0] is not x), (x, Finite((root,))))
         return Component(domains, self.density * (inside / abs(slope)), self.landmarks)
 
+    @property
+    def stable_density(self) -> Formula:
+        """The density, with each family's factor in the form that keeps its digits."""
+        stable = {mark.stable[0]: mark.stable[1] for mark in self.landmarks if mark.stable}
+        return substitute(self.density, stable)
+
+    @staticmethod
+    def product(factors: Sequence[Sequence[Component]]) -> tuple[Component, ...]:
+        """The components of a product measure."""
+        if len(factors) == 1 == len(factors[0]):
+            return tuple(factors[0])
+        if math.prod(map(len, factors)) > _FEW_COMPONENTS:
+            factors = [_gathered(parts) for parts in factors]
+        if math.prod(map(len, factors)) > max([_MOST_COMPONENTS, *map(len, factors)]):
+            raise Unverified(
+                f"this product of mixtures has more than {_MOST_COMPONENTS:,} parts of "
+                "different kinds"
+            )
+        return tuple(
+            Component(
+                tuple(pair for part in parts for pair in part.domains),
+                multiply(*(part.density for part in parts)),
+                tuple(mark for part in parts for mark in part.landmarks),
+            )
+            for parts in itertools.product(*factors)
+        )
+
 
 def _gathered(parts: Sequence[Component]) -> list[Component]:
     """With the components that are on the same domains made one."""
@@ -105,26 +132,6 @@ def _gathered(parts: Sequence[Component]) -> list[Component]:
         )
         for domains, group in groups.items()
     ]
-
-
-def product_of(factors: Sequence[Sequence[Component]]) -> tuple[Component, ...]:
-    """The components of a product measure."""
-    if len(factors) == 1 == len(factors[0]):
-        return tuple(factors[0])
-    if math.prod(map(len, factors)) > _FEW_COMPONENTS:
-        factors = [_gathered(parts) for parts in factors]
-    if math.prod(map(len, factors)) > max([_MOST_COMPONENTS, *map(len, factors)]):
-        raise Unverified(
-            f"this product of mixtures has more than {_MOST_COMPONENTS:,} parts of different kinds"
-        )
-    return tuple(
-        Component(
-            tuple(pair for part in parts for pair in part.domains),
-            multiply(*(part.density for part in parts)),
-            tuple(mark for part in parts for mark in part.landmarks),
-        )
-        for parts in itertools.product(*factors)
-    )
 
 
 Operation: TypeAlias = Literal[
@@ -273,6 +280,10 @@ class Measure(Distribution):
     def pictures(self, context: Context) -> Sequence[Picture]:
         return list(self.computed(context, "pictures"))
 
+    def substituted(self, replacements: Mapping[Formula, Operand]) -> Measure:
+        """With formulas in place of some unknowns. A family's member, or a sample, stays one."""
+        return _Substituted(self, replacements)
+
 
 def _density(measure: Measure, context: Context, /, t: Any) -> Any:
     """The density of a distribution at `t`, or for a discrete one the probability of `t`.
@@ -363,4 +374,30 @@ class Independent(Measure):
         return "distribution" if all(part.is_probability for part in self.parts) else "measure"
 
     def components_over(self, at: Sequence[Formula]) -> tuple[Component, ...]:
-        return product_of([p.components_over([c]) for p, c in zip(self.parts, at, strict=True)])
+        return Component.product(
+            [p.components_over([c]) for p, c in zip(self.parts, at, strict=True)]
+        )
+
+    def substituted(self, replacements: Mapping[Formula, Operand]) -> Measure:
+        members = {part: part.substituted(replacements) for part in dict.fromkeys(self.parts)}
+        return replace(self, parts=tuple(members[part] for part in self.parts))
+
+
+@dataclass(frozen=True, eq=False)
+class _Substituted(Measure):
+    base: Measure
+    values: Mapping[Formula, Operand]
+
+    @property
+    def kind(self) -> str:
+        return self.base.kind
+
+    @property
+    def shape(self) -> Mapping[str, int | None]:
+        return self.base.shape
+
+    def components_over(self, at: Sequence[Formula]) -> tuple[Component, ...]:
+        # A parameter may share its name with a coordinate.
+        own = [var(f"coordinate {index}") for index in range(len(at))]
+        replacements = {**self.values, **dict(zip(own, at, strict=True))}
+        return tuple(part.substituted(replacements) for part in self.base.components_over(own))

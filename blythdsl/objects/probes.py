@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from blythdsl.analysis.features import features_of
 from blythdsl.analysis.intervals import enclose
 from blythdsl.analysis.turning_places import scales
-from blythdsl.formula import ZERO, Formula, apply, evaluate_formula, to_float, var, walk
+from blythdsl.formula import ZERO, Formula, apply, evaluate_formula, var, walk
+from blythdsl.formula.scalars import to_float
 from blythdsl.numerics.arrays import Floats
-from blythdsl.objects.boxes import Domains, decide_on, exact_box
+from blythdsl.objects.boxes import Domains, Product
 from blythdsl.objects.domains import Domain, Finite, Integers, Interval, Stretch
 from blythdsl.objects.measures import Landmark
 from blythdsl.objects.points import Points, count_of, rows_of
@@ -195,7 +196,7 @@ def counterexample(fault: Formula, domains: Domains, *, extreme: bool = True) ->
     if fault is ZERO:
         return None
     domains = [(x, domain) for x, domain in domains if x.value in fault.variables]
-    if enclose(fault, exact_box(domains)).is_zero:
+    if enclose(fault, Product(domains).exact_box()).is_zero:
         return None
     # The features of a long vector's coordinates would cost more than the probes.
     marked = fault if len(domains) <= _MOST_MARKED else ZERO
@@ -204,7 +205,7 @@ def counterexample(fault: Formula, domains: Domains, *, extreme: bool = True) ->
     holds = np.flatnonzero(evaluate_formula(fault, points))
     if len(holds):
         return rows_of(points, holds[:1])
-    point = decide_on(apply("not", fault), domains).counterexample
+    point = Product(domains).decide(apply("not", fault)).counterexample
     return {name: np.array([at]) for name, at in point.items()} if point else None
 
 

@@ -8,7 +8,7 @@ from blythdsl.search.local_maxima import peaks
 from blythdsl.search.minimum import least_value
 from blythdsl.search.planes import grid_of
 from blythdsl.search.regions import supremum
-from blythdsl.search.signs import Ending, SignPattern, sign_pattern
+from blythdsl.search.signs import Ending, SignPattern
 from blythdsl.search.suprema import Supremum
 
 __all__ = [
@@ -25,6 +25,5 @@ __all__ = [
     "least_root",
     "least_value",
     "peaks",
-    "sign_pattern",
     "supremum",
 ]

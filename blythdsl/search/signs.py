@@ -66,21 +66,21 @@ class SignPattern:
         """The sign of each value, or 0 where its error hides it."""
         return np.where(np.abs(values) > errors * (1 + _ROUNDING), np.sign(values), 0.0)
 
-
-def sign_pattern(surface: Curve, region: Region, opposite: Region) -> SignPattern:
-    """Search for both signs. `region` describes the function, and `opposite` its negative."""
-    search, axes = _SignSearch(surface), region.axes
-    if len(axes) == 1:
-        search.on_line(region, axes.slices[0], 0)
-    elif not axes.free:
-        search.sample(axes.slices)
-    elif len(axes.free) == 1:
-        for through in axes.slices:
-            search.on_line(region, through, axes.free[0])
-    else:
-        search.on_planes(region, 1)
-        search.on_planes(opposite, -1)
-    return search.found
+    @staticmethod
+    def of(surface: Curve, region: Region, opposite: Region) -> SignPattern:
+        """Search for both signs. `region` describes the function, and `opposite` its negative."""
+        search, axes = _SignSearch(surface), region.axes
+        if len(axes) == 1:
+            search.on_line(region, axes.slices[0], 0)
+        elif not axes.free:
+            search.sample(axes.slices)
+        elif len(axes.free) == 1:
+            for through in axes.slices:
+                search.on_line(region, through, axes.free[0])
+        else:
+            search.on_planes(region, 1)
+            search.on_planes(opposite, -1)
+        return search.found
 
 
 class _SignSearch:

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from blythdsl.errors import Unverified
-from blythdsl.numerics.extrapolation import Limit, limit_of
+from blythdsl.numerics.extrapolation import Limit
 from blythdsl.objects.numbers import Floats
 from blythdsl.search.axes import RUNGS, Axis, Ladder
 from blythdsl.search.lines import Curve, Line, Peak, highest, towards_the_top
@@ -102,7 +102,7 @@ def limit_along(line: Line, ladder: Ladder) -> tuple[Limit, Line]:
         return ladder.limit, rungs
     if _falls_short(line, ladder):
         return Limit(np.nan, np.inf, 0), rungs
-    return limit_of(rungs.values, rungs.errors), rungs
+    return Limit.of(rungs.values, rungs.errors), rungs
 
 
 def _falls_short(line: Line, ladder: Ladder) -> bool:

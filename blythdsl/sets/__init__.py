@@ -30,14 +30,14 @@ from blythdsl.sets.functionals import define_functional
 from blythdsl.sets.fusion import Fusion
 from blythdsl.sets.lowering import lower, lower_on, lower_quantity, lower_quantity_on
 from blythdsl.sets.margins import labels_text
-from blythdsl.sets.ranges import Range, affine, peeled
+from blythdsl.sets.ranges import Range, affine
 from blythdsl.sets.scales import extent, spread
-from blythdsl.sets.simplify import quantile_chances, quantile_rows, simplified
+from blythdsl.sets.simplify import simplified
 from blythdsl.sets.statistics import Central, Distance, Mean, Quantile, Statistic, TailMean, Term
 from blythdsl.sets.system import LinearSystem
 from blythdsl.sets.table_functionals import table_functional
 from blythdsl.sets.verification import TOLERANCE, read, residual, verify
-from blythdsl.sets.written import OverSelf, Set, Unknown, check_pairs
+from blythdsl.sets.written import OverSelf, Set, Unknown
 
 __all__ = [
     "EUCLIDEAN",
@@ -81,7 +81,6 @@ __all__ = [
     "Unknown",
     "View",
     "affine",
-    "check_pairs",
     "define_functional",
     "divergence_function",
     "extent",
@@ -92,10 +91,7 @@ __all__ = [
     "lower_quantity",
     "lower_quantity_on",
     "open_rows",
-    "peeled",
     "probabilities_of",
-    "quantile_chances",
-    "quantile_rows",
     "read",
     "relative_entropy",
     "residual",

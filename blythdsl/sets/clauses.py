@@ -11,7 +11,6 @@ import numpy as np
 
 from blythdsl.errors import ProgramError
 from blythdsl.formula import ZERO, Formula
-from blythdsl.formula.nodes import split_coefficient
 from blythdsl.formula.scalars import Scalar
 from blythdsl.objects.numbers import describe, plain
 from blythdsl.sets.entries import Joined, Relation, Same, not_closed
@@ -95,7 +94,7 @@ def _unwrapped(written: Range) -> Alternatives:
     """Bounds on `abs`, `max` and `min` are intersections or unions of plainer ones."""
     if written.quantity is ZERO:
         return _expanded(bool(written.low <= 0 <= written.high))
-    factor, inner = split_coefficient(written.quantity)
+    factor, inner = written.quantity.split_coefficient()
     if inner.op not in ("abs", "max", "min"):
         return [[written]]
     ends = written.undone(factor, 0, inner)

@@ -14,7 +14,6 @@ import numpy as np
 
 from blythdsl.errors import ProgramError
 from blythdsl.formula import ONE, Formula, multiply, term
-from blythdsl.formula.nodes import CONDITIONS
 from blythdsl.formula.printing import constant_text
 from blythdsl.formula.scalars import Scalar
 from blythdsl.objects.context import Context
@@ -91,7 +90,7 @@ class Quantity:
 
 class Expectation(Quantity):
     def __str__(self) -> str:
-        return self._text("P" if self.formulas[0].op in CONDITIONS else "E")
+        return self._text("P" if self.formulas[0].is_condition else "E")
 
     def on(self, rows: RowValues) -> Formula:
         return term(Mean(rows.finite(self.formulas[0], self.given), rows.event(self.given)))

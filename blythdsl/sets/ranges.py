@@ -8,7 +8,6 @@ from fractions import Fraction
 
 from blythdsl.errors import ProgramError
 from blythdsl.formula import Formula, add, multiply
-from blythdsl.formula.nodes import split_coefficient
 from blythdsl.formula.scalars import Scalar, raised
 
 
@@ -25,6 +24,20 @@ class Range:
         low, high = ((end - offset) / factor for end in (self.low, self.high))
         return Range(rest, low, high) if factor > 0 else Range(rest, high, low)
 
+    def peeled(self) -> Range | None:
+        """The same range with factors, offsets and a square root undone; None if it is empty."""
+        parts, offset = affine(self.quantity)
+        if len(parts) != 1:
+            return self.undone(1, offset, summed(parts))
+        ((part, factor),) = parts.items()
+        ends = self.undone(factor, offset, part)
+        if part.op != "pow" or part.args[1].value != Fraction(1, 2):
+            return ends
+        if ends.high < 0:
+            return None
+        low = raised(ends.low, Fraction(2)) if ends.low > 0 else -math.inf
+        return Range(part.args[0], low, raised(ends.high, Fraction(2))).peeled()
+
 
 def affine(formula: Formula) -> tuple[dict[Formula, Scalar], Scalar]:
     """A formula as a sum of multiples of other formulas, and a constant."""
@@ -32,7 +45,7 @@ def affine(formula: Formula) -> tuple[dict[Formula, Scalar], Scalar]:
         if isinstance(formula.value, str):
             raise ProgramError(f'the text "{formula.value}" is not a number')
         return {}, formula.value
-    factor, rest = split_coefficient(formula)
+    factor, rest = formula.split_coefficient()
     if rest.op != "add":
         return {rest: factor}, Fraction(0)
     parts: dict[Formula, Scalar] = {}
@@ -46,18 +59,3 @@ def affine(formula: Formula) -> tuple[dict[Formula, Scalar], Scalar]:
 
 def summed(parts: dict[Formula, Scalar]) -> Formula:
     return add(*(multiply(coefficient, part) for part, coefficient in parts.items()))
-
-
-def peeled(written: Range) -> Range | None:
-    """The same range with factors, offsets and a square root undone; None if it is empty."""
-    parts, offset = affine(written.quantity)
-    if len(parts) != 1:
-        return written.undone(1, offset, summed(parts))
-    ((part, factor),) = parts.items()
-    ends = written.undone(factor, offset, part)
-    if part.op != "pow" or part.args[1].value != Fraction(1, 2):
-        return ends
-    if ends.high < 0:
-        return None
-    low = raised(ends.low, Fraction(2)) if ends.low > 0 else -math.inf
-    return peeled(Range(part.args[0], low, raised(ends.high, Fraction(2))))

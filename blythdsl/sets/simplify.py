@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
 from blythdsl.formula import Formula, const, substitute, term
-from blythdsl.formula.scalars import Scalar
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl.sets.constraints import Constraint, Linear, Margin, Never, View
-from blythdsl.sets.ranges import Range, affine, peeled
+from blythdsl.sets.ranges import Range, affine
 from blythdsl.sets.scales import spread
 from blythdsl.sets.statistics import Central, Mean, Quantile, Term
 
@@ -34,7 +32,7 @@ def simplified(constraints: Sequence[Constraint]) -> tuple[Constraint, ...]:
 
 def _as_linear(view: View, known: Sequence[Constraint]) -> list[Constraint]:
     fixed = {term(each): _resolved(each, known) for each in view.statistic.terms}
-    ends = peeled(Range(substitute(view.statistic.formula, fixed), view.low, view.high))
+    ends = Range(substitute(view.statistic.formula, fixed), view.low, view.high).peeled()
     if ends is None:
         return [Never(view.origin, f"`{view.text}` is never negative")]
     parts = {part.value: float(c) for part, c in affine(ends.quantity)[0].items()}
@@ -56,7 +54,7 @@ def _one_mean(view: View, known: Sequence[Constraint]) -> list[Constraint]:
     if len(view.statistic.terms) != 1:
         return []
     (only,) = view.statistic.terms
-    mean, ends = _as_mean(only, known), peeled(Range(view.statistic.formula, view.low, view.high))
+    mean, ends = _as_mean(only, known), Range(view.statistic.formula, view.low, view.high).peeled()
     if mean is None or ends is None or ends.quantity.op != "term":
         return []
     return [Linear(view.origin, view.text, mean.values, ends.low, ends.high, mean.per, view=view)]
@@ -110,26 +108,6 @@ def _fixed(values: Floats, per: Floats | None, known: Sequence[Constraint]) -> f
     return float(fit[0])
 
 
-def quantile_rows(
-    part: Quantile, low: Scalar, high: Scalar, *, strict: bool = True
-) -> Iterator[tuple[Any, float, float]]:
-    """The ranges of the events' chances that put a quantile between two values."""
-    inside = 1.0 if part.per is None else part.per
-    most_below, least_up_to = quantile_chances(part.level, strict=strict)
-    if low > -math.inf:
-        yield (part.values < float(low)) * inside, -math.inf, most_below
-    if high < math.inf:
-        yield (part.values <= float(high)) * inside, least_up_to, math.inf
-
-
-def quantile_chances(level: Any, *, strict: bool) -> tuple[Any, Any]:
-    """The greatest chance below a quantile, and the least chance at or below it."""
-    if not strict:
-        return level, level
-    # Among atoms, the first must stay short of the level by more than rounding can undo.
-    return level - 1e-9 * max(level * (1 - level), 1e-2 * level), max(level, 1e-11)
-
-
 def _quantile(view: View, part: Quantile, ends: Range) -> list[Constraint]:
     distinct = part.distinct
     # A target that went through arithmetic still means the value that it rounds to.
@@ -143,5 +121,5 @@ def _quantile(view: View, part: Quantile, ends: Range) -> list[Constraint]:
         return [Never(view.origin, f"{text}; nearest to it: {nearest}", hint=hint)]
     return [
         Linear(view.origin, view.text, event, least, most, part.per, view=view)
-        for event, least, most in quantile_rows(part, low, high)
+        for event, least, most in part.rows(low, high)
     ]

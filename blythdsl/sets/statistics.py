@@ -7,7 +7,7 @@ condition on, as zeros and ones; values are 0 outside it.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -16,6 +16,7 @@ import numpy as np
 
 from blythdsl.formula import Formula, evaluate_formula, term, walk
 from blythdsl.formula.arrays import evaluate_node
+from blythdsl.formula.scalars import Scalar
 from blythdsl.numerics.threads import inner
 from blythdsl.objects.numbers import Floats
 from blythdsl.sets.divergences import Divergence
@@ -187,6 +188,25 @@ class Quantile(Term):
 
     def scale(self, probs: Floats) -> float:
         return spread(self.values)
+
+    @staticmethod
+    def chances(level: Any, *, strict: bool) -> tuple[Any, Any]:
+        """The greatest chance below a quantile, and the least chance at or below it."""
+        if not strict:
+            return level, level
+        # Among atoms, the first must stay short of the level by more than rounding can undo.
+        return level - 1e-9 * max(level * (1 - level), 1e-2 * level), max(level, 1e-11)
+
+    def rows(
+        self, low: Scalar, high: Scalar, *, strict: bool = True
+    ) -> Iterator[tuple[Any, float, float]]:
+        """The ranges of the events' chances that put a quantile between two values."""
+        inside = 1.0 if self.per is None else self.per
+        most_below, least_up_to = Quantile.chances(self.level, strict=strict)
+        if low > -math.inf:
+            yield (self.values < float(low)) * inside, -math.inf, most_below
+        if high < math.inf:
+            yield (self.values <= float(high)) * inside, least_up_to, math.inf
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,6 @@ from typing import Any, Protocol
 
 from blythdsl.errors import ProgramError, Span
 from blythdsl.formula import ZERO, Formula, compare, term
-from blythdsl.formula.nodes import CONDITIONS
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Bracket, Distribution
 from blythdsl.objects.measures import Measure
@@ -23,21 +22,12 @@ from blythdsl.sets.quantities import DistanceTo, Entropy, Expectation, Total, on
 from blythdsl.tables.table import Table
 
 MOST_PIECES = 1024
-MOST_PAIRS = 4096
 _LONGEST_NAME = 200
 
 
 def check_union(pieces: int) -> None:
     if pieces > MOST_PIECES:
         raise ProgramError(f"this set is a union of more than {MOST_PIECES:,} pieces")
-
-
-def check_pairs(samples: int, truths: int) -> None:
-    """Refuse two unions whose pieces make too many pairs to solve."""
-    if samples * truths > MOST_PAIRS:
-        raise ProgramError(
-            f"unions of {samples:,} and {truths:,} pieces make more than {MOST_PAIRS:,} pairs"
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +67,7 @@ class Unknown(Distribution):
             )
         if isinstance(self.base, Table):
             self.base.note_spellings(context, [*formulas, given])
-        if given is not None and given.op not in CONDITIONS:
+        if given is not None and not given.is_condition:
             given = compare("ne", given, ZERO)
         return formulas, given
 

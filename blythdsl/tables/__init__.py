@@ -3,10 +3,10 @@
 from blythdsl.tables.codes import Coded, Codes, blocks, looked_up
 from blythdsl.tables.columns import read_only
 from blythdsl.tables.pictures import bin_edges
-from blythdsl.tables.spelling import ByLabel, label_names
+from blythdsl.tables.spelling import ByLabel
 from blythdsl.tables.stacking import stacked
 from blythdsl.tables.table import Table
-from blythdsl.tables.tabulation import Listing, column_of, table_of
+from blythdsl.tables.tabulation import Listing, column_of
 
 __all__ = [
     "ByLabel",
@@ -17,9 +17,7 @@ __all__ = [
     "bin_edges",
     "blocks",
     "column_of",
-    "label_names",
     "looked_up",
     "read_only",
     "stacked",
-    "table_of",
 ]

@@ -142,13 +142,15 @@ class ByLabel(dict[Any, Any]):
         spelling = dict(zip(labels_meant(context, labels, self.columns), labels, strict=True))
         return {spelling.get(label, label): value for label, value in self.items()}
 
-
-def label_names(entries: dict[Any, Any]) -> list[str]:
-    """A name for each part of a map's labels: that of its column, if it came from a table."""
-    if isinstance(entries, ByLabel) and entries.columns:
-        return [each.column for each in entries.columns]
-    first = next(iter(entries), None)
-    return [f"label_{k + 1}" for k in range(len(first))] if isinstance(first, tuple) else ["label"]
+    @staticmethod
+    def names(entries: dict[Any, Any]) -> list[str]:
+        """A name for each part of a map's labels: that of its column, if it came from a table."""
+        if isinstance(entries, ByLabel) and entries.columns:
+            return [each.column for each in entries.columns]
+        first = next(iter(entries), None)
+        return (
+            [f"label_{k + 1}" for k in range(len(first))] if isinstance(first, tuple) else ["label"]
+        )
 
 
 def spelling_notes(frame: Frame, formulas: Sequence[Formula]) -> Iterator[str]:

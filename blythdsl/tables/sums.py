@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import ZERO, Formula, Scaling, exp, substitute, var, walk
-from blythdsl.formula.nodes import CONDITIONS
 from blythdsl.formula.program import Program
 from blythdsl.numerics.arrays import Flags
 from blythdsl.numerics.compensated import running_sums
@@ -147,7 +146,7 @@ def is_benign(formula: Formula) -> bool:
         return abs(exponent.value) <= _SMALL_POWER and (base.op == "var" or _is_centred(base))
     if formula.op == "mul":
         return len(formula.args) <= _SMALL_POWER and all(map(is_benign, formula.args))
-    return formula.op in ("var", "const") or formula.op in CONDITIONS or _is_centred(formula)
+    return formula.op in ("var", "const") or formula.is_condition or _is_centred(formula)
 
 
 def _is_centred(formula: Formula) -> bool:
@@ -165,7 +164,7 @@ def _rounding_error(frame: Frame, formula: Formula, weights: Floats) -> float:
     if is_benign(formula) or any(node.op == "opaque" for node in nodes):
         return 0.0
     # A float is exact as it stands: so a mean that was subtracted adds no error of its own.
-    given = [n for n in nodes if n.op in CONDITIONS or isinstance(n.value, str | float)]
+    given = [n for n in nodes if n.is_condition or isinstance(n.value, str | float)]
     stand_ins = {node: var(f"#{place}") for place, node in enumerate(given)}
     program = Program([substitute(formula, stand_ins)])
     inputs = {

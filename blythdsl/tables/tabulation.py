@@ -12,7 +12,7 @@ from blythdsl.errors import ProgramError
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate, as_float, as_items, is_list, plain, wrong_kind
 from blythdsl.objects.values import Value
-from blythdsl.tables.spelling import label_names
+from blythdsl.tables.spelling import ByLabel
 from blythdsl.tables.stacking import stacked
 from blythdsl.tables.table import Table
 
@@ -39,12 +39,12 @@ def _cell(name: str, item: Any) -> Any:
 class Listing(Table):
     """A table of results. Its rows are no outcomes, so it is saved with no weights."""
 
-
-def table_of(columns: Mapping[str, Sequence[Any]]) -> Listing:
-    """From columns of plain values."""
-    return Listing(
-        Table.of({name: column_of(name, tuple(cells)) for name, cells in columns.items()}).frame
-    )
+    @staticmethod
+    def from_values(columns: Mapping[str, Sequence[Any]]) -> Listing:
+        """From columns of plain values."""
+        return Listing(
+            Table.of({name: column_of(name, tuple(cells)) for name, cells in columns.items()}).frame
+        )
 
 
 def tabulated(context: Context, value: Any) -> tuple[Table, bool]:
@@ -52,7 +52,7 @@ def tabulated(context: Context, value: Any) -> tuple[Table, bool]:
     if isinstance(value, Table):
         return value, not isinstance(value, Listing)
     if isinstance(value, Value) and (records := value.records(context)) is not None:
-        return table_of(records), False
+        return Listing.from_values(records), False
     if not isinstance(value, dict):
         raise wrong_kind("what is saved", "a table, a map or an estimate", value)
     if not value:
@@ -62,10 +62,14 @@ def tabulated(context: Context, value: Any) -> tuple[Table, bool]:
         whole = stacked(context, [table for table, _ in parts])
         counts, has_weights = [table.rows for table, _ in parts], parts[0][1]
     else:
-        whole, counts, has_weights = table_of({"value": [*value.values()]}), [1] * len(value), False
+        whole, counts, has_weights = (
+            Listing.from_values({"value": [*value.values()]}),
+            [1] * len(value),
+            False,
+        )
     labels = [label if isinstance(label, tuple) else (label,) for label in value]
     columns: dict[str, Any] = {}
-    for name, cells in zip(label_names(value), zip(*labels, strict=False), strict=False):
+    for name, cells in zip(ByLabel.names(value), zip(*labels, strict=False), strict=False):
         while name in whole.columns or name in columns:
             name = f"outer_{name}"
         columns[name] = np.repeat(column_of(name, tuple(cells)), counts)
@@ -75,4 +79,4 @@ def tabulated(context: Context, value: Any) -> tuple[Table, bool]:
 def _with_columns(context: Context, item: Any) -> tuple[Table, bool]:
     if isinstance(item, dict | Value):
         return tabulated(context, item)
-    return table_of({"value": [item]}), False
+    return Listing.from_values({"value": [item]}), False

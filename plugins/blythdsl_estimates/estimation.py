@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from blythdsl.errors import BlythError, NoAnswer, ProgramError
-from blythdsl.numerics import keep_freed_memory
 from blythdsl.objects import Expression, Value, check_cells
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Floats
@@ -35,7 +34,6 @@ class Options:
 def estimated(context: Context, e: Expression, options: Options) -> Value:
     if options.replicates > MOST_REPLICATES:
         raise ProgramError(f"`replicates` may be at most {MOST_REPLICATES:,}")
-    keep_freed_memory()
     value = e.value(context)
     if e.is_in_replay:
         return Inner(value)
@@ -152,7 +150,6 @@ class _Replicate:
     paths: Sequence[Path]
 
     def __call__(self, context: Context, number: int) -> Floats:
-        keep_freed_memory()
         try:
             value = self.e.replayed(context, Replay({self.key: self.plan.vector(number)}))
             if [path for path, _ in parts_of(value)] != self.paths:

@@ -23,7 +23,7 @@ from blythdsl.objects import (
 )
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl.tables import label_names
+from blythdsl.tables import ByLabel
 from blythdsl_estimates.intervals import spread_of
 from blythdsl_estimates.linear.influence import Linearised
 from blythdsl_estimates.replays import numbers_of
@@ -254,7 +254,7 @@ def _label(path: Path) -> str:
 def _label_names(value: Any, count: int) -> list[str]:
     names: list[str] = []
     while len(names) < count:
-        names += label_names(value) if isinstance(value, dict) else ["item"]
+        names += ByLabel.names(value) if isinstance(value, dict) else ["item"]
         value = next(iter(value.values()), None) if isinstance(value, dict) else None
     return names
 

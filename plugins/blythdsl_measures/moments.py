@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from blythdsl.errors import ProgramError
-from blythdsl.formula import CONDITIONS, Formula, Scalar, apply, compare, const, multiply, term
+from blythdsl.formula import Formula, Scalar, apply, compare, const, multiply, term
 from blythdsl.objects import stand_in
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Bracket, Distribution, Functional
@@ -109,7 +109,7 @@ def probability(context: Context, d: Distribution, bracket: Bracket) -> Any:
     whole = d.base if isinstance(d, Unknown) else d
     whole = Table(whole.frame) if isinstance(whole, Table) and whole is not d else whole
     for event in bracket.formulas():
-        if event.op in CONDITIONS or event.has_terms:
+        if event.is_condition or event.has_terms:
             continue
         neither = apply("and", compare("ne", event, 0), compare("ne", event, 1))
         if stand_in(_means(context, whole, bracket.given, neither)[0]) > 0:

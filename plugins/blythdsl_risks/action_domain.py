@@ -8,37 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from blythdsl.analysis import (
-    LINE,
-    Algebra,
-    Box,
-    coefficients,
-    enclose,
-    enclosures,
-    is_positive,
-    is_regular,
-    range_of,
-)
+from blythdsl.analysis import Algebra, Box, coefficients, enclose, enclosures
 from blythdsl.decisions import Choice, Prior, Rule, Setting
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
 from blythdsl.formula import (
-    CONDITIONS,
     ONE,
-    STEPS,
     ZERO,
     Formula,
     add,
     apply,
     compare,
     const,
-    is_reciprocal,
     multiply,
     substitute,
     var,
     walk,
     where,
 )
-from blythdsl.objects import Points, exact_box
+from blythdsl.objects import Points, Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import REAL, Domain, Finite, Integers, Interval, Simplex
 from blythdsl.objects.measures import Component
@@ -202,16 +189,16 @@ def _doubtful(
 def _is_a_legal_share(action: Formula, axis: Domain, box: Box) -> bool:
     """Bounds cannot see that a part over the whole is at most 1, but can by their difference."""
     factors = action.args if action.op == "mul" else ()
-    above = multiply(*(f for f in factors if not is_reciprocal(f)))
-    below = multiply(*(f.args[0] for f in factors if is_reciprocal(f)))
-    if not (isinstance(axis, Interval) and below.variables and is_positive(below, box)):
+    above = multiply(*(f for f in factors if not f.is_reciprocal))
+    below = multiply(*(f.args[0] for f in factors if f.is_reciprocal))
+    if not (isinstance(axis, Interval) and below.variables and enclose(below, box).is_positive):
         return False
     for end, closed, side in ((axis.low, axis.low_closed, -1), (axis.high, axis.high_closed, 1)):
         room = ONE if abs(end.value) == math.inf else side * (end * below - above)
         room = Algebra(box).simplified(room)
-        if not (is_positive(room, box) or (closed and range_of(room, box)[0] >= 0)):
+        if not (enclose(room, box).is_positive or (closed and enclose(room, box).ends[0] >= 0)):
             return False
-    return is_regular(above, box)
+    return enclose(above, box).is_regular
 
 
 def _is_a_legal_spread(action: Formula, axis: Domain, box: Box, discrete: frozenset[str]) -> bool:
@@ -227,8 +214,8 @@ def _is_a_legal_spread(action: Formula, axis: Domain, box: Box, discrete: frozen
             continue
         room = line[0] + line[1] * add(*node.args) / len(node.args) - axis.low
         room = Algebra(box).simplified(room)
-        outward = is_positive(line[1] if node.op == "max" else -line[1], box)
-        if outward and range_of(room, box)[0] >= 0 and is_regular(action, box):
+        outward = enclose(line[1] if node.op == "max" else -line[1], box).is_positive
+        if outward and enclose(room, box).ends[0] >= 0 and enclose(action, box).is_regular:
             return True
     return False
 
@@ -244,10 +231,12 @@ def _hull(
     axes: Sequence[tuple[Formula, Domain]], supports: Sequence[tuple[Formula, Domain]]
 ) -> Box:
     """A coordinate that has several domains, as in a mixture, is left unbounded."""
-    own, outer = dict(supports), exact_box(axes)
+    own, outer = dict(supports), Product(axes).exact_box()
     mixed = {x for x, domain in supports if own[x] != domain}
     ranges = {
-        domain: exact_box([*axes, without_ends(x, domain)]).get(x.value, LINE)
+        domain: Product([*axes, without_ends(x, domain)])
+        .exact_box()
+        .get(x.value, (-math.inf, math.inf))
         for domain, x in {domain: x for x, domain in own.items()}.items()
     }
     return outer | {x.value: ranges[domain] for x, domain in own.items() if x not in mixed}
@@ -271,7 +260,7 @@ def _partial_operations(actions: Sequence[Formula], discrete: frozenset[str]) ->
 def _rests(action: Formula) -> bool:
     """Whether it may keep one value over a stretch of the data."""
     return action.is_constant or any(
-        node.op in STEPS or node.op in ("min", "max", "if", "abs") for node in walk(action)
+        node.is_step or node.op in ("min", "max", "if", "abs") for node in walk(action)
     )
 
 
@@ -310,7 +299,7 @@ def _holds(axis: Domain, value: Formula) -> bool:
 
 def _values(node: Formula) -> set[Formula] | None:
     """All that a formula can give, if it is made of steps and has few values."""
-    if node.is_constant or node.op in CONDITIONS:
+    if node.is_constant or node.is_condition:
         return {node} if node.is_constant else {ZERO, ONE}
     if node.op == "if":
         then, otherwise = map(_values, node.args[1:])
@@ -322,8 +311,8 @@ def _values(node: Formula) -> set[Formula] | None:
             found = found and other and {apply(node.op, a, b) for a in found for b in other}
         if found:
             return found
-    if _is_whole(node, frozenset()) and is_regular(node, {}):
-        low, high = range_of(node, {})
+    if _is_whole(node, frozenset()) and enclose(node, {}).is_regular:
+        low, high = enclose(node, {}).ends
         if high - low < _MOST_VALUES:
             return {const(k) for k in range(math.ceil(low), math.floor(high) + 1)}
     return None
@@ -332,8 +321,8 @@ def _values(node: Formula) -> set[Formula] | None:
 def _is_whole(node: Formula, whole: frozenset[str]) -> bool:
     if node.is_constant:
         return not isinstance(node.value, str) and node.value % 1 == 0
-    if node.op in STEPS or node.op == "var":
-        return node.op in STEPS or node.value in whole
+    if node.is_step or node.op == "var":
+        return node.is_step or node.value in whole
     args = node.args[1:] if node.op == "if" else node.args
     closed = node.op == "if" or node.op in _CLOSED_OVER_INTEGERS
     return closed and all(_is_whole(arg, whole) for arg in args)

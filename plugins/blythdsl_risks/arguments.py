@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from blythdsl.decisions import Model, Setting, Shape, check_parameters
+from blythdsl.decisions import Model, Setting
 from blythdsl.errors import ProgramError, spelling_hint
 from blythdsl.formula import const, evaluate_formula, label_of
 from blythdsl.objects import Points, RowSize, point_text
@@ -30,7 +30,9 @@ class Batch:
         return estimate if self.listed else estimate[0]
 
 
-def read_batch(shape: Shape, given: Mapping[str, Any], role: str, owner: str) -> Batch:
+def read_batch(
+    shape: Mapping[str, int | None], given: Mapping[str, Any], role: str, owner: str
+) -> Batch:
     """One value, or a list of them, for each name in `shape`; single values are repeated."""
     for name in given:
         if name not in shape:
@@ -50,7 +52,7 @@ def read_batch(shape: Shape, given: Mapping[str, Any], role: str, owner: str) ->
     return Batch(points, bool(lengths))
 
 
-def unknown_name(name: str, known: Shape, role: str, owner: str) -> ProgramError:
+def unknown_name(name: str, known: Mapping[str, int | None], role: str, owner: str) -> ProgramError:
     listing = ", ".join(f"`{each}`" for each in known)
     return ProgramError(
         f"{owner} has no {role} `{name}`", hint=spelling_hint(name, known) or f"it has {listing}"
@@ -94,7 +96,7 @@ def parameter_batch(model: Model, given: Mapping[str, Any]) -> Batch:
     """Parameter values, checked against the model's domains."""
     shape = {each.name: each.size for each in model.parameters}
     batch = read_batch(shape, given, "parameter", f"the model `{model.name}`")
-    check_parameters(model, batch.points)
+    model.check_parameters(batch.points)
     return batch
 
 

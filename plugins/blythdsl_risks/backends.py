@@ -14,22 +14,24 @@ import numpy as np
 from blythdsl.decisions import (
     Admissibility,
     BayesActions,
-    BayesFormulas,
-    BoundedRisk,
-    BuiltTaper,
-    Gaps,
     IntegratedRisks,
     Judgement,
     LeastFavourable,
-    Masses,
-    Normalisers,
-    PosteriorLosses,
     Risks,
     Signals,
 )
 from blythdsl.objects.context import Backend, Context, Declined, Late, Problem
 from blythdsl.objects.integrals import Integrals, Integration
 from blythdsl.objects.numbers import Estimate
+from blythdsl_risks.problems import (
+    BayesFormulas,
+    BoundedRisk,
+    BuiltTaper,
+    Gaps,
+    Masses,
+    Normalisers,
+    PosteriorLosses,
+)
 from blythdsl_risks.rules import BayesRule, Display
 from blythdsl_risks.unsupported import Unsupported
 

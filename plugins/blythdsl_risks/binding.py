@@ -8,7 +8,6 @@ from typing import Any
 
 from blythdsl.decisions import Model, Written
 from blythdsl.errors import ProgramError
-from blythdsl.measures import law_at
 from blythdsl.objects import NeedsNumbers, Signature, Value
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain, Finite, Integers, Interval, Space, Variable
@@ -72,7 +71,7 @@ def _fixed_model(context: Context, model: Model, values: Mapping[str, Any]) -> M
 
     def built() -> Model:
         observed, future = (
-            {name: law_at(law, cells) for name, law in laws.items()}
+            {name: law.substituted(cells) for name, law in laws.items()}
             for laws in (model.observations, model.future)
         )
         name = f"{model.name}({', '.join(_binding(*pair) for pair in values.items())})"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from blythdsl.analysis import Box, enclose
-from blythdsl.formula import Formula, is_reciprocal, log, multiply, transform
+from blythdsl.formula import Formula, log, multiply, transform
 
 
 def with_entropies_defined(loss: Formula, box: Box) -> Formula:
@@ -21,8 +21,8 @@ def with_entropies_defined(loss: Formula, box: Box) -> Formula:
             ratio = factor.args[0] if factor.op == "log" else factor
             if factor.op != "log" or ratio.op != "mul":
                 continue
-            top = multiply(*(arg for arg in ratio.args if not is_reciprocal(arg)))
-            bottom = multiply(*(arg.args[0] for arg in ratio.args if is_reciprocal(arg)))
+            top = multiply(*(arg for arg in ratio.args if not arg.is_reciprocal))
+            bottom = multiply(*(arg.args[0] for arg in ratio.args if arg.is_reciprocal))
             others = [arg for arg in node.args if arg is not factor]
             shared = any(arg in others for arg in (top, bottom, *top.args[-1:], *bottom.args[-1:]))
             if shared and reaches_zero(top) and reaches_zero(bottom):

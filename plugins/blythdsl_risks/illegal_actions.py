@@ -14,7 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
-from blythdsl.analysis import enclose, is_regular
+from blythdsl.analysis import enclose
 from blythdsl.decisions import Setting
 from blythdsl.errors import ProgramError, Unverified
 from blythdsl.formula import (
@@ -25,9 +25,9 @@ from blythdsl.formula import (
     where,
 )
 from blythdsl.integration import Integral, log_of_positive
-from blythdsl.objects import Points, decide_on, exact_box, plainest, point_text, rows_of, scattered
+from blythdsl.objects import Points, Product, plainest, point_text, rows_of, scattered
 from blythdsl.objects.domains import REAL, Finite, Interval
-from blythdsl.objects.measures import Component, product_of
+from blythdsl.objects.measures import Component
 from blythdsl_risks.analysis.factors import supports_of, without_ends
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.analysis.values import around
@@ -70,7 +70,7 @@ class Claim:
             proved = bool(view.joint)
             for part in view.joint:
                 supports = [without_ends(*pair) for pair in part.domains]
-                found = decide_on(compare("eq", view.integrand, 0), [*axes, *supports])
+                found = Product([*axes, *supports]).decide(compare("eq", view.integrand, 0))
                 proved &= found.proved
                 if found.counterexample is not None:
                     point = {x.value: found.counterexample.get(x.value) for x, _ in supports}
@@ -93,12 +93,12 @@ class Claim:
         self._try_witnesses(at, -math.inf)
         view = self._views[-1]
         if not any(domain.variables for _, domain in supports_of(view.used)):
-            box = exact_box(
+            box = Product(
                 without_ends(*pair) for pair in (*prior.domains, *supports_of(view.used))
-            )
+            ).exact_box()
             # What has no chance at one parameter has none at any, if all densities are positive.
             logs = (log_of_positive(part.density) for f in view.used for part in f.components)
-            if at and all(is_regular(each, box) for each in logs):
+            if at and all(enclose(each, box).is_regular for each in logs):
                 self._judge(self._log_chance(rows_of(at, [plainest(at)])) > -math.inf)
                 return
         self._judge(self._log_chance({}, prior) > -math.inf)
@@ -135,7 +135,7 @@ class Claim:
         continuous = sum(isinstance(d, Interval) for _, d in supports_of(view.used))
         try:
             if view.joint and len(outer) + view.dimension <= MOST_NESTED and (continuous or prior):
-                parts = product_of([[_damped(prior)], view.joint]) if prior else view.joint
+                parts = Component.product([[_damped(prior)], view.joint]) if prior else view.joint
                 found = Integral(parts, [view.integrand]).run(at, 1e-3).verified()
                 # A chance too small for its logarithm's digits has a value of 0, but a size.
                 return float(np.max(found.log_scale + np.log(found.sizes[0])))

@@ -5,20 +5,11 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from blythdsl.decisions import (
-    BayesActions,
-    BayesFormulas,
-    Choice,
-    PosteriorLosses,
-    Prior,
-    Rule,
-    Setting,
-    WrittenRule,
-)
+from blythdsl.decisions import BayesActions, Choice, Prior, Rule, Setting, WrittenRule
 from blythdsl.errors import ProgramError, Unverified
 from blythdsl.formula import Formula, compare, label_of, substitute, where
 from blythdsl.objects import (
@@ -32,11 +23,12 @@ from blythdsl.objects import (
     symbol_of,
     values_at,
 )
-from blythdsl.objects.context import Area, Context, Problem
+from blythdsl.objects.context import Context, Problem
 from blythdsl.objects.domains import Interval
 from blythdsl.objects.functions import flattened, is_symbolic
 from blythdsl.objects.numbers import EPSILON, Estimate, as_formula, as_items, is_list, wrong_kind
 from blythdsl_risks.arguments import Batch, observation_batch, unknown_name
+from blythdsl_risks.problems import BayesFormulas, PosteriorLosses
 from blythdsl_risks.written_data import solved_at_data
 
 
@@ -128,7 +120,7 @@ class ComputedRule(Rule):
 class Display(Problem[Value]):
     """A value that shows and draws a rule. It is posed, since likely data take integrals."""
 
-    area: ClassVar[Area] = "risks"
+    area = "risks"
     rule: ComputedRule
 
 

@@ -19,7 +19,7 @@ from blythdsl.decisions import (
 )
 from blythdsl.errors import ProgramError
 from blythdsl.formula import Formula, var, walk
-from blythdsl.objects import exact_box
+from blythdsl.objects import Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import REAL, Variable
 from blythdsl.objects.numbers import as_formula, is_list, wrong_kind
@@ -80,7 +80,7 @@ def _bound(context: Context, model: Model, loss: Loss) -> Setting:
         domains = ((c, each.axis) for each in (*parameters, action) for c in each.coordinates)
         formula = _one_number(value, loss)
         if any(node.op == "log" for node in walk(formula)):
-            formula = with_entropies_defined(formula, exact_box(domains))
+            formula = with_entropies_defined(formula, Product(domains).exact_box())
         return Setting(model, loss.name, action, formula, rounded)
 
     if declared in loss.domains:

@@ -14,11 +14,12 @@ from decimal import Decimal
 
 import numpy as np
 
-from blythdsl.decisions import BayesActions, PosteriorLosses
+from blythdsl.decisions import BayesActions
 from blythdsl.errors import NoAnswer
 from blythdsl.numerics import Wide
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate
+from blythdsl_risks.problems import PosteriorLosses
 
 # Readings that agree to this share lose more digits than any method's own error allows for.
 _CLUSTERED = 1e-2

@@ -10,10 +10,10 @@ import pytest
 
 from blythdsl.analysis.bounds import FINITE, UNDEFINED
 from blythdsl.analysis.intervals import CentredForm, enclose
-from blythdsl.analysis.proofs import decide, is_positive, is_regular, range_of
+from blythdsl.analysis.proofs import decide
 from blythdsl.analysis.zeros import ZeroSearch
 from blythdsl.formula import apply, compare, const, evaluate_formula, exp, log, var, where
-from blythdsl.objects.boxes import decide_on
+from blythdsl.objects.boxes import Product
 from blythdsl.objects.domains import Finite, integers, interval
 
 X, Y = var("x"), var("y")
@@ -105,18 +105,18 @@ def test_bounds_hold_the_exact_value_in_boxes_of_any_width(seed):
 
 def test_exact_ends_are_not_widened():
     unit = {"x": (0.0, 1.0)}
-    assert range_of(1 - X, unit) == (0, 1)
-    assert range_of((1 - X**2) ** Fraction(1, 2), unit) == (0, 1)
-    assert range_of(X / 10, {"x": (0.0, 10.0)}) == (0, 1)
-    assert range_of(exp(-X), {"x": (0.0, math.inf)}) == (0, 1)
+    assert enclose(1 - X, unit).ends == (0, 1)
+    assert enclose((1 - X**2) ** Fraction(1, 2), unit).ends == (0, 1)
+    assert enclose(X / 10, {"x": (0.0, 10.0)}).ends == (0, 1)
+    assert enclose(exp(-X), {"x": (0.0, math.inf)}).ends == (0, 1)
 
 
 def test_underflow_and_overflow_do_not_hide_a_sign():
     positive = {"x": (5e-324, math.inf)}
-    assert is_positive(exp(-(X**2)) / X**3, positive)
-    assert is_regular(log(X**2 + exp(-X)), positive)
-    assert not is_positive(X**2, {"x": (0.0, 1.0)})
-    assert not is_regular(log(X), {"x": (0.0, 1.0)})
+    assert enclose(exp(-(X**2)) / X**3, positive).is_positive
+    assert enclose(log(X**2 + exp(-X)), positive).is_regular
+    assert not enclose(X**2, {"x": (0.0, 1.0)}).is_positive
+    assert not enclose(log(X), {"x": (0.0, 1.0)}).is_regular
 
 
 @pytest.mark.parametrize(
@@ -148,11 +148,11 @@ def test_a_narrow_exception_is_found(claim, low, high):
 
 def test_a_claim_is_decided_on_the_domain_itself():
     positive = compare("gt", X, 0)
-    assert decide_on(positive, [(X, interval(0, 1, "(]"))]).proved
-    assert decide_on(positive, [(X, interval(0, 1, "[]"))]).counterexample == {"x": 0}
+    assert Product([(X, interval(0, 1, "(]"))]).decide(positive).proved
+    assert Product([(X, interval(0, 1, "[]"))]).decide(positive).counterexample == {"x": 0}
     off_centre = compare("gt", abs(X - 2.5), 0.4)
-    assert decide_on(off_centre, [(X, integers(0, math.inf))]).proved
-    assert decide_on(off_centre, [(X, Finite((const(1), const(4))))]).proved
+    assert Product([(X, integers(0, math.inf))]).decide(off_centre).proved
+    assert Product([(X, Finite((const(1), const(4))))]).decide(off_centre).proved
 
 
 def test_zeros_of_a_batch_on_the_whole_line():

@@ -8,7 +8,7 @@ from blythdsl_risks.analysis.equivariance import degree_of
 from blythdsl_risks.analysis.invariants import radial_form
 
 from blythdsl.analysis.algebra import Algebra
-from blythdsl.analysis.proofs import is_positive, range_of
+from blythdsl.analysis.intervals import enclose
 from blythdsl.formula import apply, const, evaluate_formula, var
 
 X, Y = var("x"), var("y")
@@ -40,9 +40,9 @@ def test_rewriting_and_bounds_agree_with_evaluation(seed):
             continue
         simple = np.broadcast_to(evaluate_formula(Algebra(BOX).simplified(formula), points), 40)
         assert simple[usable] == pytest.approx(values[usable], rel=1e-6, abs=1e-7), formula
-        low, high = range_of(formula, BOX)
+        low, high = enclose(formula, BOX).ends
         assert ((low - 1e-9 <= values) & (values <= high + 1e-9))[usable].all(), formula
-        assert not is_positive(formula, BOX) or (values >= 0).all(), formula
+        assert not enclose(formula, BOX).is_positive or (values >= 0).all(), formula
         degree = degree_of(formula, {"x": Fraction(1), "y": Fraction(1)})
         if degree is not None:
             doubled = evaluate_formula(formula, {name: 2 * v for name, v in points.items()})

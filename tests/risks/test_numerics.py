@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from blythdsl.numerics.chebyshev import interpolate
+from blythdsl.numerics.chebyshev import Pieces
 from blythdsl.numerics.roots import find_roots
 
 CURVES = {
@@ -20,7 +20,7 @@ def exact(curve):
 
 @pytest.mark.parametrize("name", CURVES)
 def test_the_error_of_an_interpolant_covers_its_error_and_is_small_on_average(name):
-    pieces = interpolate(exact(CURVES[name]), np.array([-4.0, 0]), np.array([0.0, 4]))
+    pieces = Pieces.of(exact(CURVES[name]), np.array([-4.0, 0]), np.array([0.0, 4]))
     rng = np.random.default_rng(1)
     x = (pieces.low + (pieces.high - pieces.low) * rng.uniform(0.01, 0.99, (20, 1))).ravel()
     values, errors = pieces(x)
@@ -30,7 +30,7 @@ def test_the_error_of_an_interpolant_covers_its_error_and_is_small_on_average(na
 
 
 def test_a_tiny_positive_function_keeps_its_relative_accuracy():
-    pieces = interpolate(exact(lambda x: np.exp(-9 * x)), np.array([4.0]), np.array([12.0]))
+    pieces = Pieces.of(exact(lambda x: np.exp(-9 * x)), np.array([4.0]), np.array([12.0]))
     assert pieces(np.array([11.5]))[0] == pytest.approx(np.exp(-9 * 11.5), rel=1e-12, abs=0)
 
 
@@ -39,14 +39,14 @@ def test_a_function_of_whole_numbers_is_sampled_only_at_them():
         assert (x == np.round(x)).all()
         return np.where(x > 5000, np.log(x + 1), 0)
 
-    pieces = interpolate(exact(curve), np.array([0.0]), np.array([1e5]), whole=True)
+    pieces = Pieces.of(exact(curve), np.array([0.0]), np.array([1e5]), whole=True)
     x = np.arange(1e5)
     assert pieces(x)[0] == pytest.approx(curve(x), abs=1e-10)
 
 
 def test_where_a_function_has_no_value_neither_has_its_interpolant():
     curve = exact(lambda x: np.where(x < 1.3, x, np.nan))
-    values, _ = interpolate(curve, np.array([0.0]), np.array([2.0]))(np.array([1.2999, 1.3001]))
+    values, _ = Pieces.of(curve, np.array([0.0]), np.array([2.0]))(np.array([1.2999, 1.3001]))
     assert values[0] == pytest.approx(1.2999) and np.isnan(values[1])
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from blythdsl.errors import ProgramError
-from blythdsl.formula import CONDITIONS, Formula
+from blythdsl.formula import Formula
 from blythdsl.numerics import inner
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Bracket, Functional
@@ -82,7 +82,7 @@ def _of_quantity(quantity: Formula, table: Table, traced: Traced, *, is_chance: 
     direct = [(traced.weights, probs * (slopes - inner(probs, slopes)))]
     if not (statistic.formula.op == "term" and isinstance(first, Mean)):
         return Traits(direct, rows, has_kinks=any(isinstance(t, Quantile) for t in statistic.terms))
-    is_chance = is_chance or quantity.value.formulas[0].op in CONDITIONS
+    is_chance = is_chance or quantity.value.formulas[0].is_condition
     weights = table.weights if first.per is None else table.weights * inside
     simple = partial(_simple_variance, first.values, weights)
     return Traits(direct, rows, is_chance, simple_variance=simple)

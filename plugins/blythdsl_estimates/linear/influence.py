@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from blythdsl.analysis import derivative
-from blythdsl.formula import STEPS, Formula, substitute, term, walk
+from blythdsl.formula import Formula, substitute, term, walk
 from blythdsl.objects.numbers import Floats
 from blythdsl.sets import Statistic, Term
 from blythdsl_estimates.intervals import Spread, spread_of
@@ -72,7 +72,7 @@ class Linearisation:
     def _slopes(self, formula: Formula) -> dict[Number, float]:
         numbers = {n: self.tracing.numbers[n.value] for n in walk(formula) if n.op == "var"}
         for node in walk(formula):
-            if node.op in STEPS and node.variables:
+            if node.is_step and node.variables:
                 raise Step
             if node.op == "opaque" and any(
                 derivative(node, v) is None for v in walk(node) if v in numbers

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.formula import STEPS, Formula, var, walk
+from blythdsl.formula import Formula, var, walk
 from blythdsl.objects.functions import Bracket, flattened
 from blythdsl.objects.numbers import Floats
 from blythdsl.sets import with_numbers
@@ -59,7 +59,7 @@ class Moves:
     def refuse_steps(self, formulas: Iterable[Formula], *, are_labels: bool = False) -> None:
         for node in walk(*formulas):
             if node.op != "missing" and self.numbers_in(node.variables):
-                if are_labels or node.op in STEPS:
+                if are_labels or node.is_step:
                     raise Step
                 if node.op == "opaque":
                     raise NoDerivative("an estimate enters a function that has no formula")

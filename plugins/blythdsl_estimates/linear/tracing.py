@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.formula import COMPARISONS, STEPS, Formula, substitute, transform, var, walk
+from blythdsl.formula import Formula, substitute, transform, var, walk
 from blythdsl.objects import Value
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Bracket, Distribution, Functional
@@ -235,7 +235,7 @@ class Tracing(Replay):
     ) -> Any:
         """A family's formulas test the range of its parameters, which no small change alters."""
         for node in walk(*(v for v in _items((*args, *named.values())) if isinstance(v, Formula))):
-            if node.op in STEPS and node.variables & self.numbers.keys():
+            if node.is_step and node.variables & self.numbers.keys():
                 raise Step
         found = function.call(context, args, named)
         if getattr(function, "name", "").rpartition(".")[2] not in (
@@ -246,7 +246,7 @@ class Tracing(Replay):
             return found
 
         def settled(node: Formula) -> Formula | None:
-            if node.op not in COMPARISONS or not node.variables <= self.numbers.keys():
+            if not node.is_comparison or not node.variables <= self.numbers.keys():
                 return None
             return substitute(
                 node, {var(name): self.numbers[name].value for name in node.variables}

@@ -13,7 +13,7 @@ from blythdsl.objects import Layer, Picture
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Floats, wrong_kind
 from blythdsl.sets import Reweighting
-from blythdsl.tables import Coded, Listing, Table, table_of
+from blythdsl.tables import Coded, Listing, Table
 from blythdsl_estimates.models.terms import MOST_TERMS, finite_values
 
 _MEASURES = ("smd", "variance_ratio", "ks")
@@ -46,7 +46,7 @@ def balance_table(context: Context, fit: Any, target: Table, names: Any) -> Bala
     for place, measure in enumerate(_MEASURES):
         columns[f"{measure}_before"] = [row[1][place] for row in rows]
         columns[f"{measure}_after"] = [row[2][place] for row in rows]
-    return Balance(table_of(columns).frame)
+    return Balance(Listing.from_values(columns).frame)
 
 
 def _variables(

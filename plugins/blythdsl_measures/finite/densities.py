@@ -12,7 +12,6 @@ from typing import Any
 
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
 from blythdsl.formula import ONE, ZERO, Formula, add, apply, compare, exp, log, log_of, where
-from blythdsl.measures import stable_density
 from blythdsl.objects import NeedsNumbers, stand_in
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval
@@ -53,7 +52,7 @@ class _LogDensity:
             apply("and", ONE, *(domain.contains(x) for x, domain in component.domains))
             for component in alike
         ]
-        logs = [log_of(stable_density(component)) for component in alike]
+        logs = [log_of(component.stable_density) for component in alike]
         if len(alike) < 2:
             return apply("or", 0, *supports), add(*logs, -self.log_mass)
         logs = [where(*pair, -math.inf) for pair in zip(supports, logs, strict=True)]

@@ -10,7 +10,7 @@ import numpy as np
 from blythdsl.formula import ONE, ZERO, Formula, add, apply, log, where
 from blythdsl.measures import Gaussian, innovations, mean_and_cov, triangular
 from blythdsl.numerics import LOG_ROOT_TWO_PI
-from blythdsl.objects.families import Member
+from blythdsl.objects.families import Law, VectorLaw
 from blythdsl.objects.measures import Independent, Measure
 from blythdsl.objects.numbers import Estimate
 
@@ -42,10 +42,10 @@ def of_normals(first: Measure, second: Measure | None) -> Formula | Estimate | N
     return where(apply("and", *(law.valid for law in _members(sides))), value, math.nan)
 
 
-def _members(sides: Sequence[Measure]) -> list[Member]:
+def _members(sides: Sequence[Measure]) -> list[Law | VectorLaw]:
     laws = [each.underlying for each in sides]
     parts = (p for law in laws for p in (law.parts if isinstance(law, Independent) else [law]))
-    return [each for each in dict.fromkeys(parts) if isinstance(each, Member)]
+    return [each for each in dict.fromkeys(parts) if isinstance(each, Law | VectorLaw)]
 
 
 def _has_unknowns(sides: Sequence[Measure]) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from blythdsl.errors import ProgramError, Unverified, spelling_hint
-from blythdsl.formula import Formula, const, split_coefficient, var
+from blythdsl.formula import Formula, const, var
 from blythdsl.objects import check_cells
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Bracket, flattened
@@ -91,7 +91,7 @@ def weighted(context: Context, table: Table, bracket: Bracket) -> Table:
         weights, aside = listed.values(listed.bracket_variables()[source]), table.weight_columns
     else:
         formula = bracket.only_formula("pw")
-        weights, core = table.values(formula), split_coefficient(formula)[1]
+        weights, core = table.values(formula), formula.split_coefficient()[1]
         aside = table.weight_columns | (core.variables if core.op == "var" else frozenset())
         if table.sum_is_lost(formula, weights):
             raise Unverified(

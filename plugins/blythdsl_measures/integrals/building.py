@@ -9,17 +9,10 @@ from typing import Any
 from blythdsl.decisions import Model
 from blythdsl.errors import ProgramError
 from blythdsl.formula import ZERO, Formula
-from blythdsl.measures import law_at
 from blythdsl.objects import sample_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain, Variable
-from blythdsl.objects.measures import (
-    Component,
-    Density,
-    Measure,
-    as_measure,
-    product_of,
-)
+from blythdsl.objects.measures import Component, Density, Measure, as_measure
 from blythdsl.objects.numbers import as_whole, wrong_kind
 from blythdsl.tables import Table
 from blythdsl_measures.integrals.arguments import Point, for_each
@@ -56,7 +49,7 @@ class Sampling(Measure):
 
     def components_over(self, at: Sequence[Formula]) -> tuple[Component, ...]:
         left = iter(at)
-        return product_of(
+        return Component.product(
             [
                 law.components_over([next(left) for _ in law.coordinates])
                 for law in self.laws.values()
@@ -80,7 +73,7 @@ def sampling(context: Context, /, *, model: Any = None, **parameters: Any) -> An
                 values[x] = value
             if variable.tie and variable.tie.holds(point[variable.name]) is ZERO:
                 raise ProgramError(f"`{chosen.name}` has {variable}, and this value lies outside")
-        laws = {name: law_at(law, values) for name, law in chosen.observations.items()}
+        laws = {name: law.substituted(values) for name, law in chosen.observations.items()}
         if list(laws) == ["x"] and laws["x"].is_probability:
             return laws["x"]
         return Sampling(laws)

@@ -14,7 +14,7 @@ from blythdsl.integration import Integral, marginal_of
 from blythdsl.objects import Hierarchy
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, Interval, Variable
-from blythdsl.objects.measures import Component, Measure, product_of
+from blythdsl.objects.measures import Component, Measure
 from blythdsl_measures.integrals.normalised import Normalised
 from blythdsl_measures.integrals.posteriors import posterior
 
@@ -37,7 +37,7 @@ def _predicted(model: Model, after: Normalised) -> Measure:
         raise NoAnswer(f"there is no predictive law, as the posterior is improper: {after.fault}")
     variables = tuple(variable_of(y, law, model.parameters) for y, law in model.future.items())
     future = Hierarchy("", variables, tuple(model.future.values()))
-    parts = product_of([after.components, future.components])
+    parts = Component.product([after.components, future.components])
     error = after.log_normalizer.error
     joint = _Law({**after.shape, **future.shape}, parts, error)
     closed = [found for part in parts if (found := marginal_of(part, future.coordinates))]

@@ -8,9 +8,9 @@ from typing import Any
 from blythdsl.analysis import features_of
 from blythdsl.decisions import Weights
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
-from blythdsl.formula import CONDITIONS, ONE, ZERO, Formula, apply, compare, const, is_nonnegative
+from blythdsl.formula import ONE, ZERO, Formula, apply, compare, const, is_nonnegative
 from blythdsl.measures import shape_text
-from blythdsl.objects import decide_on
+from blythdsl.objects import Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval, coordinates
 from blythdsl.objects.integrals import Integration, Status
@@ -56,7 +56,7 @@ def weighted(
         raise ProgramError(f"`{last}` must lie in {weights.domains[last]}, but it is {index}")
     value = context.call(weights, **{name: symbols[name] for name in names}, **{last: plain(index)})
     weight = as_formula(value, f"the value of `{weights.name}`")
-    if weight.op not in CONDITIONS:
+    if not weight.is_condition:
         for part in components:
             _check_weight(weight, part, f"`{weights.name}`", f"{last} = {index}")
     return tuple(part.times(weight) for part in components)
@@ -66,7 +66,8 @@ def _check_weight(weight: Formula, part: Component, name: str, index: str) -> No
     """Only a negative weight would make an answer wrong, so only that must be ruled out."""
     signed = ONE if is_nonnegative(weight) else compare("ge", weight, 0)
     sign, size = (
-        decide_on(claim, part.domains) for claim in (signed, compare("le", weight, _ROUNDED_ONE))
+        Product(part.domains).decide(claim)
+        for claim in (signed, compare("le", weight, _ROUNDED_ONE))
     )
     point = size.counterexample if sign.counterexample is None else sign.counterexample
     if point is not None:

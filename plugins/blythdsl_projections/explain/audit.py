@@ -12,7 +12,7 @@ import numpy as np
 from blythdsl.objects import Block, Facts, Grid, Sentence, label_text
 from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl.sets import Ball, Constraint, Linear, Margin, Origin, RowBound, View, read
-from blythdsl.tables import Table, table_of
+from blythdsl.tables import Listing, Table
 from blythdsl_projections.explain.fit import Fit
 from blythdsl_projections.explain.multipliers import at_bound
 
@@ -137,7 +137,7 @@ def audit_table(lines: Lines) -> Table:
         for place, row in enumerate(own)
     ]
     names = ("line", "quantity", "base", "low", "high", "achieved", "binds", "multiplier")
-    return table_of({name: [row[k] for row in rows] for k, name in enumerate(names)})
+    return Listing.from_values({name: [row[k] for row in rows] for k, name in enumerate(names)})
 
 
 def audit_grid(lines: Lines, after: str = "achieved") -> list[Block]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from blythdsl.formula import constant_text
+from blythdsl.formula import const
 from blythdsl.objects import Grid, Layer, Picture
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import EPSILON, Estimate, Floats
@@ -63,10 +63,7 @@ def outcome_names(table: Table, rows: NDArray[np.intp]) -> list[str]:
     for name in _naming_columns(table):
         cells = _cells(table, name, rows)
         if len(set(cells)) == len(cells) and None not in cells:
-            return [
-                f"{name} = {f'{c:.4g}' if isinstance(c, float) else constant_text(c)}"
-                for c in cells
-            ]
+            return [f"{name} = {f'{c:.4g}' if isinstance(c, float) else const(c)}" for c in cells]
     return [f"row {row + 1}" for row in rows]
 
 

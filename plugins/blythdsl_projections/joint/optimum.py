@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from blythdsl.errors import Unverified
+from blythdsl.errors import ProgramError, Unverified
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Floats
-from blythdsl.sets import TOLERANCE, Empty, Piece, Set, View, check_pairs, lower, residual
+from blythdsl.sets import TOLERANCE, Empty, Piece, Set, View, lower, residual
 from blythdsl.tables import Table
 from blythdsl_projections.convex.members import Body, body_of, cached_body
 from blythdsl_projections.convex.programs import Optimum
@@ -25,6 +25,8 @@ NO_CONFLICT = 1e-13
 SLIGHT = 1e-11
 # Pairs of pieces whose values agree to this share are equally close.
 TIE = 1e-12
+
+_MOST_PAIRS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,7 @@ def occupied(context: Context, pieces: Sequence[Piece]) -> list[Piece]:
 def both_occupied(context: Context, table: Table, *sets: Set) -> list[list[Piece]]:
     """The pieces of the sample's set and of the truth's."""
     unions = [lower(context, each, table) for each in sets]
-    check_pairs(*map(len, unions))
+    _check_pairs(*map(len, unions))
     return [occupied(context, pieces) for pieces in unions]
 
 
@@ -166,3 +168,11 @@ def failed_hypotheses(
         yield "the truth's set has no volume in whole or part, so no prior has a density on it"
     if joint.best and not joint.best.optimum.points[0].all():
         yield "the optimum gives some outcome probability 0, outside the report's open simplex"
+
+
+def _check_pairs(samples: int, truths: int) -> None:
+    """Refuse two unions whose pieces make too many pairs to solve."""
+    if samples * truths > _MOST_PAIRS:
+        raise ProgramError(
+            f"unions of {samples:,} and {truths:,} pieces make more than {_MOST_PAIRS:,} pairs"
+        )

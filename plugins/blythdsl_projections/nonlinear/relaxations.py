@@ -36,8 +36,6 @@ from blythdsl.sets import (
     Term,
     View,
     affine,
-    peeled,
-    quantile_rows,
     read,
     spread,
 )
@@ -68,7 +66,7 @@ class Sum:
     @staticmethod
     def of(view: View) -> Sum | None:
         covariances = {term(each): _in_variances(each) for each in view.statistic.terms}
-        ends = peeled(Range(substitute(view.statistic.formula, covariances), view.low, view.high))
+        ends = Range(substitute(view.statistic.formula, covariances), view.low, view.high).peeled()
         if ends is None:
             return None
         parts = {part.value: float(c) for part, c in affine(ends.quantity)[0].items()}
@@ -186,7 +184,7 @@ def _confined(view: View, intervals: Intervals) -> Iterator[Linear]:
     """The constraints that keep each mean and each quantile in its interval."""
     for part, (low, high) in intervals.items():
         if isinstance(part, Quantile):
-            rows = [*quantile_rows(part, low, high, strict=not isinstance(part, TailMean))]
+            rows = [*part.rows(low, high, strict=not isinstance(part, TailMean))]
         else:
             rows = [(part.columns[0] * (1.0 if part.per is None else part.per), low, high)]
         yield from (Linear(view.origin, view.text, *row, part.per) for row in rows)

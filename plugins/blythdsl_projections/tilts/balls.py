@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import range_of
+from blythdsl.analysis import enclose
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import Scalar
 from blythdsl.numerics import find_roots, simplest_between
-from blythdsl.objects import box_of
+from blythdsl.objects import Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Integers, Interval
 from blythdsl.objects.measures import Measure
@@ -106,7 +106,7 @@ class BallSearch:
         if isinstance(part, Central):
             return 0.0 if self.sign < 0 and part.curvature else math.inf
         return max(
-            range_of(self.sign * part.values, box_of(each.domains))[1]
+            enclose(self.sign * part.values, Product(each.domains).box()).ends[1]
             for each in self.centre.components
         )
 

@@ -11,12 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import features_of, minimum_of, number_in
+from blythdsl.analysis import features_of, minimum_of
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
-    COMPARISONS,
-    CONDITIONS,
-    STEPS,
     Formula,
     Scalar,
     add,
@@ -64,7 +61,7 @@ class Cell:
         centre, unit = (Fraction(round(centre)), Fraction(1)) if self.is_whole else (centre, scale)
 
         def cancelled(node: Formula) -> Formula | None:
-            if node.op in ("min", "max") and (edge := number_in(node.args[0])):
+            if node.op in ("min", "max") and (edge := node.args[0].exact_number):
                 return edge + apply(node.op, *(each - edge for each in node.args))
             found = numbers_of(node, x) if node.op in ("add", "mul") else None
             is_better = found and (centre or len(found) <= 2)
@@ -113,7 +110,7 @@ def cells_of(space: Space, formulas: Sequence[Formula]) -> Iterator[Cell]:
     x = space.x
     for part in space.components:
         domain, has_mass = part.domains[0][1], compare("gt", log_of(part.density), -math.inf)
-        gates = [node for node in walk(part.density) if node.op in COMPARISONS]
+        gates = [node for node in walk(part.density) if node.is_comparison]
         if domain.has_labels:
             raise Unverified("the edges of this set can only be found on a base of numbers")
         features = features_of(const(1), [*gates, *formulas], x)
@@ -139,7 +136,7 @@ def _branches(formulas: Sequence[Formula], place: dict[Formula, Any]) -> tuple[F
     """The formulas as they are between the jumps and kinks on each side of a place."""
 
     def branch(node: Formula) -> Formula | None:
-        if node.op in COMPARISONS:
+        if node.is_comparison:
             return substitute(node, place)
         if node.op not in ("abs", "min", "max"):
             return None
@@ -151,7 +148,7 @@ def _branches(formulas: Sequence[Formula], place: dict[Formula, Any]) -> tuple[F
 
 def _jumps_are_cut(formulas: Sequence[Formula]) -> bool:
     """On whole numbers, a staircase or a remainder may jump at each of them."""
-    return not any(node.op in STEPS - CONDITIONS for node in walk(*formulas))
+    return not any(node.is_step and not node.is_condition for node in walk(*formulas))
 
 
 def _stretches(domain: Domain, cuts: set[Scalar]) -> Iterator[tuple[Scalar, Scalar, Domain]]:

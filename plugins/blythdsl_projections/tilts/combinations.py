@@ -15,11 +15,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, TooLarge, proportion, scaled, total
+from blythdsl.analysis import Algebra, TooLarge
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
-    COMPARISONS,
-    CONDITIONS,
     ZERO,
     Formula,
     add,
@@ -77,7 +75,7 @@ def _in_forms(formula: Formula, at: Sequence[Formula], put: Put) -> Formula:
     def rewritten(node: Formula) -> Formula:
         if own := form(node):
             return put(*own)
-        if node.op in COMPARISONS and (own := form(node.args[0] - node.args[1])):
+        if node.is_comparison and (own := form(node.args[0] - node.args[1])):
             return compare(node.op, put(*own), ZERO)
         if node.op == "add" and len(lines := [each for each in node.args if form(each)]) > 1:
             return add(visit(add(*lines)), *(visit(a) for a in node.args if a not in lines))
@@ -114,7 +112,7 @@ class Split:
             context.cached((base, Gaussian), lambda: Gaussian.of(base)),
             [*filter(None, found)],
         )
-        if not (normal and forms and all(proportion(each, forms[0]) for each in forms)):
+        if not (normal and forms and all(Algebra.proportion(each, forms[0]) for each in forms)):
             return None
         return Split(normal, base.coordinates, forms[0])
 
@@ -165,7 +163,7 @@ class Split:
     def parts(self, level: Fraction, weights: Weights) -> tuple[Formula, Weights]:
         """A linear form as a line in y, and weights on the rest. Its exact relations still hold."""
         share = weights.get(self._last, 0) / self.weights[self._last]
-        left: Any = total([weights, scaled(self.weights, -share)])
+        left: Any = Algebra.total([weights, Algebra.scaled(self.weights, -share)])
         slope = sum(c * _exact(self.slopes[i]) for i, c in left.items())
         level += share * self._origin + self._mean(left) - slope * self.centre
         return (share + slope) * _Y + level, left
@@ -343,6 +341,6 @@ def along_a_combination(context: Context, problem: TiltProblem) -> Infimum | Dec
         *(Fraction(t) * (x - c) for t, x, c in linear)
     )
     density = found.space.components[0].density
-    gate = multiply(*(each for each in density.args if each.op in CONDITIONS))
+    gate = multiply(*(each for each in density.args if each.is_condition))
     law = _Law(base, split, answer.law, found.shift, substitute(gate, y), log_ratio)
     return replace(answer, law=law, log_ratio=log_ratio)

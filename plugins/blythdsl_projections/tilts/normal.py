@@ -25,7 +25,7 @@ from blythdsl.numerics import LOG_ROOT_TWO_PI
 from blythdsl.objects.context import Context, Declined
 from blythdsl.objects.domains import REAL
 from blythdsl.objects.numbers import EPSILON, Floats
-from blythdsl.sets import Central, Claim, Empty, Mean, Range, affine, peeled
+from blythdsl.sets import Central, Claim, Empty, Mean, Range, affine
 from blythdsl_projections.tilts.dual import FAR, Point, states
 from blythdsl_projections.tilts.problem import Infimum, TiltProblem
 
@@ -163,7 +163,7 @@ class _View:
         self._formula = add(*(c * part for part, c in parts.items()))
 
     def ends(self, move: Fraction) -> Range | None:
-        return peeled(Range(self.claim.statistic, self.claim.low + move, self.claim.high + move))
+        return Range(self.claim.statistic, self.claim.low + move, self.claim.high + move).peeled()
 
     def rate(self, sign: int) -> float:
         """That of the bound on one side, as the written target moves."""

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from blythdsl.errors import Unverified
 from blythdsl.formula import ONE, Formula
-from blythdsl.objects.context import Area, Context, Problem
+from blythdsl.objects.context import Context, Problem
 from blythdsl.objects.integrals import Integration
 from blythdsl.objects.measures import Measure
 from blythdsl.objects.numbers import Floats
@@ -79,7 +79,7 @@ class Multipliers:
 class TiltProblem(Problem[Infimum]):
     """The infimum of I(p, base) over the p that meet the claims. A backend may raise `Empty`."""
 
-    area: ClassVar[Area] = "projections"
+    area = "projections"
 
     base: Measure
     claims: tuple[Claim, ...]

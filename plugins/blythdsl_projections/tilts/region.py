@@ -15,9 +15,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from blythdsl.analysis import features_of, growth_table, range_of
+from blythdsl.analysis import enclose, features_of, growth_table
 from blythdsl.formula import ONE, ZERO, Formula, add, compare, log_of
-from blythdsl.objects import box_of
+from blythdsl.objects import Product
 from blythdsl.objects.domains import Interval, Stretch
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Floats
@@ -165,8 +165,8 @@ def _places(
     part: Component, formulas: Sequence[Formula], space: Space
 ) -> Iterator[tuple[Formula, int]]:
     """Each end and pole, with the side from which it is approached."""
-    ((x, domain),), box = part.domains, box_of(part.domains)
-    is_bounded = all(math.isfinite(end) for each in formulas for end in range_of(each, box))
+    ((x, domain),), box = part.domains, Product(part.domains).box()
+    is_bounded = all(math.isfinite(end) for each in formulas for end in enclose(each, box).ends)
     if not isinstance(domain, Stretch) or (is_bounded and space.is_finite):
         return
     for end, side in ((domain.low, 1), (domain.high, -1)):

@@ -15,20 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import (
-    Algebra,
-    Polynomial,
-    TooLarge,
-    coefficients,
-    proportion,
-    range_of,
-    scaled,
-    total,
-)
+from blythdsl.analysis import Algebra, Polynomial, TooLarge, coefficients, enclose
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
     ONE,
-    STEPS,
     ZERO,
     Formula,
     Scalar,
@@ -36,7 +26,6 @@ from blythdsl.formula import (
     apply,
     compare,
     const,
-    is_reciprocal,
     multiply,
     substitute,
     term,
@@ -44,19 +33,8 @@ from blythdsl.formula import (
     walk,
     where,
 )
-from blythdsl.objects import box_of
-from blythdsl.sets import (
-    Central,
-    Claim,
-    Empty,
-    Mean,
-    Quantile,
-    Range,
-    TailMean,
-    affine,
-    peeled,
-    quantile_chances,
-)
+from blythdsl.objects import Product
+from blythdsl.sets import Central, Claim, Empty, Mean, Quantile, Range, TailMean, affine
 from blythdsl_projections.tilts.spaces import DRAW_HINT, Space
 
 PIVOT = var("the pivot")
@@ -100,7 +78,7 @@ class Pivot:
 
 
 def has_steps(formula: Formula) -> bool:
-    return any(node.op in STEPS | {"min", "max"} for node in walk(formula))
+    return any(node.is_step or node.op in ("min", "max") for node in walk(formula))
 
 
 def _is_a_jump(part: Any, level: Scalar, space: Space | None) -> bool:
@@ -146,7 +124,7 @@ class _Lowering:
     def __init__(self, space: Space | None) -> None:
         self.pivot: Pivot | None = None
         self._space, self._algebra = space, Algebra()
-        self._boxes = [box_of(part.domains) for part in space.components] if space else [{}]
+        self._boxes = [Product(part.domains).box() for part in space.components] if space else [{}]
         self._equations: list[tuple[Any, Polynomial]] = []
 
     def _reduced(self, formula: Formula, given: Formula | None) -> Polynomial:
@@ -154,12 +132,12 @@ class _Lowering:
         left = self._algebra.expand(formula * (given or ONE))
         for lead, equation in self._equations:
             if lead in left:
-                left = total([left, scaled(equation, -left[lead] / equation[lead])])
+                left = Algebra.total([left, Algebra.scaled(equation, -left[lead] / equation[lead])])
         return left
 
     def _fixed(self, formula: Formula, given: Formula | None) -> Fraction | None:
         try:
-            return proportion(self._reduced(formula, given), self._reduced(ONE, given))
+            return Algebra.proportion(self._reduced(formula, given), self._reduced(ONE, given))
         except TooLarge:
             return None
 
@@ -203,7 +181,7 @@ class _Lowering:
     def rows(self, index: int, claim: Claim, may_pivot: bool) -> list[Row] | None:
         nodes = [node for node in walk(claim.statistic) if node.op == "term"]
         known = {node: self._as_mean(node.value, may_pivot) for node in nodes}
-        ends = peeled(Range(substitute(claim.statistic, known), claim.low, claim.high))
+        ends = Range(substitute(claim.statistic, known), claim.low, claim.high).peeled()
         if ends is None:
             raise Empty
         if ends.quantity.op == "term" and type(part := ends.quantity.value) is Quantile:
@@ -215,13 +193,14 @@ class _Lowering:
     def _ratio(self, quantity: Formula) -> tuple[Formula, Formula, Formula | None] | None:
         """f, g and an event, if the quantity is the mean of f over that of g >= 0, within it."""
         factors = quantity.args if quantity.op == "mul" else (quantity,)
-        divisors = [each for each in factors if is_reciprocal(each)]
+        divisors = [each for each in factors if each.is_reciprocal]
         above = self._linear(multiply(*(each for each in factors if each not in divisors)))
         below = self._linear(multiply(*(each.args[0] for each in divisors)))
         if above is None or below is None:
             return None
         if divisors and (
-            above[1] is not below[1] or any(range_of(below[0], box)[0] < 0 for box in self._boxes)
+            above[1] is not below[1]
+            or any(enclose(below[0], box).ends[0] < 0 for box in self._boxes)
         ):
             return None
         return above[0], below[0], above[1]
@@ -261,8 +240,8 @@ class _Lowering:
         formula, given = part.values, part.per
         has_atoms = self._space is None or self._space.has_atoms or has_steps(formula)
         strict = ends.low > -math.inf and _is_a_jump(part, ends.low, self._space)
-        below = quantile_chances(part.level, strict=strict)[0]
-        up_to = quantile_chances(part.level, strict=has_atoms)[1]
+        below = Quantile.chances(part.level, strict=strict)[0]
+        up_to = Quantile.chances(part.level, strict=has_atoms)[1]
         if ends.low == ends.high and not (has_atoms or strict):
             yield from self._between(
                 index, compare("le", formula, ends.low), ONE, given, up_to, up_to
@@ -312,7 +291,7 @@ def cancelling(vectors: Sequence[Mapping[Any, Fraction]], direction: Any) -> Any
         mix = unit
         for other, theirs in pivots:
             share = left.get(lead := next(iter(other)), 0) / other[lead]
-            left, mix = total([left, scaled(other, -share)]), mix - share * theirs
+            left, mix = Algebra.total([left, Algebra.scaled(other, -share)]), mix - share * theirs
         if left:
             pivots.append((left, mix))
         else:

@@ -15,7 +15,6 @@ from blythdsl.analysis import derivative
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import (
     ONE,
-    STEPS,
     ZERO,
     Formula,
     Scalar,
@@ -117,7 +116,7 @@ class Space:
         """Whether it is seen to have mass throughout one interval, and no atom."""
         if len(self.components) != 1 or self.has_atoms:
             return False
-        return not any(node.op in STEPS for node in walk(self.components[0].density))
+        return not any(node.is_step for node in walk(self.components[0].density))
 
     def has_mass(self, context: Context, event: Formula) -> bool:
         """However little. An integral that is left open counts as some."""

@@ -17,7 +17,7 @@ from functools import reduce
 import numpy as np
 
 from blythdsl.errors import Unverified
-from blythdsl.formula import CONDITIONS, ONE, Formula, apply, compare, var
+from blythdsl.formula import ONE, Formula, apply, compare, var
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, Integers
 from blythdsl.objects.numbers import EPSILON, Floats
@@ -41,7 +41,7 @@ def _is_whole(node: Formula, space: Space) -> bool:
             or (isinstance(d, Finite) and all(_is_whole(p, space) for p in d.points))
             for d in domains
         )
-    if node.op in CONDITIONS | {"floor", "ceil", "sign"}:
+    if node.is_condition or node.op in ("floor", "ceil", "sign"):
         return True
     is_closed = node.op in ("add", "mul", "abs", "min", "max", "if") or (
         node.op == "pow" and node.args[1].value in range(1, 20)

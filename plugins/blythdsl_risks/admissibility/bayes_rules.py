@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from blythdsl.analysis import Box, is_positive, is_regular, number_in
+from blythdsl.analysis import Box, enclose
 from blythdsl.decisions import (
     Choice,
     IntegratedRisks,
     Judgement,
-    Masses,
     Prior,
     Quantities,
     Risks,
@@ -21,8 +20,8 @@ from blythdsl.decisions import (
 from blythdsl.errors import NoAnswer
 from blythdsl.formula import ONE, Formula, add, const, evaluate_formula, multiply, substitute
 from blythdsl.integration import log_of_positive
-from blythdsl.objects import Domains, Evidence, Points, box_of, count_of, inside, rows_of, scattered
-from blythdsl.objects.domains import REAL, Finite, Integers, Interval, Stretch
+from blythdsl.objects import Evidence, Points, Product, count_of, rows_of, scattered
+from blythdsl.objects.domains import REAL, Domain, Finite, Integers, Interval, Stretch
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.admissibility.case import (
     Case,
@@ -37,6 +36,7 @@ from blythdsl_risks.analysis.factors import variance_of
 from blythdsl_risks.analysis.losses import is_smooth
 from blythdsl_risks.analysis.observations import observations_in, sampling_parts
 from blythdsl_risks.analysis.values import values_around
+from blythdsl_risks.problems import Masses
 from blythdsl_risks.rules import ExplicitRule
 
 # A limit on effort: with more parameter values, the density is proved positive instead.
@@ -113,7 +113,7 @@ def _has_atoms(prior: Prior) -> bool:
     )
 
 
-def _intervals(domains: Domains) -> set[str]:
+def _intervals(domains: Iterable[tuple[Formula, Domain]]) -> set[str]:
     return {x.value for x, domain in domains if isinstance(domain, Interval)}
 
 
@@ -138,11 +138,11 @@ def _fills_the_domain(case: Case, prior: Prior) -> bool:
     """Whether some component of the prior has a positive density all over the domain."""
     axes = case.setting.parameter_axes
     return any(
-        box_of(part.domains) == box_of(axes)
+        Product(part.domains).box() == Product(axes).box()
         and all(
             type(own) is type(axis) for (_, own), (_, axis) in zip(part.domains, axes, strict=True)
         )
-        and is_positive(part.density, inside(part.domains))
+        and enclose(part.density, Product(part.domains).inner_box()).is_positive
         for part in prior.components
     )
 
@@ -154,7 +154,9 @@ def _has_smooth_ends(case: Case) -> bool:
         for _, domain in part.domains:
             if not isinstance(domain, Interval) or not is_smooth(domain.low + domain.high, names):
                 return False
-        if not is_regular(log_of_positive(part.density), box_of(part.domains, case.box)):
+        if not enclose(
+            log_of_positive(part.density), Product(part.domains).box(case.box)
+        ).is_regular:
             return False
     return True
 
@@ -251,7 +253,7 @@ def constant_rule(case: Case) -> Judgement | None:
     if not (case.action and case.squares and case.is_solid and case.has_fixed_support):
         return None
     targets = case.squares.targets
-    values = [number_in(each) for each in case.action]
+    values = [each.exact_number for each in case.action]
     names = [name for target in targets for name in target.variables]
     if None in values or len(set(names)) < len(names):
         return None

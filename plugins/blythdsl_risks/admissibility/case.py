@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from blythdsl.analysis import Algebra, Box, is_regular
+from blythdsl.analysis import Algebra, Box, enclose
 from blythdsl.decisions import Choice, Judgement, Prior, Risks, Rule, Setting
 from blythdsl.formula import ONE, Formula, add, var, walk
 from blythdsl.integration import log_of_positive, summands
-from blythdsl.objects import Evidence, Points, exact_box, inside
+from blythdsl.objects import Evidence, Points, Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval, Stretch
 from blythdsl.objects.numbers import Estimate
@@ -66,7 +66,7 @@ def is_positive_everywhere(setting: Setting, box: Box) -> bool:
             logs = add(*(term for term in summands(logs, names) if term.variables & names))
         elif not all(isinstance(domain, Stretch) for _, domain in part.domains):
             return False
-        if not is_regular(logs, {**box, **inside(part.domains)}):
+        if not enclose(logs, {**box, **Product(part.domains).inner_box()}).is_regular:
             return False
     return True
 
@@ -94,7 +94,7 @@ class Case:
     def closed_ends(self) -> list[tuple[Formula, Formula, Box]]:
         """Each parameter that may sit on an end, the end, and a thin box that reaches it."""
         axes = self.setting.parameter_axes
-        whole = exact_box(axes)
+        whole = Product(axes).exact_box()
         found: list[tuple[Formula, Formula, Box]] = []
         for theta, axis in axes:
             if isinstance(axis, Interval):

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from blythdsl.analysis import Box, enclose, range_of
-from blythdsl.formula import STEPS, Formula, walk
+from blythdsl.analysis import Box, enclose
+from blythdsl.formula import Formula, walk
 from blythdsl_risks.admissibility.case import Case, Unsettled
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.observations import sampling_parts
@@ -33,7 +33,7 @@ def _in_parameters(case: Case, box: Box) -> Iterator[Formula]:
         if node.variables <= parameters:
             yield node
     for node in walk(*(f for part in sampling_parts(case.setting) for f in part.formulas)):
-        jumps = node.op in STEPS or (node.op == "pow" and not node.args[1].is_constant)
+        jumps = node.is_step or (node.op == "pow" and not node.args[1].is_constant)
         if jumps and node.variables <= parameters:
             yield node
 
@@ -49,4 +49,4 @@ def _unweighted(loss: Formula, parameters: frozenset[str], box: Box) -> Iterator
 
 def _is_a_weight(factor: Formula, box: Box) -> bool:
     base = factor.args[0] if factor.op == "pow" else factor
-    return range_of(factor, box)[0] >= 0 or range_of(base, box)[0] >= 0
+    return enclose(factor, box).ends[0] >= 0 or enclose(base, box).ends[0] >= 0

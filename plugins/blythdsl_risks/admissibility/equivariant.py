@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, is_positive
+from blythdsl.analysis import Algebra, enclose
 from blythdsl.decisions import Judgement
 from blythdsl.formula import Formula, const
 from blythdsl.objects import Evidence
@@ -108,7 +108,7 @@ def stein_variance(case: Case) -> Judgement | None:
     if (
         target is None
         or mean.value in case.setting.loss.variables
-        or not is_positive(target, case.box)
+        or not enclose(target, case.box).is_positive
     ):
         return None
     frame = Frame(block, None)
@@ -118,7 +118,7 @@ def stein_variance(case: Case) -> Judgement | None:
     if not powers or len(powers) > 1:
         return None
     ((power, factor),) = powers.items()
-    if power <= 0 or not is_positive(factor, {}) or factor.variables:
+    if power <= 0 or not enclose(factor, {}).is_positive or factor.variables:
         return None
     if Algebra(case.box).ratio(target, sd**power) is None:
         return None

@@ -12,7 +12,6 @@ import numpy as np
 
 from blythdsl.errors import ProgramError
 from blythdsl.formula import ONE, Formula, Program, const, multiply, substitute
-from blythdsl.numerics import TINY
 from blythdsl.objects.domains import Domain, Finite, Integers
 from blythdsl.objects.numbers import EPSILON
 from blythdsl_risks.admissibility.case import Unsettled
@@ -80,7 +79,7 @@ class Enclosed:
         )
         if not math.isfinite(value + error):
             raise Unsettled(f"The problem is finite, but {self.what} is not at {text_of(point)}.")
-        slack = Fraction(_SAFETY * (error + EPSILON * abs(value) + TINY))
+        slack = Fraction(_SAFETY * (error + EPSILON * abs(value) + math.ulp(0.0)))
         return Fraction(value) - slack, Fraction(value) + slack
 
 

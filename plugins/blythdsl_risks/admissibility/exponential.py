@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from blythdsl.analysis import Algebra, Box, derivative, is_positive, proportion, total
+from blythdsl.analysis import Algebra, Box, derivative, enclose
 from blythdsl.decisions import Setting
 from blythdsl.formula import ZERO, Formula, add, log, multiply
 from blythdsl.integration import log_of_positive
-from blythdsl.objects import inside
+from blythdsl.objects import Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval
 from blythdsl_risks.admissibility.asymptotes import End, asymptote_of
@@ -71,7 +71,7 @@ class ExponentialFamily:
         algebra = Algebra(self.box)
         rule, statistic = dict(algebra.expand(action)), dict(algebra.expand(self.statistic))
         offsets = rule.pop((), Fraction(0)), statistic.pop((), Fraction(0))
-        a = proportion(rule, statistic)
+        a = Algebra.proportion(rule, statistic)
         return None if a is None else (a, offsets[0] - a * offsets[1])
 
     @cached_property
@@ -96,17 +96,17 @@ def _recognised(setting: Setting) -> ExponentialFamily | None:
     if any(len(f.components) > 1 for f in factors) or not is_positive_everywhere(setting, box):
         return None
     (theta,), parts = setting.parameters, [factor.components[0] for factor in factors]
-    box = {**box, **inside(pair for part in parts for pair in part.domains)}
+    box = {**box, **Product(pair for part in parts for pair in part.domains).inner_box()}
     algebra = Algebra(box)
     log_density = add(*(log_of_positive(part.density) for part in parts))
     terms = algebra.collect(log_density, names_of(setting.observations))
     cumulant = -algebra.formula(terms.pop((), {}))
-    moving = {m: total([c, {(): -c.get((), Fraction(0))}]) for m, c in terms.items()}
+    moving = {m: Algebra.total([c, {(): -c.get((), Fraction(0))}]) for m, c in terms.items()}
     if any(theta.value in algebra.factor(monomial).variables for monomial in terms):
         return None
     moving = {monomial: c for monomial, c in moving.items() if c}
     natural = next(iter(moving.values()), {})
-    shares = [proportion(c, natural) for c in moving.values()]
+    shares = [Algebra.proportion(c, natural) for c in moving.values()]
     if not natural or None in shares:
         return None
     statistic = add(
@@ -114,7 +114,7 @@ def _recognised(setting: Setting) -> ExponentialFamily | None:
     )
     family = ExponentialFamily(theta, domain, statistic, algebra.formula(natural), cumulant, box)
     smooth = is_smooth(family.natural + cumulant, theta.variables)
-    monotone = is_positive(family.pace, box) or is_positive(-family.pace, box)
+    monotone = enclose(family.pace, box).is_positive or enclose(-family.pace, box).is_positive
     return family if smooth and monotone else None
 
 
@@ -140,7 +140,9 @@ def conjugate_action(context: Context, rule: BayesRule) -> Formula | None:
     if not isinstance(domain, Interval) or domain.bounds() != family.domain.bounds():
         return None
     density = prior.components[0].density * squares.weights[0]
-    if not (is_smooth(density, family.theta.variables) and is_positive(density, family.box)):
+    if not (
+        is_smooth(density, family.theta.variables) and enclose(density, family.box).is_positive
+    ):
         return None
     score = family.slope(log_of_positive(density) - log(family.pace**2) / 2) / family.pace
     line = family.line(score, family.mean)

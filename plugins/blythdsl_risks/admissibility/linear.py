@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from blythdsl.analysis import Algebra, is_regular, range_of
+from blythdsl.analysis import Algebra, enclose
 from blythdsl.decisions import Judgement
 from blythdsl.formula import Formula, const, exp
-from blythdsl.objects import box_of
+from blythdsl.objects import Product
 from blythdsl.objects.domains import Integers
 from blythdsl_risks.admissibility.asymptotes import End, asymptote_of
 from blythdsl_risks.admissibility.case import (
@@ -83,7 +83,7 @@ def _recognised(case: Case) -> LinearRule | None:
     action = None
     if isinstance(case.rule, BayesRule) and case.rule.setting.model is case.setting.model:
         action = _conjugate(case, case.rule)
-    elif case.action and is_regular(case.action[0], family.box):
+    elif case.action and enclose(case.action[0], family.box).is_regular:
         action = case.action[0]
     line = action and family.data_line(action)
     if not (action and line):
@@ -217,7 +217,7 @@ def constant_at_an_end(case: Case) -> Judgement | None:
     slopes = Algebra().terms(statistic, statistic.variables)
     if any(term.op not in ("var", "const") for term in slopes):
         return None
-    if float(rule.b) not in range_of(statistic, box_of(domains)):
+    if float(rule.b) not in enclose(statistic, Product(domains).box()).ends:
         return None
     return admissible(
         "stepwise Bayes",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from fractions import Fraction
 
-from blythdsl.analysis import Algebra, is_regular
+from blythdsl.analysis import Algebra, enclose
 from blythdsl.decisions import Judgement
 from blythdsl.formula import ZERO, Formula, add, const, var
 from blythdsl.measures import mean_and_cov, triangular
@@ -218,7 +218,11 @@ def mean_with_unknown_variance(case: Case) -> Judgement | None:
     average = var(f"mean({block.name})")
     sample = block.coordinates
     action = by_statistic(case.action[0], sample, add(*sample) / len(sample), average.value)
-    line = action and is_regular(action, {}) and _affine([Algebra().simplified(action)], [average])
+    line = (
+        action
+        and enclose(action, {}).is_regular
+        and _affine([Algebra().simplified(action)], [average])
+    )
     if not line:
         return None
     ((a, b),) = line

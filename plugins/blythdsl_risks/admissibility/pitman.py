@@ -11,11 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, is_positive
+from blythdsl.analysis import Algebra, enclose
 from blythdsl.decisions import Choice, Judgement, Prior, Risks
 from blythdsl.formula import Formula, log, substitute
 from blythdsl.integration import log_of_positive
-from blythdsl.objects import Evidence, box_of
+from blythdsl.objects import Evidence, Product
 from blythdsl.objects.domains import Interval
 from blythdsl.objects.measures import Component
 from blythdsl_risks.admissibility.case import Case, Unsettled, admissible
@@ -33,7 +33,7 @@ def _is_bayes_for(case: Case, density: Formula) -> bool:
         return False
     (part,) = prior.components
     whole = isinstance(part.domains[0][1], Interval)
-    whole = whole and box_of(part.domains) == box_of(case.setting.parameter_axes)
+    whole = whole and Product(part.domains).box() == Product(case.setting.parameter_axes).box()
     return whole and bool(Algebra(case.box).ratio(part.density, density))
 
 
@@ -85,7 +85,7 @@ def best_for_a_scale(case: Case) -> Judgement | None:
         return None
     if (
         len(case.action) > 1
-        or not is_positive(theta * target, case.box)
+        or not enclose(theta * target, case.box).is_positive
         or case.box[theta.value][0] < 0
     ):
         return None

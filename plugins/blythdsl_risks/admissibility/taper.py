@@ -13,7 +13,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from blythdsl.decisions import BuiltTaper, Weighting
+from blythdsl.decisions import Weighting
 from blythdsl.errors import NoAnswer, ProgramError
 from blythdsl.formula import (
     ONE,
@@ -34,6 +34,7 @@ from blythdsl_risks.admissibility.asymptotes import End, asymptote_of
 from blythdsl_risks.admissibility.case import Unsettled
 from blythdsl_risks.admissibility.exponential import family_of
 from blythdsl_risks.analysis.losses import loss_shape
+from blythdsl_risks.problems import BuiltTaper
 from blythdsl_risks.reductions.spherical import radial_prior
 
 INDEX = var("k")

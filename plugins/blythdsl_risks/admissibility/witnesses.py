@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import derivative, is_positive, is_regular, range_of
+from blythdsl.analysis import derivative, enclose
 from blythdsl.decisions import Judgement
 from blythdsl.errors import NoAnswer
 from blythdsl.formula import (
-    CONDITIONS,
-    STEPS,
     ZERO,
     Formula,
     const,
@@ -21,7 +19,7 @@ from blythdsl.formula import (
     transform,
     walk,
 )
-from blythdsl.objects import Evidence, Points, box_of, plainest, rows_of, scattered
+from blythdsl.objects import Evidence, Points, Product, plainest, rows_of, scattered
 from blythdsl.objects.domains import REAL, Interval
 from blythdsl_risks.admissibility.case import Case, Unsettled, inadmissible
 from blythdsl_risks.admissibility.exponential import family_of
@@ -46,7 +44,7 @@ def outside_the_range(case: Case) -> Judgement | None:
         return None
     values, errors = values_around(case.action, points, case.continuous)
     for target, value, error in zip(targets, values, errors, strict=True):
-        low, high = range_of(target, box_of(case.setting.parameter_axes))
+        low, high = enclose(target, Product(case.setting.parameter_axes).box()).ends
         rows = np.flatnonzero((value + _CLEARLY * error < low) | (value - _CLEARLY * error > high))
         if len(rows):
             row = rows[np.argmin(abs(value[rows]))]
@@ -214,9 +212,9 @@ def _branch(formulas: Sequence[Formula], point: Points) -> tuple[Formula, ...]:
     """The smooth formulas that hold around a point."""
 
     def step(node: Formula) -> Formula | None:
-        if node.op in STEPS:
+        if node.is_step:
             value = evaluate_formula(node, point)
-            return const(int(value)) if node.op in CONDITIONS or np.isfinite(value) else None
+            return const(int(value)) if node.is_condition or np.isfinite(value) else None
         if node.op == "abs":
             return node.args[0] * (1 if evaluate_formula(node.args[0], point) > 0 else -1)
         if node.op in ("min", "max"):
@@ -228,12 +226,12 @@ def _branch(formulas: Sequence[Formula], point: Points) -> tuple[Formula, ...]:
 
 
 def _is_analytic(formula: Formula) -> bool:
-    return is_regular(formula, {}) and all(
-        node.op not in STEPS
+    return enclose(formula, {}).is_regular and all(
+        not node.is_step
         and (
             node.op != "pow"
             or (node.args[1].is_constant and node.args[1].value % 1 == 0)
-            or is_positive(node.args[0], {})
+            or enclose(node.args[0], {}).is_positive
         )
         for node in walk(formula)
     )

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from blythdsl.analysis import bump_centres, has_bounds, is_steep, solutions, turning_gaps
+from blythdsl.analysis import bump_edges, has_bounds
 from blythdsl.decisions import Choice, Setting
 from blythdsl.errors import Unverified
-from blythdsl.formula import Formula, add, apply, compare, multiply, substitute, walk
+from blythdsl.formula import Formula, add, apply, compare, multiply, substitute
 from blythdsl.objects.domains import Integers
 from blythdsl_risks.analysis.factors import Factor
 
@@ -22,11 +22,8 @@ _BANDS = (-1024, -32, 0, 32, 1024)
 def marked_loss(setting: Setting, choice: Choice) -> Formula:
     """The loss that a choice incurs, times 1 in a form that has a switch at each band's edge."""
     loss, (a, *others) = setting.incurred([choice]), setting.action.coordinates
-    if others or has_bounds(choice.action[0]) or not bump_centres([setting.loss], a):
+    if others or has_bounds(choice.action[0]) or (pairs := bump_edges(setting.loss, a)) is None:
         return loss
-    steep = (node for node in walk(setting.loss) if node.op != "add" and is_steep(node, a))
-    roots = (solutions(gap, a) for node in walk(*steep) for gap in turning_gaps(node, a))
-    pairs = [pair for pair in roots if pair and len(pair) == 2 and all(map(_is_defined, pair))]
     if not pairs:
         raise Unverified(
             "the loss may have a narrow dip or peak in the action, whose place has no formula, "
@@ -57,7 +54,3 @@ def with_outer_marks(integrand: Formula, factors: Sequence[Factor]) -> Formula:
 
 def _one(action: Formula, edge: Formula) -> Formula:
     return add(compare("lt", action, edge), compare("ge", action, edge))
-
-
-def _is_defined(place: Formula) -> bool:
-    return all(node.value == node.value for node in walk(place))

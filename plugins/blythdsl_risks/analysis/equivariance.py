@@ -11,10 +11,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, number_in
+from blythdsl.analysis import Algebra
 from blythdsl.decisions import Setting
 from blythdsl.formula import (
-    COMPARISONS,
     ONE,
     ZERO,
     Formula,
@@ -74,17 +73,17 @@ def _step(node: Formula, args: list[tuple[Fraction, Fraction]]) -> _Change:
         return _common(node.args, args)
     if node.op == "if":
         return _common(node.args[1:], args[1:]) if args[0] == _FIXED else None
-    if node.op in COMPARISONS:
+    if node.is_comparison:
         return _FIXED if _common(node.args, args) else None
     if any(shifts):
-        factor = number_in(node.args[0]) if node.op == "mul" and len(args) == 2 else None
+        factor = node.args[0].exact_number if node.op == "mul" and len(args) == 2 else None
         if factor is not None:
             return Fraction(0), factor * shifts[1]
         return (shifts[0], Fraction(0)) if node.op == "exp" else None
     if node.op == "mul":
         return sum(degrees, Fraction(0)), Fraction(0)
     if node.op == "pow":
-        exponent = number_in(node.args[1])
+        exponent = node.args[1].exact_number
         return None if exponent is None else (degrees[0] * exponent, Fraction(0))
     return {"abs": args[0], "sign": _FIXED, "log": (Fraction(0), degrees[0])}.get(node.op)
 
@@ -97,7 +96,7 @@ def degree_of(formula: Formula, degrees: Rates) -> Fraction | None:
 
 def _as_gap(node: Formula) -> Formula:
     """A comparison as that of a difference with 0, in which a common shift can cancel."""
-    if node.op in COMPARISONS and all(side.variables for side in node.args):
+    if node.is_comparison and all(side.variables for side in node.args):
         return compare(node.op, node.args[0] - node.args[1], 0)
     return node
 

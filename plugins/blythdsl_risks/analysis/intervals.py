@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from blythdsl.analysis import Algebra, derivative, is_positive
+from blythdsl.analysis import Algebra, derivative, enclose
 from blythdsl.decisions import Setting
 from blythdsl.formula import ZERO, Formula, apply, substitute, transform, var
-from blythdsl.objects.domains import INTERVALS, Interval
+from blythdsl.objects.domains import Interval
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.losses import is_smooth
 
@@ -53,7 +53,7 @@ def _is_flag(formula: Formula) -> bool:
 
 def with_ends_apart(setting: Setting) -> Formula:
     """For ends in order, the loss with each condition on one end alone."""
-    found = with_coverage(setting) if setting.action.tie == INTERVALS else None
+    found = with_coverage(setting) if setting.action.is_interval else None
     if found is None:
         return setting.loss
     (loss, theta), (low, high) = found, setting.action.coordinates
@@ -73,7 +73,7 @@ class SizeLessCoverage:
 
     @staticmethod
     def of(setting: Setting) -> SizeLessCoverage | None:
-        found = with_coverage(setting) if setting.action.tie == INTERVALS else None
+        found = with_coverage(setting) if setting.action.is_interval else None
         if found is None:
             return None
         (loss, theta), (low, high) = found, setting.action.coordinates
@@ -91,6 +91,6 @@ class SizeLessCoverage:
         is_length = algebra.is_zero(cost + substitute(left, {low: theta}))
         return (
             SizeLessCoverage(theta, cost, gain)
-            if is_length and is_positive(cost, box) and is_positive(gain, box)
+            if is_length and enclose(cost, box).is_positive and enclose(gain, box).is_positive
             else None
         )

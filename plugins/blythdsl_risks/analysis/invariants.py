@@ -8,9 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence, Set
 from fractions import Fraction
 
-from blythdsl.analysis import Algebra, Box, Polynomial, TooLarge, number_in, scaled
+from blythdsl.analysis import Algebra, Box, Polynomial, TooLarge
 from blythdsl.formula import (
-    COMPARISONS,
     ZERO,
     Formula,
     add,
@@ -19,7 +18,6 @@ from blythdsl.formula import (
     const,
     exp,
     multiply,
-    power,
     rebuilt,
     substitute,
     transform,
@@ -39,7 +37,7 @@ def names_of(coordinates: Vector) -> frozenset[str]:
 def _is_polynomial_step(node: Formula) -> bool:
     if node.op != "pow":
         return node.op in ("add", "mul", "var", "abs")
-    exponent = number_in(node.args[1])
+    exponent = node.args[1].exact_number
     return exponent is not None and exponent > 0 and exponent % 1 == 0
 
 
@@ -102,7 +100,7 @@ def by_sums(
     def plain(node: Formula) -> Formula:
         """sqrt(radius^2) is the radius."""
         nested = node.op == "pow" and node.args[0].op == "pow" and node.args[0].args[0] is radius
-        return power(radius, node.args[0].args[1] * node.args[1]) if nested else node
+        return radius ** (node.args[0].args[1] * node.args[1]) if nested else node
 
     found = _rewritten(formulas, names, match, hopeless)
     return found and transform(found, plain)
@@ -199,7 +197,7 @@ def with_statistic(
             rest = [arg for arg in node.args if arg not in statistic.args]
             whole = node.op == statistic.op and len(node.args) - len(rest) == len(statistic.args)
             return apply(node.op, value, *rest) if whole else None
-        if node.op in COMPARISONS and all(side.variables & names for side in node.args):
+        if node.is_comparison and all(side.variables & names for side in node.args):
             gap = _multiple(algebra, node.args[0] - node.args[1], statistic, value)
             return gap and compare(node.op, gap, 0)
         if node.op == "mul":
@@ -227,7 +225,7 @@ def _multiple(algebra: Algebra, node: Formula, sum_: Formula, value: Formula) ->
     rest = found.pop((), {})
     if not found or found.keys() != wanted.keys():
         return None
-    first, *others = (scaled(found[monomial], 1 / c) for monomial, c in wanted.items())
+    first, *others = (Algebra.scaled(found[monomial], 1 / c) for monomial, c in wanted.items())
     if any(other != first for other in others):
         return None
     return algebra.formula(first) * (value - offset) + algebra.formula(rest)

@@ -10,7 +10,7 @@ from blythdsl.decisions import Prior, Setting
 from blythdsl.formula import ONE, Formula, add, apply, log
 from blythdsl.integration import log_of_positive, summands
 from blythdsl.measures import likelihood
-from blythdsl.objects import inside
+from blythdsl.objects import Product
 from blythdsl.objects.domains import Domain, Finite
 from blythdsl.objects.measures import Component, Landmark, Measure
 from blythdsl_risks.analysis.factors import Factor
@@ -76,4 +76,6 @@ def likelihood_of(setting: Setting, prior: Prior, *, whole: bool = False) -> Lik
             if m.location.op == "var" and m.location.value in names and m.scale.is_constant
         ]
     possible, kept = apply("and", ONE, *tests), tuple(marks[:_MOST_LANDMARKS])
-    return Likelihood(add(*logs), possible, statistics, inside(supports), kept, factors)
+    return Likelihood(
+        add(*logs), possible, statistics, Product(supports).inner_box(), kept, factors
+    )

@@ -11,34 +11,21 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
 
-from blythdsl.analysis import (
-    Algebra,
-    Along,
-    Box,
-    derivative,
-    enclose,
-    features_of,
-    is_positive,
-    is_regular,
-    range_of,
-    switches,
-)
+from blythdsl.analysis import Algebra, Along, Box, derivative, enclose, features_of, switches
 from blythdsl.decisions import Setting
 from blythdsl.formula import (
     ONE,
-    STEPS,
     ZERO,
     Formula,
     add,
     const,
     plain_powers,
     substitute,
-    to_float,
     var,
     walk,
 )
 from blythdsl.measures import innovations, triangular
-from blythdsl.objects import inside
+from blythdsl.objects import Product, cells_of
 from blythdsl.objects.domains import Finite, Integers, Interval, Simplex, Variable
 from blythdsl_risks.analysis.equivariance import degree_of
 from blythdsl_risks.analysis.invariants import names_of
@@ -49,13 +36,13 @@ FEW_ACTIONS = 64
 MOST_COUPLED = 4
 # A step past a jump, for the action's size, that the rounding in a loss does not undo.
 NUDGE = 2.0**-44
-_ROUGH = STEPS | {"abs", "min", "max", "if", "opaque"}
+_KINKED = ("abs", "min", "max", "if", "opaque")
 _STEEP = frozenset({"exp", "expm1", "lgamma", "opaque"})
 
 
 def is_smooth(formula: Formula, names: frozenset[str]) -> bool:
     """Whether no kink, jump or function without a formula depends on these variables."""
-    return not any(n.op in _ROUGH and not names.isdisjoint(n.variables) for n in walk(formula))
+    return not any(_is_rough(n) and not names.isdisjoint(n.variables) for n in walk(formula))
 
 
 def grows_like_a_power(formula: Formula, names: frozenset[str]) -> bool:
@@ -137,7 +124,7 @@ class LossShape:
     def box(self) -> Box:
         """The ranges of the parameters and the action, without the ends of intervals."""
         variables = (*self.parameters, self.action)
-        return inside((c, each.axis) for each in variables for c in each.coordinates)
+        return Product((c, each.axis) for each in variables for c in each.coordinates).inner_box()
 
     @cached_property
     def few_actions(self) -> tuple[Formula, ...] | None:
@@ -159,13 +146,13 @@ class LossShape:
         """Whether, as the parameters move, it is the greatest of some smooth functions."""
         names, own = names_of(self._thetas), var("a kink")
         for node in walk(self.loss):
-            if node.op not in _ROUGH or names.isdisjoint(node.variables):
+            if not _is_rough(node) or names.isdisjoint(node.variables):
                 continue
             if node.op not in ("abs", "max", "min"):
                 return False
             slope = derivative(substitute(self.loss, {node: own}), own)
             rise = slope and substitute(slope, {own: node}) * (-1 if node.op == "min" else 1)
-            if not rise or range_of(rise, self.box)[0] < 0:
+            if not rise or enclose(rise, self.box).ends[0] < 0:
                 return False
         return True
 
@@ -214,7 +201,7 @@ class LossShape:
             return bool(found.is_undefined)
 
         poles = features_of(ONE, (self.loss,), a).poles
-        for pole in (to_float(each.value) for each in poles if each.is_constant):
+        for pole in cells_of([each for each in poles if each.is_constant]).tolist():
             # One float past the pole, rounding may leave the loss a value.
             margin = NUDGE * abs(pole) + 1e-300
             if low <= pole < high and (low == pole or is_void(low, pole - margin)):
@@ -261,9 +248,9 @@ class LossShape:
         box = {**self.box, **parameters}
         if self.action.size is not None:
             squares = self.squared_error
-            return squares is not None and all(is_positive(w, box) for w in squares.weights)
+            return squares is not None and all(enclose(w, box).is_positive for w in squares.weights)
         along = Along(self.action.coordinates[0], box)
-        return is_regular(self.written, box) and along.is_strictly_convex(self.written)
+        return enclose(self.written, box).is_regular and along.is_strictly_convex(self.written)
 
     @cached_property
     def squared_error(self) -> SquaredError | None:
@@ -275,18 +262,24 @@ class LossShape:
         if not terms.keys() <= {ONE, *action, *(a**2 for a in action)}:
             return None
         weights = tuple(terms.get(a**2, ZERO) for a in action)
-        if not all(is_positive(weight, box) for weight in weights):
+        if not all(enclose(weight, box).is_positive for weight in weights):
             return None
         algebra, pairs = Algebra(box), zip(action, weights, strict=True)
         targets = tuple(algebra.simplified(-terms.get(a, ZERO) / (2 * w)) for a, w in pairs)
-        if not all(self._is_action(target) and is_regular(target, box) for target in targets):
+        if not all(
+            self._is_action(target) and enclose(target, box).is_regular for target in targets
+        ):
             return None
-        return SquaredError(weights, targets) if is_regular(terms.get(ONE, ZERO), box) else None
+        return (
+            SquaredError(weights, targets)
+            if enclose(terms.get(ONE, ZERO), box).is_regular
+            else None
+        )
 
     def _is_action(self, formula: Formula) -> bool:
         """Whether its values lie between the ends of the actions."""
         assert isinstance(self.action.axis, Interval)
-        (low, high), (least, most) = self.action.axis.bounds(), range_of(formula, self.box)
+        (low, high), (least, most) = self.action.axis.bounds(), enclose(formula, self.box).ends
         return low <= least and most <= high
 
     @cached_property
@@ -303,7 +296,7 @@ class LossShape:
                 _determinant([row[:k] for row in matrix[:k]]) for k in range(1, len(matrix) + 1)
             ]
         pivots = [algebra.simplified(each) for each in pivots]
-        return matrix if all(is_positive(pivot, self.box) for pivot in pivots) else None
+        return matrix if all(enclose(pivot, self.box).is_positive for pivot in pivots) else None
 
     @cached_property
     def centre(self) -> tuple[Formula, ...] | None:
@@ -368,7 +361,7 @@ class LossShape:
     @cached_property
     def is_nonnegative(self) -> bool:
         """By bounds, or because it is 0 at the best action."""
-        if range_of(self.written, self.box)[0] >= 0 or self.is_check_loss:
+        if enclose(self.written, self.box).ends[0] >= 0 or self.is_check_loss:
             return True
         best = self.target or self.centre
         return bool(best) and Algebra(self.box).is_zero(self.at(best or ()))
@@ -376,6 +369,10 @@ class LossShape:
     @cached_property
     def excess(self) -> Formula | None:
         """The loss itself if it is nonnegative, or else its excess over that of the target."""
-        if range_of(self.written, self.box)[0] >= 0 or self.is_check_loss:
+        if enclose(self.written, self.box).ends[0] >= 0 or self.is_check_loss:
             return self.written
         return self.written - self.at(self.target) if self.target else None
+
+
+def _is_rough(node: Formula) -> bool:
+    return node.is_step or node.op in _KINKED

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, Box, is_positive, range_of
+from blythdsl.analysis import Algebra, Box, enclose
 from blythdsl.formula import (
     ONE,
     ZERO,
@@ -24,7 +25,6 @@ from blythdsl.formula import (
     substitute,
     where,
 )
-from blythdsl.numerics import TINY
 from blythdsl.objects.domains import REAL, Interval, Simplex
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.losses import MOST_COUPLED, NUDGE, LossShape, is_smooth, solved
@@ -135,7 +135,7 @@ def _by_slope(shape: LossShape, a: Formula, slope: Formula, axis: Interval) -> M
             else None
         )
     # Bounds are rounded outward, and the action is clipped at a closed end.
-    ends = axis.bounds() + NUDGE * np.array([-1, 1]) * (np.abs(axis.bounds()) + TINY)
+    ends = axis.bounds() + NUDGE * np.array([-1, 1]) * (np.abs(axis.bounds()) + math.ulp(0.0))
     for base in (a, exp(a)):
         powers = algebra.powers(slope, base)
         if powers is not None and powers.keys() == {1}:
@@ -144,17 +144,17 @@ def _by_slope(shape: LossShape, a: Formula, slope: Formula, axis: Interval) -> M
             (j, c), (k, d) = sorted(powers.items())
             straight = base is a and j == 0 and k == 1
             if _is_nonnegative(d, box) and (
-                straight or (is_positive(base, box) and _is_nonnegative(-c, box))
+                straight or (enclose(base, box).is_positive and _is_nonnegative(-c, box))
             ):
                 action = partial(_turning_point, axis, base is a, k - j)
                 # -E[c] / E[d] is a weighted mean of -c / d, so it stays in the range of that.
-                known = range_of(action([algebra.simplified(c / d), ONE]), box)
+                known = enclose(action([algebra.simplified(c / d), ONE]), box).ends
                 return Minimiser((c, d), action, known[0] < ends[0] or known[1] > ends[1])
     return None
 
 
 def _is_nonnegative(formula: Formula, box: Box) -> bool:
-    return range_of(formula, box)[0] >= 0
+    return enclose(formula, box).ends[0] >= 0
 
 
 def _an_end(axis: Interval, means: Sequence[Formula]) -> Formula:
@@ -164,7 +164,7 @@ def _an_end(axis: Interval, means: Sequence[Formula]) -> Formula:
 def _turning_point(axis: Interval, plain: bool, gap: Fraction, means: Sequence[Formula]) -> Formula:
     ratio = -means[0] / means[1]
     action = ratio ** (1 / gap) if plain else log(ratio) / gap
-    low, high = range_of(action, {})
+    low, high = enclose(action, {}).ends
     if axis.low_closed and low < axis.bounds()[0]:
         action = apply("max", axis.low, action)
     if axis.high_closed and high > axis.bounds()[1]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from blythdsl.analysis import Algebra
-from blythdsl.formula import ZERO, Formula, exp, log, opaque, power, substitute
+from blythdsl.formula import ZERO, Formula, exp, log, opaque, substitute
 from blythdsl.objects.domains import POSITIVE, interval
 from blythdsl.objects.measures import Component, Landmark
 from blythdsl_risks.analysis.bessel import MeanVersine, Pull, SphereAverage
@@ -70,7 +70,7 @@ class Shell:
         return exp(log_sphere_area(self.dimension) + (self.dimension - 1) * log(length))
 
     def landmark(self, length: Formula, other: Formula) -> Landmark:
-        place = power(other**2 + (self.dimension - 1) * self.sd**2, Fraction(1, 2))
+        place = (other**2 + (self.dimension - 1) * self.sd**2) ** (Fraction(1, 2))
         return Landmark(length, place, self.sd)
 
     def squared_error(self, gain: Formula) -> Formula:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from blythdsl.analysis import LINE, Box, TooLarge, derivative, enclose, range_of
+from blythdsl.analysis import Box, TooLarge, derivative, enclose
 from blythdsl.formula import Formula, apply, compare, substitute, transform, var, walk
-from blythdsl.objects import inside
+from blythdsl.objects import Product
 from blythdsl.objects.domains import Domain, integers
 from blythdsl.objects.families import Law, Reduction
 from blythdsl_risks.analysis.factors import Factor
@@ -54,7 +55,8 @@ class Sufficient:
     @cached_property
     def _box(self) -> Box:
         ranges = {
-            law: inside([(_ANY, d)]).get(_ANY.value, LINE) for law, d in self._supports.items()
+            law: Product([(_ANY, d)]).inner_box().get(_ANY.value, (-math.inf, math.inf))
+            for law, d in self._supports.items()
         }
         return {x.value: ranges[law] for x, law in self.sample.items()}
 
@@ -127,7 +129,7 @@ def _through_monotone(node: Formula, sample: Vector, box: Box) -> Formula:
     slope = None if others else derivative(first, _ANY)
     if slope is None or not enclose(first, along).is_continuous:
         return node
-    low, high = range_of(slope, along)
+    low, high = enclose(slope, along).ends
     if low < 0 < high:
         return node
     op = "max" if (low >= 0) == (node.op == "max") else "min"

@@ -21,7 +21,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from blythdsl.analysis import Algebra, TooLarge, derivative, scaled
+from blythdsl.analysis import Algebra, TooLarge, derivative
 from blythdsl.formula import ZERO, Formula, add, apply, const, substitute, var
 from blythdsl.measures import as_normal, normal_law
 from blythdsl.objects.domains import POSITIVE, Integers, Interval
@@ -80,7 +80,9 @@ def _least_squares(terms: Sequence[Formula], laws: Sequence[Law]) -> _Pool | Non
         moving = dict(algebra.expand(normal.parameters["mean"]))
         offset = moving.pop((), 0)
         if moving and mean is None:
-            mean = algebra.formula(scaled(moving, 1 / Fraction(next(iter(moving.values())))))
+            mean = algebra.formula(
+                Algebra.scaled(moving, 1 / Fraction(next(iter(moving.values()))))
+            )
         slope = algebra.ratio(algebra.formula(moving), mean) if moving and mean else 0
         if slope is None:
             return None

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence, Set
 from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import Boxes, enclosures
+from blythdsl.analysis import enclosures
 from blythdsl.formula import Formula, evaluate_formula
-from blythdsl.numerics import TINY
 from blythdsl.objects import Points, count_of, point_text
 from blythdsl.objects.numbers import Floats
 
@@ -23,11 +23,11 @@ def numbers(formula: Formula, values: Any) -> Floats:
     return np.broadcast_to(evaluate_formula(formula, values).astype(float), shape)
 
 
-def around(points: Points, continuous: Set[str]) -> Boxes:
+def around(points: Points, continuous: Set[str]) -> dict[str, tuple[Any, Any]]:
     """A box of positive measure about each point: only continuous coordinates need a width."""
     boxes = {}
     for name, values in points.items():
-        width = _NEARBY * abs(values) + TINY if name in continuous else 0.0
+        width = _NEARBY * abs(values) + math.ulp(0.0) if name in continuous else 0.0
         boxes[name] = values - width, values + width
     return boxes
 

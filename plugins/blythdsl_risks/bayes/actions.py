@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
 
 from blythdsl.formula import ONE
-from blythdsl.numerics import SMALLEST_NORMAL, Flags
+from blythdsl.numerics import Flags
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl_risks.analysis.minimisers import TIE
@@ -115,10 +116,10 @@ def _parabola_vertex(
     # What cannot be told from zero is zero: a symmetric posterior's mean.
     vertex[abs(vertex) <= np.minimum(error, _CANCELLED * integrals.sizes[1] / curvature)] = 0
     # Beside the curvature, a slope may have underflowed. Alone, it has a scale of its own.
-    silent = np.flatnonzero((error < SMALLEST_NORMAL) & (curvature > 0))
+    silent = np.flatnonzero((error < sys.float_info.min) & (curvature > 0))
     assert form.slope is not None
     alone = posteriors.at(silent, centre[silent]).run(form.slope)
-    error[silent[alone.sizes[0] > 0]] = SMALLEST_NORMAL
+    error[silent[alone.sizes[0] > 0]] = sys.float_info.min
     at = form.inside(vertex)
     best = Minima.found(at, np.zeros(len(at)) if form.whole else error)
     for end, closed, side in zip(form.bounds, form.closed, (-1, 1), strict=True):

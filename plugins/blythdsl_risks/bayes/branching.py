@@ -14,15 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import (
-    Change,
-    Switch,
-    SwitchSearch,
-    depends,
-    derivative,
-    features_of,
-    switches,
-)
+from blythdsl.analysis import Change, Switch, SwitchSearch, derivative, features_of, switches
 from blythdsl.formula import Formula, const, substitute, walk
 from blythdsl.numerics import Indices
 from blythdsl.objects.domains import Integers
@@ -76,7 +68,7 @@ class Breaks:
         a, theta = form.a, form.theta
         listed = switches(form.loss, along=a)
         listed += [Switch(wave * (2 / np.pi), Change.STAIRS) for wave in form.waves]
-        moving = [switch for switch in listed if depends(switch.gap, theta)]
+        moving = [switch for switch in listed if switch.gap.depends_on(theta)]
         listed = [switch for switch in listed if switch not in moving]
         atoms, self.trouble = posteriors.joint.atoms(), ""
         stairs = [switch for switch in moving if switch.change is Change.STAIRS]
@@ -102,9 +94,9 @@ class Breaks:
 
     def _at_counts(self, form: ScalarLoss) -> list[Switch]:
         """Where a break of the loss, as a place for the parameter, passes a whole number."""
-        parts = [n for n in walk(form.loss) if depends(n, form.a) and depends(n, form.theta)]
+        parts = [n for n in walk(form.loss) if n.depends_on(form.a) and n.depends_on(form.theta)]
         found = features_of(const(1), parts[-1:], form.theta)
-        if not form.shape.continuous and any(depends(gap, form.a) for gap in found.switches):
+        if not form.shape.continuous and any(gap.depends_on(form.a) for gap in found.switches):
             self.trouble = "the jumps of the loss have no closed form, and recur at every count"
 
         def is_even(place: Formula) -> bool:
@@ -113,7 +105,7 @@ class Breaks:
             return form.whole and speed is not None and speed.is_constant and speed.value % 1 == 0
 
         places = [*found.breaks, *(() if form.whole else found.centres)]
-        return [Switch(p, Change.STAIRS) for p in places if depends(p, form.a) and not is_even(p)]
+        return [Switch(p, Change.STAIRS) for p in places if p.depends_on(form.a) and not is_even(p)]
 
     def within(self, low: Floats, high: Floats) -> tuple[Floats, Any]:
         """A row of a few breaks for each stretch, padded with NaN; and which have too many."""

@@ -7,12 +7,13 @@ A walk with growing steps brackets a change in its sign, and `find_roots` closes
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from blythdsl.formula import apply, substitute
-from blythdsl.numerics import Flags, Indices, Noisy, find_roots
+from blythdsl.numerics import Flags, Indices, find_roots
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl_risks.bayes.minima import Minima, SearchStatus
@@ -176,7 +177,11 @@ class Descent:
         best.status[rows[np.isnan(at)]] = SearchStatus.UNSURE
 
     def _between_kinks(
-        self, slopes: Noisy, item: Indices, step: Floats, bracket: tuple[Floats, ...]
+        self,
+        slopes: Callable[[Floats, Indices], tuple[Floats, Floats]],
+        item: Indices,
+        step: Floats,
+        bracket: tuple[Floats, ...],
     ) -> None:
         """Narrow the brackets, in place, until no atom puts a kink inside one."""
         a, b, fa, fb = bracket

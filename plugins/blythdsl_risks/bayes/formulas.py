@@ -9,17 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from blythdsl.analysis import Algebra, Box
-from blythdsl.decisions import (
-    BayesActions,
-    BayesFormulas,
-    Choice,
-    Masses,
-    Normalisers,
-    PosteriorLosses,
-    Prior,
-    Rule,
-    Setting,
-)
+from blythdsl.decisions import BayesActions, Choice, Prior, Rule, Setting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import (
     ONE,
@@ -41,6 +31,7 @@ from blythdsl_risks.analysis.minimisers import Minimiser, minimisers_of
 from blythdsl_risks.bayes.level_sets import LevelSets
 from blythdsl_risks.bayes.minima import SearchStatus, no_action
 from blythdsl_risks.expectations.estimates import log_estimate
+from blythdsl_risks.problems import BayesFormulas, Masses, Normalisers, PosteriorLosses
 from blythdsl_risks.reductions.invariant_priors import equivariant_action
 from blythdsl_risks.reductions.posterior_means import Posterior
 from blythdsl_risks.reductions.separation import parts_of, priors_of

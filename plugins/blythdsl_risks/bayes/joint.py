@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from blythdsl.analysis import depends, line_of, range_of
+from blythdsl.analysis import enclose, line_of
 from blythdsl.decisions import Prior, Setting
 from blythdsl.formula import (
     ONE,
@@ -16,7 +16,7 @@ from blythdsl.formula import (
     const,
     substitute,
 )
-from blythdsl.objects import box_of, cells_of
+from blythdsl.objects import Product, cells_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import (
     Domain,
@@ -88,7 +88,7 @@ def _turned(landmarks: Sequence[Landmark], theta: Formula, x: Formula) -> list[L
     turned = []
     for mark in landmarks:
         line = line_of(mark.location - x, theta)
-        if line and not depends(mark.scale, theta):
+        if line and not mark.scale.depends_on(theta):
             turned.append(Landmark(theta, line[1], mark.scale / abs(line[0])))
     return turned
 
@@ -120,8 +120,8 @@ def _swept(support: Domain, theta: Formula, over: Domain) -> Domain:
     if not moves(support, theta):
         return support
     assert isinstance(support, Stretch)
-    box = box_of([(theta, over)])
-    low, high = range_of(support.low, box)[0], range_of(support.high, box)[1]
+    box = Product([(theta, over)]).box()
+    low, high = enclose(support.low, box).ends[0], enclose(support.high, box).ends[1]
     return replace(support, low=const(low), high=const(high))
 
 

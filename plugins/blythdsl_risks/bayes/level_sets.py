@@ -19,7 +19,6 @@ from blythdsl.analysis import Algebra, derivative, features_of, zero_places
 from blythdsl.decisions import BayesActions, Prior, Setting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import (
-    CONDITIONS,
     ONE,
     Formula,
     Opaque,
@@ -123,7 +122,7 @@ def _best_interval(loss: SizeLessCoverage, part: Component) -> Floats:
         mass.errors[0, 0] / mass.values[0, 0],
     )
     factors = part.density.args if part.density.op == "mul" else (part.density,)
-    logs = apply("add", *(log_of_positive(f) for f in factors if f.op not in CONDITIONS))
+    logs = apply("add", *(log_of_positive(f) for f in factors if not f.is_condition))
     excess = logs - log_mass + log(loss.gain / loss.cost)
     low, high = domain.bounds()
     roots, errors = _polished(

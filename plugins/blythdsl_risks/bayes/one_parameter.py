@@ -6,11 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from blythdsl.decisions import (
-    BayesActions,
-    Normalisers,
-    PosteriorLosses,
-)
+from blythdsl.decisions import BayesActions
 from blythdsl.formula import ONE
 from blythdsl.numerics import Indices
 from blythdsl.objects import cells_of, count_of, rows_of
@@ -21,6 +17,7 @@ from blythdsl_risks.bayes.posteriors import Posteriors
 from blythdsl_risks.bayes.scalar_loss import ScalarLoss
 from blythdsl_risks.bayes.scalar_rule import scalar_rule
 from blythdsl_risks.expectations.estimates import log_estimate
+from blythdsl_risks.problems import Normalisers, PosteriorLosses
 
 
 def bayes_actions(context: Context, problem: BayesActions) -> Estimate:

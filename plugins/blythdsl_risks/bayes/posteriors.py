@@ -13,7 +13,7 @@ from blythdsl.integration import Integral
 from blythdsl.objects import Points, cells_of, count_of, rows_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain, Finite, Interval, Stretch
-from blythdsl.objects.integrals import VANISHING, Integrals
+from blythdsl.objects.integrals import Integrals
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Floats
 from blythdsl_risks.bayes.quadrature_nodes import QuadratureNodes
@@ -112,7 +112,7 @@ class Posteriors:
     ) -> Integrals:
         """Where prior and data clash, an integral is only a bound unless its mass comes first."""
         found = self.joint.integral(factors, place).run(self.values, self.tolerance)
-        faint = (found.log_scale < -VANISHING / 2) & found.sizes.any(axis=0)
+        faint = found.faint
         if factors[0] is not ONE and faint.any():
             again = self.joint.integral((ONE, *factors), place)
             whole = again.run(rows_of(self.values, faint), self.tolerance)

@@ -7,17 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from blythdsl.analysis import (
-    Algebra,
-    Change,
-    depends,
-    derivative,
-    features_of,
-    scales,
-    solutions,
-    switches,
-)
-from blythdsl.formula import ONE, STEPS, ZERO, Formula, substitute, walk
+from blythdsl.analysis import Algebra, Change, derivative, features_of, scales, solutions, switches
+from blythdsl.formula import ONE, ZERO, Formula, substitute, walk
 from blythdsl.objects import Evidence, cells_of
 from blythdsl.objects.domains import Integers, Interval, Stretch
 from blythdsl.objects.numbers import Floats
@@ -78,7 +69,9 @@ class ScalarLoss:
     @cached_property
     def waves(self) -> list[Formula]:
         """The arguments of the sines and cosines that move with the action."""
-        return [n.args[0] for n in walk(self.loss) if n.op in ("sin", "cos") and depends(n, self.a)]
+        return [
+            n.args[0] for n in walk(self.loss) if n.op in ("sin", "cos") and n.depends_on(self.a)
+        ]
 
     @property
     def stepped(self) -> bool:
@@ -160,8 +153,8 @@ class ScalarLoss:
         the posterior density there adds to the slope. None if they have no closed form."""
         if self.shape.continuous:
             return []
-        steps = [n for n in walk(self.loss) if n.op in STEPS and depends(n, self.theta)]
-        found = features_of(ONE, [n for n in steps if depends(n, self.a)], self.theta)
+        steps = [n for n in walk(self.loss) if n.is_step and n.depends_on(self.theta)]
+        found = features_of(ONE, [n for n in steps if n.depends_on(self.a)], self.theta)
         speeds = [derivative(place, self.a) for place in found.breaks]
         if found.switches or found.rough or None in speeds:
             return None

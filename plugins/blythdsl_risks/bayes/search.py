@@ -9,7 +9,7 @@ import numpy as np
 from blythdsl.analysis import enclose
 from blythdsl.formula import ZERO
 from blythdsl.numerics import Flags, Indices
-from blythdsl.objects import box_of
+from blythdsl.objects import Product
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl_risks.analysis.losses import NUDGE
 from blythdsl_risks.analysis.minimisers import TIE
@@ -135,7 +135,7 @@ class ActionSearch(Descent):
         """An action no better than the limit at an open end is only rounding, unless the loss is
         level out there, so that the limit is reached."""
         name = self.form.theta.value
-        ranges = [box_of(part.domains)[name] for part in self.posteriors.joint.components]
+        ranges = [Product(part.domains).box()[name] for part in self.posteriors.joint.components]
         boxes = {self.form.a.value: (remote, remote), name: (np.min(ranges), np.max(ranges))}
         level = enclose(self.form.loss, boxes).is_continuous
         level = level & (self.form.slope is not None and enclose(self.form.slope, boxes).is_zero)

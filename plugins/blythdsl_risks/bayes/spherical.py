@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.decisions import BayesActions, Gaps, Masses, Normalisers, PosteriorLosses
+from blythdsl.decisions import BayesActions
 from blythdsl.formula import Formula, Opaque, evaluate_formula, opaque, substitute, var
 from blythdsl.integration import Integral
 from blythdsl.objects.context import Context, Declined
@@ -16,6 +16,7 @@ from blythdsl.objects.numbers import EPSILON, Estimate, Floats
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.bayes.formulas import rule_choices
 from blythdsl_risks.expectations.estimates import accurate, log_estimate, sum_of
+from blythdsl_risks.problems import Gaps, Masses, Normalisers, PosteriorLosses
 from blythdsl_risks.reductions.frames import loss_by_distance, shrinkage_of
 from blythdsl_risks.reductions.spherical import (
     RadialPosterior,

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.decisions import Admissibility, BuiltTaper, Judgement, Prior, Rule, Setting, Weighting
+from blythdsl.decisions import Admissibility, Judgement, Prior, Rule, Setting, Weighting
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
 from blythdsl.objects import Record, point_text
 from blythdsl.objects.context import Context
@@ -29,6 +29,7 @@ from blythdsl_risks.blyth.report import BlythTable, Check, record
 from blythdsl_risks.blyth.sequence import PriorSequence, quotient, undefined
 from blythdsl_risks.blyth.trend import Trend
 from blythdsl_risks.blyth.weights import ProbedWeights, fading_point
+from blythdsl_risks.problems import BuiltTaper
 from blythdsl_risks.reductions.sufficiency import through_statistic
 from blythdsl_risks.setting import weighting_of
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.decisions import BayesActions, Normalisers, PosteriorLosses, Prior, Rule, Setting
+from blythdsl.decisions import BayesActions, Prior, Rule, Setting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import ONE, const
 from blythdsl.objects import Points, cell_text, plainest, point_text, rows_of, values_at
@@ -15,6 +15,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.blyth.points import observation_points
+from blythdsl_risks.problems import Normalisers, PosteriorLosses
 from blythdsl_risks.rules import BayesRule, choices_of
 
 # The tolerance of the posterior integrals; their own errors are allowed for besides.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,23 +11,17 @@ import numpy as np
 from blythdsl.analysis import Finding, enclose, switches
 from blythdsl.decisions import Prior, Setting
 from blythdsl.formula import Formula, Scaling, apply, compare, evaluate_formula, substitute
-from blythdsl.objects import (
-    Domains,
-    Points,
-    count_of,
-    decide_on,
-    exact_box,
-    plainest,
-    probe_points,
-    rows_of,
-)
-from blythdsl.objects.domains import Interval, Stretch
+from blythdsl.objects import Points, Product, count_of, plainest, probe_points, rows_of
+from blythdsl.objects.domains import Domain, Interval, Stretch
 from blythdsl.objects.measures import Component
 from blythdsl_risks.arguments import fixed_part
 
 
 def _probes(
-    domains: Domains, formulas: Sequence[Formula], decades: float, count: int = 400
+    domains: Iterable[tuple[Formula, Domain]],
+    formulas: Sequence[Formula],
+    decades: float,
+    count: int = 400,
 ) -> Points:
     """Of the domains, without any ends that move."""
     return probe_points([(x, fixed_part(d)) for x, d in domains], formulas, decades, count)
@@ -53,7 +47,7 @@ def has_mass(prior: Prior, at: Points) -> Any:
 def decide_where_mass(claim: Formula, prior: Prior, reach: float = math.inf) -> Finding:
     """Whether a claim holds wherever a component has mass, for parameters up to a size."""
     for part in prior.components:
-        box = exact_box(part.domains)
+        box = Product(part.domains).exact_box()
         near = {name: (max(low, -reach), min(high, reach)) for name, (low, high) in box.items()}
         if all(low <= high for low, high in near.values()) and enclose(claim, near).is_true:
             continue
@@ -63,10 +57,10 @@ def decide_where_mass(claim: Formula, prior: Prior, reach: float = math.inf) -> 
             for c, domain in part.domains
             if reach < math.inf and isinstance(domain, Interval) and 0 in domain.bounds()
         ]
-        found = decide_on(apply("or", claim, *remote), part.domains)
+        found = Product(part.domains).decide(apply("or", claim, *remote))
         if not found.proved:
             bare = compare("le", Scaling().split(part.density)[0], 0)
-            found = decide_on(apply("or", claim, bare, *remote), part.domains)
+            found = Product(part.domains).decide(apply("or", claim, bare, *remote))
         if not found.proved:
             return found
     return Finding(proved=True)
@@ -103,7 +97,7 @@ def _hole(part: Component, like: Points) -> Points | None:
     mantissa = Scaling().split(part.density)[0]
     if len(part.domains) < 2 or not switches(mantissa):
         return None
-    point = decide_on(compare("gt", mantissa, 0), part.domains).counterexample
+    point = Product(part.domains).decide(compare("gt", mantissa, 0)).counterexample
     if not point:
         return None
     around = {

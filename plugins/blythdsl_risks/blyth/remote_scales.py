@@ -15,7 +15,7 @@ import numpy as np
 from blythdsl.analysis import scales
 from blythdsl.decisions import Weighting
 from blythdsl.errors import NoAnswer
-from blythdsl.formula import Formula, const, split_coefficient, substitute, var, walk
+from blythdsl.formula import Formula, const, substitute, var, walk
 from blythdsl.objects import Points, count_of, rows_of
 from blythdsl.objects.domains import Domain, Stretch
 from blythdsl.objects.numbers import Floats
@@ -135,7 +135,7 @@ class RemoteScales:
 
 def _powers(formulas: list[Formula]) -> Iterator[float]:
     for node in walk(*formulas):
-        coefficient, rest = split_coefficient(node)
+        coefficient, rest = node.split_coefficient()
         if node.variables != _T.variables:
             continue
         if node.op == "pow" and node.args[1].is_constant:

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.decisions import Gaps, IntegratedRisks, Masses, Prior, Rule, Setting, Weighting
+from blythdsl.decisions import IntegratedRisks, Prior, Rule, Setting, Weighting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import Formula, compare
 from blythdsl.objects import rows_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import EPSILON, Estimate
 from blythdsl_risks.analysis.values import numbers
+from blythdsl_risks.problems import Gaps, Masses
 from blythdsl_risks.rules import BayesRule
 
 # A gap within its error of 0 is 0 only if that error is rounding in the risks: this share of them.

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import Box, Finding, depends, derivative, enclose, leading_term, range_of
+from blythdsl.analysis import Box, Finding, derivative, enclose, leading_term
 from blythdsl.decisions import Prior, Weighting
 from blythdsl.errors import ProgramError
 from blythdsl.formula import ONE, Formula, apply, compare, substitute, var
-from blythdsl.objects import Points, constants_at, exact_box, plainest, point_text
+from blythdsl.objects import Points, Product, constants_at, plainest, point_text
 from blythdsl.objects.numbers import Floats
 from blythdsl_risks.analysis.values import numbers
 from blythdsl_risks.blyth.points import decide_where_mass, joined, prior_points
@@ -100,7 +100,7 @@ class ProbedWeights:
         if any(column.dtype == object for column in values.values()):
             return []
         indices = {name: (column.min(), column.max()) for name, column in values.items()}
-        return [{**exact_box(part.domains), **indices} for part in self.prior.components]
+        return [{**Product(part.domains).exact_box(), **indices} for part in self.prior.components]
 
     def _all(self, claims: Iterable[Formula]) -> Finding:
         findings = (decide_where_mass(claim, self.prior) for claim in claims)
@@ -128,7 +128,7 @@ def _between(weight: Formula, low: float, high: float) -> Formula:
 
 def _is_monotone(formula: Formula, index: Formula, sign: int, box: Box) -> bool:
     """Whether a formula is proved never to move against the index times this sign."""
-    if not depends(formula, index):
+    if not formula.depends_on(index):
         return True
     if formula.op in ("lt", "le"):
         return _is_monotone(formula.args[1] - formula.args[0], index, sign, box)
@@ -137,7 +137,7 @@ def _is_monotone(formula: Formula, index: Formula, sign: int, box: Box) -> bool:
         bounds = enclose(sign * slope, box)
         return bool(bounds.is_finite & (bounds.low >= 0))
     return formula.op in ("and", "or", "mul") and all(
-        range_of(part, box)[0] >= 0 and _is_monotone(part, index, sign, box)
+        enclose(part, box).ends[0] >= 0 and _is_monotone(part, index, sign, box)
         for part in formula.args
     )
 

@@ -12,7 +12,7 @@ from blythdsl.formula import ZERO
 from blythdsl.objects import Block, Evidence, Facts, Record, Sentence, Verdict
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl.search import Ending, SignPattern, sign_pattern
+from blythdsl.search import Ending, SignPattern
 from blythdsl_risks.dominance.drawing import risk_pictures
 from blythdsl_risks.dominance.equality import are_the_same, differ_slightly
 from blythdsl_risks.dominance.region import RiskRegion
@@ -26,7 +26,7 @@ EQUAL_WITHIN = 1e-8
 
 def _search(difference: RiskFunction) -> SignPattern:
     opposite = RiskFunction(difference.context, difference.space, difference.rules[::-1])
-    return sign_pattern(difference, RiskRegion(difference), RiskRegion(opposite))
+    return SignPattern.of(difference, RiskRegion(difference), RiskRegion(opposite))
 
 
 def _tail(difference: RiskFunction, ending: Ending) -> str:

@@ -16,20 +16,20 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import Change, Switch, enclose, switches_of
+from blythdsl.analysis import Change, Switch, enclose
 from blythdsl.decisions import Choice, Rule, Setting
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
-    CONDITIONS,
     ONE,
-    STEPS,
     Formula,
     add,
-    evaluate_node,
+    evaluate_formula,
     evaluate_with_ties,
     exp,
     multiply,
+    rebuilt,
     substitute,
+    var,
     walk,
     where,
 )
@@ -64,11 +64,11 @@ def visible_switches(*formulas: Formula) -> list[Switch]:
         node = waiting.pop()
         if node not in bare:
             bare.add(node)
-            waiting += () if node.op in STEPS else node.args
+            waiting += () if node.is_step else node.args
     found = (
         switch
         for node in walk(*formulas)
-        for switch in switches_of(node)
+        for switch in Switch.of(node)
         if node in bare or switch.change is not Change.KINK
     )
     return list(dict.fromkeys(found))
@@ -248,7 +248,7 @@ class _OutcomeEdges:
             if self.ranges[node].count > self.most:
                 raise TooManyCases(self.most)
             return self.ranges[node].outcomes()
-        if node.op in CONDITIONS or node.op == "sign":
+        if node.is_condition or node.op == "sign":
             return np.arange(-1.0 * (node.op == "sign"), 2.0)
         if node.op in ("if", "min", "max"):
             return np.concatenate(parts[node.op == "if" :])
@@ -262,7 +262,8 @@ class _OutcomeEdges:
         if node.op in ("add", "mul"):
             combine = np.add if node.op == "add" else np.multiply
             return reduce(lambda a, b: np.unique(combine(*self._each_with_each([a, b]))), parts)
-        return np.asarray(evaluate_node(node, self._each_with_each(parts)), float)
+        grid = {str(index): cells for index, cells in enumerate(self._each_with_each(parts))}
+        return np.asarray(evaluate_formula(rebuilt(node, tuple(map(var, grid))), grid), float)
 
     def _each_with_each(self, parts: Sequence[Any]) -> list[Any]:
         return list(self._crossed({str(index): part for index, part in enumerate(parts)}).values())

@@ -11,48 +11,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
-from blythdsl.analysis import (
-    Expansion,
-    Undecided,
-    depends,
-    derivative,
-    switches_of,
-)
+from blythdsl.analysis import Asymptotics, derivative
 from blythdsl.decisions import Prior
-from blythdsl.errors import BlythError
 from blythdsl.formula import (
     ONE,
-    UNIT_SCALED,
     ZERO,
     Formula,
     add,
-    apply,
     const,
     log,
     substitute,
     var,
-    walk,
 )
 from blythdsl.numerics import Limit
 from blythdsl.objects.domains import Finite, Integers, Interval, Stretch
 from blythdsl.objects.measures import Component, Measure
-from blythdsl.objects.numbers import EPSILON
 from blythdsl.search import Axis, Ladder
 
-# Terms of each series: enough for a limit after the leading ones have cancelled.
-_DEPTH = 4
-_SCALED = UNIT_SCALED | {"log", "sin", "cos"}
 # No round number, so that a typical observation lies on no threshold.
 _TYPICAL = Fraction(309, 500)
 # Past this distance the cube of a parameter is near the end of the floats.
 _FARTHEST = 1e100
-_FAILURES = (Undecided, BlythError, ArithmeticError)
 
 
 @dataclass(frozen=True)
@@ -91,39 +75,26 @@ class _EndExpansion:
         side = int(ladder.side)
         if self.infinite:
             self.moved = {self.x: self.x + origin}
-            self.expansion = Expansion(self.x, None, side, _DEPTH)
+            self.series = Asymptotics(self.x, None, side)
         else:
             self.moved = {}
-            self.expansion = Expansion(self.x, origin, -side, _DEPTH)
+            self.series = Asymptotics(self.x, origin, -side)
 
     def on_axis(self, formula: Formula) -> Formula:
         return substitute(substitute(formula, self.known.held), self.moved)
-
-    def overtakings(self, formula: Formula) -> list[float]:
-        if formula.variables <= self.x.variables:
-            with suppress(*_FAILURES):
-                return list(self.expansion.of(formula).overtakings())
-        return []
-
-    def limit(self, formula: Formula) -> Limit | None:
-        if formula.variables <= self.x.variables:
-            with suppress(*_FAILURES):
-                value, trend = self.expansion.limit(formula)
-                return Limit(value, 0.0 if math.isinf(value) else 16 * EPSILON * abs(value), trend)
-        return None
 
     def ladder(self) -> Ladder:
         known = self.known
         if known.formula is not None:
             formula = self.on_axis(known.formula)
-            return self._extended([formula], self.limit(formula))
+            return self._extended([formula], self.series.limit(formula))
         formulas, limit = list(self._pulls()), None
         for sign in (1, -1):
             typical, chance, marks = self._typical(sign)
             losses = [substitute(self.on_axis(loss), typical) for loss in known.losses]
             formulas += [*marks, add(*losses)]
             # A loss that grows without bound on a set of fixed chance has a mean that does too.
-            found = self.limit(chance * losses[0]) if known.one_risk and losses else None
+            found = self.series.limit(chance * losses[0]) if known.one_risk and losses else None
             limit = found if found and found.value == math.inf else limit
         return self._extended(formulas, limit)
 
@@ -147,10 +118,10 @@ class _EndExpansion:
         if not law.landmarks:
             return x, ZERO
         location, scale = map(self.on_axis, (law.landmarks[0].location, law.landmarks[0].scale))
-        point, width = location + share * scale, self.limit(scale)
+        point, width = location + share * scale, self.series.limit(scale)
         if isinstance(domain, Integers) and width and math.isfinite(width.value):
             # The outcomes stay apart, and each has a chance of its own.
-            centre = self.limit(location)
+            centre = self.series.limit(location)
             if not (centre and math.isfinite(centre.value)):
                 return point, ZERO
             at_top = self.on_axis(domain.high).value == round(centre.value)
@@ -166,24 +137,14 @@ class _EndExpansion:
         marks = dict.fromkeys((m.location, m.scale) for part in parts for m in part.landmarks)
         densities = [part.density for prior in self.known.priors for part in prior.components]
         for location, scale in ((self.on_axis(a), self.on_axis(b)) for a, b in marks if densities):
-            speed = derivative(location if depends(location, self.x) else scale, self.x)
+            speed = derivative(location if location.depends_on(self.x) else scale, self.x)
             for density in densities if speed and speed is not ZERO else ():
                 slope = derivative(log(self.on_axis(density)), self.x)
                 yield 1 + abs(scale / speed * slope) if slope and speed else ONE
 
-    def _scale(self, formulas: Sequence[Formula]) -> float:
-        """The last t at which the leading term of some sum overtakes another."""
-        sums = []
-        for node in (node for node in walk(*formulas) if depends(node, self.x)):
-            sums += [switch.gap for switch in switches_of(node)]
-            sums += [node] * (node.op == "add")
-            sums += [1 + apply("abs", node.args[0])] if node.op in _SCALED else []
-        logs = [each for total in dict.fromkeys(sums) for each in self.overtakings(total)]
-        return math.exp(min(max(logs, default=-math.inf), math.log(_FARTHEST)))
-
     def _extended(self, formulas: Sequence[Formula], limit: Limit | None) -> Ladder:
         ladder = replace(self.start, limit=limit)
-        scale = self._scale(formulas)
+        scale = math.exp(min(self.series.last_overtaking(formulas), math.log(_FARTHEST)))
         if not scale or (limit and math.isinf(limit.value) and self.known.one_risk):
             return ladder
         return ladder.passing(scale, self.origin, self.axis.kind == "whole")

@@ -9,11 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, Range, enclose, range_of
+from blythdsl.analysis import Algebra, enclose
 from blythdsl.decisions import Risks, Rule
 from blythdsl.errors import Unverified
 from blythdsl.formula import Formula, add, evaluate_formula
-from blythdsl.objects import Evidence, box_of
+from blythdsl.objects import Evidence, Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl.search import (
@@ -156,8 +156,8 @@ class RiskFunction:
         return found
 
     @cached_property
-    def losses(self) -> Range:
+    def losses(self) -> tuple[float, float]:
         """Bounds on the loss."""
         setting = self.space.setting
         actions = ((a, setting.action.axis) for a in setting.action.coordinates)
-        return range_of(setting.loss, box_of([*setting.parameter_axes, *actions]))
+        return enclose(setting.loss, Product([*setting.parameter_axes, *actions]).box()).ends

@@ -18,10 +18,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, TooLarge, is_positive, range_of
+from blythdsl.analysis import Algebra, TooLarge, enclose
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
-    CONDITIONS,
     ONE,
     Formula,
     add,
@@ -34,10 +33,10 @@ from blythdsl.formula import (
     walk,
 )
 from blythdsl.integration import Integral, connected, summands
-from blythdsl.objects import Points, box_of, count_of, inside
+from blythdsl.objects import Points, Product, count_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval
-from blythdsl.objects.measures import Component, product_of
+from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import EPSILON, Estimate
 from blythdsl_risks.analysis.factors import Factor
 from blythdsl_risks.expectations.estimates import LOOSEST, MOST_NESTED, after, distinct_rows, sum_of
@@ -181,7 +180,7 @@ class Expectations:
         factors = self._factors_in(node)
         if self._dimension(node) > MOST_NESTED and not can_sum(factors):
             return self._by_recursion(node, factors)
-        components = product_of([factor.components for factor in factors])
+        components = Component.product([factor.components for factor in factors])
         if self._dimension(node) == MOST_NESTED and not can_sum(factors):
             self._refuse_tangled_poles(node, components)
         own = [c for factor in factors for c in factor.coordinates]
@@ -210,14 +209,14 @@ class Expectations:
     def _refuse_tangled_poles(self, node: Formula, components: Sequence[Component]) -> None:
         """A product rule in three dimensions would search around such a pole for minutes."""
         domains = [pair for part in components for pair in part.domains]
-        box = inside(domains)
+        box = Product(domains).inner_box()
         continuous = {x.value for x, domain in domains if isinstance(domain, Interval)}
         for each in walk(node):
-            divides = each.op == "pow" and range_of(each.args[1], box)[0] < 0
+            divides = each.op == "pow" and enclose(each.args[1], box).ends[0] < 0
             if (
                 divides
                 and len(each.variables & continuous) > 1
-                and not is_positive(each.args[0], box)
+                and not enclose(each.args[0], box).is_positive
             ):
                 raise Unsupported(f"{each} has a pole in several coordinates at once")
 
@@ -255,8 +254,10 @@ class Expectations:
 
     def _product(self, parts: Sequence[Formula], means: Sequence[Estimate]) -> Estimate:
         if not all(np.isfinite(mean.value).all() for mean in means):
-            box = box_of(d for f in self._factors for c in f.components[:1] for d in c.domains)
-            ranges = [range_of(part, box) for part in parts if self._support(part)]
+            box = Product(
+                d for f in self._factors for c in f.components[:1] for d in c.domains
+            ).box()
+            ranges = [enclose(part, box).ends for part in parts if self._support(part)]
             mixed = any(len(factor.components) > 1 for factor in self._factors)
             if len(ranges) > 1 and (mixed or any(low < 0 < high for low, high in ranges)):
                 raise Unverified("an infinite expectation is multiplied by one of unknown sign")
@@ -304,7 +305,7 @@ def _runner(
     if can_sum(factors):
         exact = ExactSum(factors, node)
         return lambda columns: exact.estimate(named(columns))
-    parts = product_of([factor.components for factor in factors])
+    parts = Component.product([factor.components for factor in factors])
     integral = Integral(parts, [node, ONE], context=context)
     rtol = _TOLERANCES[sum(len(factor.coordinates) for factor in factors)]
 
@@ -313,7 +314,7 @@ def _runner(
         # A law that is too narrow for its place is missed by the nodes, and loses its mass.
         whole = abs(found.estimate(1).value - 1) <= LOOSEST
         estimate = found.estimate()
-        if whole.all() and node.op in CONDITIONS and (estimate.value < SMALL).any():
+        if whole.all() and node.is_condition and (estimate.value < SMALL).any():
             # Beside the law's mass a tiny chance underflows; as a mass of its own it does not.
             alone = Integral([part.times(node) for part in parts], context=context)
             return alone.run(named(columns), rtol).estimate()

@@ -11,9 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import number_in
 from blythdsl.formula import (
-    CONDITIONS,
     ONE,
     ZERO,
     Formula,
@@ -124,7 +122,7 @@ def lone_conditions(formula: Formula, names: frozenset[str]) -> dict[str, list[F
     while stack:
         node = stack.pop()
         own = node.variables & names
-        if node.op in CONDITIONS and len(own) == 1:
+        if node.is_condition and len(own) == 1:
             found.setdefault(min(own), []).append(node)
         elif own:
             stack += [arg for arg in dict.fromkeys(node.args[::-1]) if arg not in seen]
@@ -161,7 +159,7 @@ def _spread(test: Formula, names: frozenset[str]) -> Formula:
 
 
 def _is_number(node: Formula) -> bool:
-    return number_in(node) is not None
+    return node.exact_number is not None
 
 
 def _in_sums(formula: Formula, indicators: dict[Formula, Formula]) -> Formula:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from blythdsl.analysis import Bounds, enclosures
-from blythdsl.formula import CONDITIONS, Formula, evaluate_formula, evaluate_with_ties, walk
+from blythdsl.formula import Formula, evaluate_formula, evaluate_with_ties, walk
 from blythdsl.objects import Points, count_of, rows_of, values_at
 from blythdsl.objects.domains import Integers
 from blythdsl.objects.numbers import EPSILON, Floats
@@ -105,7 +105,7 @@ def truncated_sums(factors: Sequence[Factor], integrand: Formula, at: Points) ->
 def _within(windows: Sequence[_Window], integrand: Formula, at: Points) -> Floats:
     boxes: dict[str, Any] = {name: (column, column) for name, column in at.items()}
     boxes |= {w.name: (w.lows, w.highs) for w in windows}
-    tests = (n for n in walk(integrand) if n.op in CONDITIONS and n.variables <= at.keys())
+    tests = (n for n in walk(integrand) if n.is_condition and n.variables <= at.keys())
     known = {test: Bounds.at(1.0 * evaluate_with_ties(test, at)) for test in tests}
     bounds = enclosures([integrand], boxes, known)
     outside = sum(w.outside for w in windows) + np.zeros((len(_BOXES), 1))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from blythdsl.analysis import scales
-from blythdsl.numerics import TABULATED, Flags, Pieces, interpolate
+from blythdsl.numerics import TABULATED, Flags, Pieces
 from blythdsl.objects.domains import Domain, Integers, Stretch
 from blythdsl.objects.numbers import Floats
 from blythdsl_risks.bayes.actions import option_losses
@@ -126,7 +126,7 @@ class RuleSampler:
     def _fitted(self, low: Floats, high: Floats) -> Pieces:
         if self.bayes.form.options is not None and not self.whole:
             with np.errstate(all="ignore"):
-                steps = lowest(interpolate(self._shares, low, high, logs=False))
+                steps = lowest(Pieces.of(self._shares, low, high, logs=False))
             steps = steps.taken(steps.low < high[np.searchsorted(low, steps.low, "right") - 1])
             # Losses that differ only far below the largest are beyond the interpolant.
             clear = steps.taken(~steps.rough)
@@ -145,7 +145,7 @@ class RuleSampler:
         return self._interpolated(*_cut(low, high, missed)) if len(missed) else pieces
 
     def _interpolated(self, low: Floats, high: Floats) -> Pieces:
-        return interpolate(self.exact, low, high, whole=self.whole)
+        return Pieces.of(self.exact, low, high, whole=self.whole)
 
     def _missed(self, pieces: Pieces) -> Floats:
         """Observations between a smooth piece's nodes, at which the rule is held at a level."""
@@ -168,7 +168,7 @@ class RuleSampler:
         if not long.any():
             return low, high
         with np.errstate(all="ignore"):
-            shares = interpolate(self._shares, low[long], high[long], whole=True, logs=False)
+            shares = Pieces.of(self._shares, low[long], high[long], whole=True, logs=False)
             steps = lowest(shares)
         marks = np.nan_to_num(steps.coefficients[:, 0])
         switches = np.ceil(steps.low[1:][np.diff(marks, axis=0).any(axis=1)])

@@ -13,7 +13,7 @@ import numpy as np
 
 from blythdsl.errors import Unverified
 from blythdsl.formula import substitute, var
-from blythdsl.numerics import Pieces, find_roots, interpolate
+from blythdsl.numerics import Pieces, find_roots
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl_risks.bayes.posteriors import JointMeasure
 from blythdsl_risks.bayes.scalar_rule import ScalarRule
@@ -91,7 +91,7 @@ class Staircase:
                 values, errors = self._excess(x, np.full(len(x), level), np.full(len(x), rival))
                 return values[:, None], errors[:, None]
 
-            place, peak = interpolate(excess, near[0], near[1], logs=False).highest()
+            place, peak = Pieces.of(excess, near[0], near[1], logs=False).highest()
             if peak > 0:
                 span = near[:, np.searchsorted(near[0], place, "right") - 1]
                 action = self._actions(np.array([place]))[0]

@@ -13,16 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from blythdsl.decisions import (
-    BoundedRisk,
-    IntegratedRisks,
-    Masses,
-    Prior,
-    Risks,
-    Setting,
-    Strategies,
-    check_parameters,
-)
+from blythdsl.decisions import IntegratedRisks, Prior, Risks, Setting, Strategies
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
 from blythdsl.objects import Block, Facts, Record, Sentence, rows_of
 from blythdsl.objects.context import Context
@@ -32,6 +23,7 @@ from blythdsl_risks.dominance.worst_risk import worst_of
 from blythdsl_risks.minimax.certificates import TOLERANCE, bayes_risk_below
 from blythdsl_risks.minimax.query import minimax_record, window_of
 from blythdsl_risks.minimax.report import atom_blocks
+from blythdsl_risks.problems import BoundedRisk, Masses
 from blythdsl_risks.rules import BayesRule, ComputedRule
 
 _KIND = "rule under a bound on risk"
@@ -81,7 +73,7 @@ def _certified(
     setting, prior, weight = free.setting, free.prior, float(found.masses.sum())
     if (found.masses < 0).any() or not math.isfinite(weight):
         raise Unverified("the multipliers that were found are not a measure")
-    check_parameters(region.model, found.atoms, "a multiplier was put at ")
+    region.model.check_parameters(found.atoms, "a multiplier was put at ")
     atoms = {
         n: np.concatenate([prior.atoms.get(n, cells[:0]), cells])
         for n, cells in found.atoms.items()

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from blythdsl.decisions import (
-    Gaps,
     IntegratedRisks,
     LeastFavourable,
     Prior,
@@ -28,6 +27,7 @@ from blythdsl.objects.numbers import EPSILON
 from blythdsl.sets import GreatestMean, verify
 from blythdsl_risks.dominance.worst_risk import worst_of
 from blythdsl_risks.minimax.prior_sets import pieces_of
+from blythdsl_risks.problems import Gaps
 from blythdsl_risks.rules import BayesRule
 
 TOLERANCE = 1e-8

@@ -12,10 +12,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from blythdsl.decisions import Gaps, IntegratedRisks, Masses, Risks, Setting, Weighting
+from blythdsl.decisions import IntegratedRisks, Risks, Setting, Weighting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import ONE, Formula, exp, multiply, var
-from blythdsl.numerics import limit_of
+from blythdsl.numerics import Limit
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import REAL, Interval
 from blythdsl.search import Supremum
@@ -23,6 +23,7 @@ from blythdsl_risks.analysis.transitivity import invariant_form, prior_with
 from blythdsl_risks.dominance.space import domains_of, is_bounded
 from blythdsl_risks.dominance.worst_risk import worst_of
 from blythdsl_risks.minimax.certificates import TOLERANCE, Bounds
+from blythdsl_risks.problems import Gaps, Masses
 from blythdsl_risks.rules import BayesRule
 
 INDICES = 4.0 ** np.arange(1, 9)
@@ -97,13 +98,13 @@ def _tapered(
         )
         return Bounds(values[0] - errors[0], upper, proper, rule, "a Bayes rule of constant risk")
     if not np.fmax(
-        (values + errors).max(), limit_of(values, errors).value
+        (values + errors).max(), Limit.of(values, errors).value
     ) > upper - HOPELESS * abs(upper):
         return Bounds(-np.inf, upper, None, rule, "")
     gaps = context.solve(Gaps(setting, rule, prior, weights)).answer
     values, errors = values - gaps.value / masses.value, errors + gaps.error / masses.value
     reached = Bounds(float((values - errors).max()), upper, None, rule, "a vanishing gap D_k")
-    limit = limit_of(values, errors)
+    limit = Limit.of(values, errors)
     method = "a gap D_k that falls as a power of k, extrapolated"
     extrapolated = replace(reached, lower=min(limit.value - limit.error, upper), method=method)
     vanishes = abs(limit.value - upper) <= TOLERANCE * abs(upper) and extrapolated.closed

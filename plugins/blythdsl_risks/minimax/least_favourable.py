@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from blythdsl.decisions import BoundedRisk, LeastFavourable, Prior, Setting, Strategies
+from blythdsl.decisions import LeastFavourable, Prior, Setting, Strategies
 from blythdsl.errors import Unverified
 from blythdsl.formula import const
 from blythdsl.integration import Integral
@@ -26,6 +26,7 @@ from blythdsl_risks.minimax.games.game import Atoms, Risk, Strategy
 from blythdsl_risks.minimax.games.methods import solve_game
 from blythdsl_risks.minimax.games.poles import solve_beside_pole
 from blythdsl_risks.minimax.prior_sets import prior_class
+from blythdsl_risks.problems import BoundedRisk
 from blythdsl_risks.rules import BayesRule, ExplicitRule
 
 _PANELS = Fineness(least=9, most=80, step=2.0, growth=2.0)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from blythdsl.decisions import LeastFavourable, Setting, Strategies
 from blythdsl.formula import ONE, Formula, substitute, var
-from blythdsl.measures import law_at
 from blythdsl.objects import Points, values_at
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Simplex, Variable, interval
@@ -41,7 +40,7 @@ def _charted(setting: Setting) -> Chart:
         free, values = _freed(each)
         parameters += free
         original |= zip(each.coordinates, values, strict=True)
-    laws = {name: law_at(law, original) for name, law in setting.model.observations.items()}
+    laws = {name: law.substituted(original) for name, law in setting.model.observations.items()}
     model = replace(setting.model, parameters=tuple(parameters), observations=laws, future={})
     return Chart(replace(setting, model=model, loss=substitute(setting.loss, original)), original)
 

@@ -11,7 +11,7 @@ from blythdsl.formula import Formula, add, const, substitute, walk
 from blythdsl.integration import Integral
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import coordinates
-from blythdsl.objects.measures import product_of
+from blythdsl.objects.measures import Component
 from blythdsl_risks.analysis.factors import Factor, is_normal, variance_of
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.moments import moments_of
@@ -39,7 +39,7 @@ def mean_over_future(loss: Formula, model: Model) -> Formula:
         left, loss = (left, mean) if mean else ([*left, factor], loss)
     if not left:
         return loss
-    parts = product_of([factor.components for factor in left])
+    parts = Component.product([factor.components for factor in left])
     used = loss.variables.union(*(part.variables for part in parts))
     names = tuple(sorted(used - {y.value for factor in left for y in factor.coordinates}))
     return Integral(parts, [loss]).as_formula("mean_loss", names)
@@ -73,7 +73,7 @@ def predicting(context: Context, rule: BayesRule, foreseen: Setting) -> BayesRul
         for y, law in rule.setting.model.future.items()
         if y in own
     ]
-    joint = Prior(rule.prior.name, product_of([rule.prior.parts(), *future]))
+    joint = Prior(rule.prior.name, Component.product([rule.prior.parts(), *future]))
     try:
         marginal_posterior(context, foreseen, joint)
     except Unverified:

@@ -9,7 +9,7 @@ import numpy as np
 
 from blythdsl.decisions import BayesActions, Prior, Setting
 from blythdsl.formula import Formula, add
-from blythdsl.objects import box_of
+from blythdsl.objects import Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import POSITIVE, REAL, Interval
 from blythdsl_risks.analysis.equivariance import orbits_of
@@ -29,7 +29,7 @@ def equivariant_action(context: Context, setting: Setting, prior: Prior) -> Form
         return None
     (part,), sample = prior.components, block.coordinates
     solid = all(isinstance(domain, Interval) for _, domain in part.domains)
-    if not solid or box_of(part.domains) != box_of(setting.parameter_axes):
+    if not solid or Product(part.domains).box() != Product(setting.parameter_axes).box():
         return None
     mean = add(*sample) / len(sample)
     squares = add(*((x - mean) ** 2 for x in sample))

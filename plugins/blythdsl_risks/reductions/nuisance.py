@@ -6,18 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from blythdsl.analysis import is_positive
-from blythdsl.decisions import BayesActions, Model, PosteriorLosses, Prior, Setting
+from blythdsl.analysis import enclose
+from blythdsl.decisions import BayesActions, Model, Prior, Setting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import ONE, ZERO, add, multiply, substitute
 from blythdsl.integration import marginal_of
-from blythdsl.objects import constants_at, count_of, inside, point_text
+from blythdsl.objects import Product, constants_at, count_of, point_text
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, Variable
 from blythdsl.objects.measures import Density
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.expectations.estimates import after
+from blythdsl_risks.problems import PosteriorLosses
 from blythdsl_risks.reductions.posterior_means import Posterior
 from blythdsl_risks.unsupported import Unsupported
 
@@ -30,7 +31,7 @@ def _weight_moved(setting: Setting, prior: Prior) -> tuple[Setting, Prior]:
     """A positive factor of the loss that is free of the action may join the prior instead."""
     factors = setting.loss.args if setting.loss.op == "mul" else (setting.loss,)
     action, box = names_of(setting.action.coordinates), setting.parameter_box
-    moved = [f for f in factors if not f.variables & action and is_positive(f, box)]
+    moved = [f for f in factors if not f.variables & action and enclose(f, box).is_positive]
     loss = multiply(*(factor for factor in factors if factor not in moved))
     return replace(setting, loss=loss), prior.times(multiply(*moved))
 
@@ -69,7 +70,7 @@ def one_parameter_problem(
         if mixed or others or support.variables:
             return None
         parts = (
-            marginal_of(part.times(law.density), kept.coordinates, inside(law.domains))
+            marginal_of(part.times(law.density), kept.coordinates, Product(law.domains).inner_box())
             for part in prior.components
         )
         found = [part for part in parts if part and not part.domains[0][1].variables]

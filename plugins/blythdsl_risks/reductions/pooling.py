@@ -10,8 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence, Set
 from fractions import Fraction
 
-from blythdsl.analysis import number_in
-from blythdsl.formula import COMPARISONS, ZERO, Formula, add, power, substitute, var, walk
+from blythdsl.formula import ZERO, Formula, add, substitute, var, walk
 from blythdsl.objects.families import Law
 from blythdsl_risks.analysis.factors import Factor, is_normal, variance_of
 
@@ -50,9 +49,9 @@ def _law_of(laws: Sequence[Law], weights: Sequence[Fraction]) -> Law:
     pairs = list(zip(weights, laws, strict=True))
     mean = add(*(w * law.parameters["mean"] for w, law in pairs))
     if len({law.parameters["sd"] for law in laws}) == 1:
-        sd = first.parameters["sd"] * power(sum(w * w for w in weights), _HALF)
+        sd = first.parameters["sd"] * sum(w * w for w in weights) ** (_HALF)
     else:
-        sd = power(add(*(w * w * variance_of(law) for w, law in pairs)), _HALF)
+        sd = add(*(w * w * variance_of(law) for w, law in pairs)) ** (_HALF)
     return first.family(mean=mean, sd=sd)
 
 
@@ -73,7 +72,7 @@ def _columns(
 
 
 def _multiple(node: Formula) -> Fraction | None:
-    return number_in(node.args[0]) if node.op == "mul" and len(node.args) == 2 else None
+    return node.args[0].exact_number if node.op == "mul" and len(node.args) == 2 else None
 
 
 def _terms(node: Formula, factor: Fraction) -> Iterator[tuple[Formula, Fraction]]:
@@ -90,7 +89,7 @@ def _forms(formula: Formula) -> Iterator[Formula]:
     """The arguments of the operations that are not linear; a comparison's is a difference."""
     yield formula
     for node in walk(formula):
-        if node.op in COMPARISONS and all(side.variables for side in node.args):
+        if node.is_comparison and all(side.variables for side in node.args):
             yield node.args[0] - node.args[1]
         elif node.op != "add" and not _multiple(node):
             yield from node.args

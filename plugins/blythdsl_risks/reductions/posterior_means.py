@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import range_of
+from blythdsl.analysis import enclose
 from blythdsl.decisions import Prior, Setting
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
@@ -22,8 +22,8 @@ from blythdsl.formula import (
     opaque,
     where,
 )
-from blythdsl.integration import Integral, Kernel, TooManyCoordinates, eliminated, log_of_positive
-from blythdsl.objects import Points, count_of, inside, values_at
+from blythdsl.integration import Integral, Kernel, TooManyCoordinates, log_of_positive
+from blythdsl.objects import Points, Product, count_of, values_at
 from blythdsl.objects.context import Context
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component, Landmark
@@ -73,7 +73,9 @@ class Posterior:
             part.domains, self.likelihood.log + log_of_positive(part.density), self._means
         )
         gated = [c for c, _ in part.domains if c.value in self.likelihood.possible.variables]
-        return eliminated(kernel, {**self.likelihood.box, **inside(part.domains)}, [*gated, *keep])
+        return kernel.eliminated(
+            {**self.likelihood.box, **Product(part.domains).inner_box()}, [*gated, *keep]
+        )
 
     @cached_property
     def components(self) -> list[Component]:
@@ -91,8 +93,8 @@ class Posterior:
     def _integrals(self) -> list[Integral]:
         found = []
         for part, kernel in zip(self.components, self.kernels, strict=True):
-            box = {**self.likelihood.box, **inside(kernel.domains)}
-            spreads = (abs(s) for s in kernel.spreads if np.isinf(range_of(s, box)).any())
+            box = {**self.likelihood.box, **Product(kernel.domains).inner_box()}
+            spreads = (abs(s) for s in kernel.spreads if np.isinf(enclose(s, box).ends).any())
             found.append(Integral(part, (ONE, *kernel.means, *spreads), context=self._context))
         return found
 

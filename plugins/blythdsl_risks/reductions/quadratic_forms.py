@@ -13,7 +13,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, TooLarge, number_in
+from blythdsl.analysis import Algebra, TooLarge
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
     ONE,
@@ -52,7 +52,7 @@ class _Form:
 
 
 def _form_of(node: Formula) -> _Form | None:
-    terms = {f: number_in(c) for f, c in Algebra().terms(node, node.variables).items()}
+    terms = {f: c.exact_number for f, c in Algebra().terms(node, node.variables).items()}
     offset = terms.pop(ONE, None) or Fraction(0)
     weights, centres = {}, {}
     for x in map(var, sorted(node.variables)):
@@ -96,7 +96,7 @@ def transform_of(
     divisors = {
         node.args[0]
         for node in walk(integrand)
-        if node.op == "pow" and (number_in(node.args[1]) or 0) < 0 and node.variables & names
+        if node.op == "pow" and (node.args[1].exact_number or 0) < 0 and node.variables & names
     }
     if len(divisors) != 1:
         return None

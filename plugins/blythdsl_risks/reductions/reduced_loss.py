@@ -20,13 +20,12 @@ from blythdsl.formula import (
     Formula,
     add,
     plain_powers,
-    power,
     substitute,
     var,
 )
 from blythdsl.objects import Points, values_at
 from blythdsl.objects.context import Context
-from blythdsl.objects.measures import Component, product_of
+from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.bumps import marked_loss, with_outer_marks
 from blythdsl_risks.analysis.equivariance import shift_of
@@ -77,7 +76,10 @@ class ReducedLoss:
         if math.prod(len(factor.components) for factor in self.used) > _MOST_MIXED:
             return []
         derived = {var(name): formula for name, formula in self.derived.items()}
-        return [part.substituted(derived) for part in product_of([f.components for f in self.used])]
+        return [
+            part.substituted(derived)
+            for part in Component.product([f.components for f in self.used])
+        ]
 
     @cached_property
     def expectations(self) -> Expectations:
@@ -221,7 +223,7 @@ def _shrinkage(
     squared = frame.shell.squared_error(rule.gain)
     if frame.centre is None:
         squared += len(choice.action) * (frame.average + rule.level - frame.mean_level) ** 2
-    loss = substitute(loss, {distance**2: squared, distance: power(squared, _HALF)})
+    loss = substitute(loss, {distance**2: squared, distance: squared ** (_HALF)})
     if frame.shell.dimension == 1 and not frame.shell.is_linear(loss):
         return None
     result = ReducedLoss(context, choice.probability * loss)

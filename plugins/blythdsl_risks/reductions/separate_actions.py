@@ -11,18 +11,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, range_of
-from blythdsl.decisions import BayesActions, BayesFormulas, Choice, IntegratedRisks, Risks, Setting
+from blythdsl.analysis import Algebra, enclose
+from blythdsl.decisions import BayesActions, Choice, IntegratedRisks, Risks, Setting
 from blythdsl.formula import Formula, add, substitute, var
 from blythdsl.integration import summands
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import INTERVALS, Variable
+from blythdsl.objects.domains import Variable
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.intervals import SizeLessCoverage, with_ends_apart
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.losses import loss_shape
 from blythdsl_risks.analysis.minimisers import minimisers_of
 from blythdsl_risks.expectations.estimates import after, sum_of
+from blythdsl_risks.problems import BayesFormulas
 from blythdsl_risks.rules import BayesRule
 from blythdsl_risks.unsupported import Unsupported
 
@@ -33,7 +34,7 @@ _ERROR = var("the error")
 def _parts(context: Context, setting: Setting) -> list[Setting]:
     def built() -> list[Setting] | None:
         action = setting.action
-        if action.size is None or action.tie not in (None, INTERVALS):
+        if action.size is None or (action.tie and not action.is_interval):
             return None
         names = names_of(action.coordinates)
         terms: dict[str, list[Formula]] = {a.value: [] for a in action.coordinates}
@@ -80,7 +81,9 @@ def _are_in_order(lower: Setting, upper: Setting) -> bool:
             return False
         gap = Algebra().simplified(first - second)
         sides = ((-math.inf, -1e-300), (1e-300, math.inf))
-        if all(range_of(gap, {**lower.parameter_box, _ERROR.value: side})[0] > 0 for side in sides):
+        if all(
+            enclose(gap, {**lower.parameter_box, _ERROR.value: side}).ends[0] > 0 for side in sides
+        ):
             return True
     return False
 

@@ -20,12 +20,8 @@ from blythdsl.analysis import Algebra
 from blythdsl.decisions import (
     BayesActions,
     Choice,
-    Gaps,
     IntegratedRisks,
-    Masses,
     Model,
-    Normalisers,
-    PosteriorLosses,
     Prior,
     Risks,
     Rule,
@@ -48,6 +44,7 @@ from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.expectations.estimates import after, distinct_rows, sum_of
+from blythdsl_risks.problems import Gaps, Masses, Normalisers, PosteriorLosses
 from blythdsl_risks.rules import BayesRule, ExplicitRule, choices_of
 from blythdsl_risks.tuned_rules import MANY_PARAMETERS, tuned_rule
 from blythdsl_risks.unsupported import Unsupported

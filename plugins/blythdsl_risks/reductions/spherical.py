@@ -26,7 +26,7 @@ from blythdsl.formula import (
     var,
 )
 from blythdsl.integration import Integral, log_of_positive
-from blythdsl.numerics import Pieces, interpolate
+from blythdsl.numerics import Pieces
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import POSITIVE, REAL, Finite, Interval
@@ -207,7 +207,7 @@ class Gain(Opaque):
     def _pieces(self, octave: int) -> Pieces:
         if octave not in self._octaves:
             high = np.array([self._unit * 2.0**octave])
-            self._octaves[octave] = interpolate(
+            self._octaves[octave] = Pieces.of(
                 lambda radii: self._posterior.sampled(octave > 0, radii),
                 high / 2 * (octave > 0),
                 high,

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from blythdsl.analysis import Algebra, TooLarge, number_in
+from blythdsl.analysis import Algebra, TooLarge
 from blythdsl.formula import ONE, ZERO, Formula, add, evaluate_formula, exp, multiply, substitute
 from blythdsl.integration import Integral, log_of_positive, summands
 from blythdsl.measures import normal_law
 from blythdsl.objects.context import Context, Declined
 from blythdsl.objects.domains import POSITIVE, Interval
 from blythdsl.objects.integrals import Integrals, Integration
-from blythdsl.objects.measures import Component, Independent, product_of
+from blythdsl.objects.measures import Component, Independent
 from blythdsl_risks.analysis.invariants import centre_in, names_of
 from blythdsl_risks.analysis.observations import Block
 from blythdsl_risks.reductions.frames import Frame
@@ -35,7 +35,7 @@ def _bell(part: Component) -> tuple[list[Formula], float | None, Formula]:
         if piece.op != "exp":
             rest.append(log_of_positive(piece))
     terms = algebra.terms(add(*own), names)
-    first, *others = {number_in(terms.get(x**2, ZERO)) for x in vector}
+    first, *others = {terms.get(x**2, ZERO).exact_number for x in vector}
     if others or first is None or first >= 0:
         return [], None, part.density
     means = [Algebra().simplified(terms.get(x, ZERO) / (-2 * first)) for x in vector]
@@ -73,7 +73,7 @@ def _integrals(part: Component, problem: Integration) -> Integrals | None:
         if not shell.distance.is_constant:
             values[shell.distance.value] = evaluate_formula(frame.distance, values)
         if variance:
-            (joint,) = product_of([factor.components for factor in frame.factors(ONE)[1]])
+            (joint,) = Component.product([factor.components for factor in frame.factors(ONE)[1]])
         else:
             joint = Component(((shell.radius, POSITIVE),), shell.area(shell.radius))
         weighted = replace(joint, density=joint.density * found[0])

@@ -12,13 +12,9 @@ from dataclasses import replace
 
 from blythdsl.decisions import (
     BayesActions,
-    BayesFormulas,
-    BoundedRisk,
     Choice,
-    Gaps,
     IntegratedRisks,
     LeastFavourable,
-    PosteriorLosses,
     Risks,
     Rule,
     Setting,
@@ -31,6 +27,7 @@ from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.analysis.recodings import Recoding
 from blythdsl_risks.analysis.sufficiency import Sufficient
 from blythdsl_risks.analysis.values import numbers
+from blythdsl_risks.problems import BayesFormulas, BoundedRisk, Gaps, PosteriorLosses
 from blythdsl_risks.rules import BayesRule, ExplicitRule, choices_of
 from blythdsl_risks.unsupported import Unsupported
 

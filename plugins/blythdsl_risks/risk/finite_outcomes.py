@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.decisions import Gaps, IntegratedRisks, Setting
+from blythdsl.decisions import IntegratedRisks, Setting
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
     evaluate_formula,
@@ -18,6 +18,7 @@ from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.bayes.formulas import NO_FORM, rule_choices
 from blythdsl_risks.expectations.estimates import LOOSEST, after
 from blythdsl_risks.expectations.sums import can_sum, outcomes_of
+from blythdsl_risks.problems import Gaps
 from blythdsl_risks.reductions.posterior_means import Posterior
 from blythdsl_risks.risk.gauss_product_rule import on_a_box
 from blythdsl_risks.rules import BayesRule

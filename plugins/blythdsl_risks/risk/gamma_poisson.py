@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import math
 
-from blythdsl.analysis import Algebra, number_in
+from blythdsl.analysis import Algebra
 from blythdsl.decisions import IntegratedRisks
 from blythdsl.formula import ONE, Formula, add, apply, exp, log, substitute, var
 from blythdsl.formula.special import log_gamma_ratio
 from blythdsl.integration import Integral, log_of_positive
-from blythdsl.objects import inside
+from blythdsl.objects import Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import POSITIVE, Interval
-from blythdsl.objects.measures import Component, Landmark, product_of
+from blythdsl.objects.measures import Component, Landmark
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.observations import observations_in
@@ -45,7 +45,7 @@ def integrated_risks(context: Context, problem: IntegratedRisks) -> Estimate:
         (total,), law = loss.factors[0].coordinates, loss.factors[0].law
         assert law is not None
         counts = law.family(**dict.fromkeys(law.parameters, _SUM)).components_over([total])
-        parts = product_of([[sums], counts])
+        parts = Component.product([[sums], counts])
         found.append(Integral(parts, [mean]).run(problem.weights.values, 1e-10).estimate())
     return accurate(after([TOTAL], sum_of(found)), "the integrated risk")
 
@@ -53,11 +53,13 @@ def integrated_risks(context: Context, problem: IntegratedRisks) -> Estimate:
 def _sum_and_shapes(
     prior: Component, thetas: tuple[Formula, ...]
 ) -> tuple[dict[Formula, Formula], Component]:
-    terms = Algebra(inside(prior.domains)).terms(log_of_positive(prior.density), names_of(thetas))
+    terms = Algebra(Product(prior.domains).inner_box()).terms(
+        log_of_positive(prior.density), names_of(thetas)
+    )
     offset = terms.pop(ONE, add())
     shapes = {t: terms.pop(log(t), add()) + 1 for t in thetas}
     rate, *rates = {-terms.pop(t, add()) for t in thetas}
-    is_gamma = all((number_in(each) or 0) > 0 for each in (rate, *shapes.values()))
+    is_gamma = all((each.exact_number or 0) > 0 for each in (rate, *shapes.values()))
     whole = all(
         isinstance(d, Interval) and d.formulas == POSITIVE.formulas for _, d in prior.domains
     )

@@ -11,11 +11,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from blythdsl.analysis import is_regular, range_of
-from blythdsl.decisions import IntegratedRisks, Masses, Risks, Setting
+from blythdsl.analysis import enclose
+from blythdsl.decisions import IntegratedRisks, Risks, Setting
 from blythdsl.formula import ONE, const, evaluate_formula
 from blythdsl.numerics import gauss_legendre
-from blythdsl.objects import Evidence, Points, box_of
+from blythdsl.objects import Evidence, Points, Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval
 from blythdsl.objects.measures import Component
@@ -24,6 +24,7 @@ from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.losses import is_smooth
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.expectations.sums import chances_of, outcomes_of
+from blythdsl_risks.problems import Masses
 from blythdsl_risks.risk.multiple_integrals import reduced_risks
 
 _ORDERS = (48, 72, 110, 170)
@@ -36,7 +37,7 @@ def _nodes(part: Component, order: int) -> tuple[Points, Floats]:
     """In the angle of each side, where a binomial has one width and an arcsine law is flat."""
     angles, weights = gauss_legendre(order, 0.0, np.pi / 2)
     shares = weights * np.sin(2 * angles)
-    (p, (a, b)), (q, (c, d)) = box_of(part.domains).items()
+    (p, (a, b)), (q, (c, d)) = Product(part.domains).box().items()
     places = np.sin(angles) ** 2
     points = {p: np.repeat(a + (b - a) * places, order), q: np.tile(c + (d - c) * places, order)}
     return points, (b - a) * (d - c) * np.outer(shares, shares).ravel()
@@ -54,8 +55,13 @@ def _is_plain(problem: IntegratedRisks) -> bool:
         c.density for factor in observations_in(setting).factors for c in factor.components
     ]
     formulas = [setting.loss, part.density, problem.weights.formula, *densities]
-    box = {**box_of(part.domains), **dict.fromkeys(names_of(setting.action.coordinates), (-1, 1))}
-    bounded = is_regular(setting.loss, box) and np.isfinite(range_of(setting.loss, box)).all()
+    box = {
+        **Product(part.domains).box(),
+        **dict.fromkeys(names_of(setting.action.coordinates), (-1, 1)),
+    }
+    bounded = (
+        enclose(setting.loss, box).is_regular and np.isfinite(enclose(setting.loss, box).ends).all()
+    )
     return bool(bounded) and all(is_smooth(f, names_of(setting.parameters)) for f in formulas)
 
 

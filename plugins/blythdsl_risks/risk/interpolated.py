@@ -7,6 +7,7 @@ match. While that error matters to a risk, the interpolant is widened and the ri
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -14,10 +15,10 @@ from operator import add
 
 import numpy as np
 
-from blythdsl.analysis import range_of
-from blythdsl.decisions import BayesFormulas, Choice, Risks, Rule, Setting
+from blythdsl.analysis import enclose
+from blythdsl.decisions import Choice, Risks, Rule, Setting
 from blythdsl.integration import Integral
-from blythdsl.numerics import SMALLEST_NORMAL, TABULATED, Wide
+from blythdsl.numerics import TABULATED, Wide
 from blythdsl.objects import Evidence, Points, rows_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, Integers, Stretch
@@ -36,6 +37,7 @@ from blythdsl_risks.expectations.estimates import LOOSEST
 from blythdsl_risks.interpolated_rule.columns import choices_along
 from blythdsl_risks.interpolated_rule.rule_tail import RuleTail
 from blythdsl_risks.interpolated_rule.sampler import RuleSampler, sampler_of
+from blythdsl_risks.problems import BayesFormulas
 from blythdsl_risks.reductions.nuisance import one_parameter_problem
 from blythdsl_risks.risk.quadrature import TOLERANCE, in_blocks, verified_risks
 from blythdsl_risks.rules import BayesRule
@@ -100,7 +102,7 @@ class _InterpolatedRisk:
         estimate = verified_risks(found, self.name, at)
         if not all(isinstance(law.domains[0][1], Finite) for law in self.setting.sampling):
             # The rule is not computed at observations whose chance underflows, and may err there.
-            estimate = estimate.widened(Wide.of(SMALLEST_NORMAL * (found.sizes[0] == 0)))
+            estimate = estimate.widened(Wide.of(sys.float_info.min * (found.sizes[0] == 0)))
         if not estimate.reason:
             method = f"{estimate.method} of an interpolated rule"
             return replace(estimate, method=method, evidence=self._evidence(estimate))
@@ -112,7 +114,7 @@ class _InterpolatedRisk:
         listed = all(isinstance(law.domains[0][1], Finite) for law in self.setting.sampling)
         counted = all(
             isinstance(support := law.domains[0][1], Integers)
-            and range_of(support.high, self.setting.parameter_box)[1] <= TABULATED
+            and enclose(support.high, self.setting.parameter_box).ends[1] <= TABULATED
             for law in self.setting.sampling
         )
         tail = Evidence.COMPUTED if listed or counted else Evidence.SEARCHED

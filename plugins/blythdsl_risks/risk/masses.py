@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from blythdsl.decisions import Masses, Prior, Weighting
+from blythdsl.decisions import Prior, Weighting
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
     ONE,
@@ -17,14 +17,15 @@ from blythdsl.formula import (
     plain_powers,
     walk,
 )
-from blythdsl.integration import Integral, Kernel, eliminated, independent_parts, log_of_positive
-from blythdsl.objects import inside
+from blythdsl.integration import Integral, Kernel, independent_parts, log_of_positive
+from blythdsl.objects import Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import EPSILON, Estimate
 from blythdsl_risks.analysis.factors import Factor
 from blythdsl_risks.expectations.estimates import MOST_NESTED, accurate, sum_of
 from blythdsl_risks.expectations.independence import Expectations
+from blythdsl_risks.problems import Masses
 from blythdsl_risks.reductions.spherical import radial_prior
 from blythdsl_risks.unsupported import Unsupported
 
@@ -46,7 +47,7 @@ def _closed_mass(context: Context, part: Component, weights: Weighting) -> Estim
     if len(part.domains) < 2 or any(node.op == "opaque" for node in walk(weights.formula)):
         return None
     start = Kernel(part.domains, log_of_positive(part.density), (weights.formula,))
-    kernel = eliminated(start, inside(part.domains))
+    kernel = start.eliminated(Product(part.domains).inner_box())
     if kernel.proper is not ONE or kernel.spreads or len(kernel.domains) > 1:
         return None
     rest = kernel.component(part)

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, line_of, switches, switches_of
+from blythdsl.analysis import Algebra, Switch, line_of, switches
 from blythdsl.decisions import Choice, Rule, Setting
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
-    COMPARISONS,
     ONE,
     ZERO,
     Formula,
@@ -114,8 +113,8 @@ def _about_a_null_value(setting: Setting, choices: Sequence[Choice]) -> MaximalI
 
     def moved(formula: Formula) -> Formula:
         """With each linear part multiplied out, so that the centre cancels in it."""
-        tests = (node for node in walk(formula) if node.op in COMPARISONS)
-        gaps = {node: s.gap for node in tests for s in switches_of(node)}
+        tests = (node for node in walk(formula) if node.is_comparison)
+        gaps = {node: s.gap for node in tests for s in Switch.of(node)}
         formula = substitute(formula, {n: compare(n.op, gap, 0) for n, gap in gaps.items()})
         curved: set[Formula] = set()
         for node in walk(formula):

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import features_of, range_of
-from blythdsl.decisions import Choice, Gaps, IntegratedRisks, Prior, Risks, Rule, Setting, Weighting
+from blythdsl.analysis import enclose, features_of
+from blythdsl.decisions import Choice, IntegratedRisks, Prior, Risks, Rule, Setting, Weighting
 from blythdsl.errors import Unverified
 from blythdsl.formula import ONE, Formula, Opaque, Program, add, compare, exp, opaque, var, walk
 from blythdsl.integration import Integral
@@ -21,7 +21,7 @@ from blythdsl.objects import rows_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Integers, Interval, Stretch
 from blythdsl.objects.integrals import Integrals, Status
-from blythdsl.objects.measures import product_of
+from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl_risks.analysis.losses import loss_shape
 from blythdsl_risks.analysis.reflection import is_about_zero, is_reflected
@@ -34,6 +34,7 @@ from blythdsl_risks.bayes.scalar_loss import ScalarLoss
 from blythdsl_risks.bayes.scalar_rule import ScalarRule, scalar_loss
 from blythdsl_risks.expectations.estimates import accurate_integrals
 from blythdsl_risks.interpolated_rule.columns import RuleColumn, choices_along
+from blythdsl_risks.problems import Gaps
 from blythdsl_risks.risk import interpolated, quadrature
 from blythdsl_risks.risk.interpolated import as_scalar_rule, sampler_for
 from blythdsl_risks.rules import BayesRule, choices_of
@@ -338,7 +339,7 @@ class Integrated:
         """With the parameter outermost, so that a written rule's formula decides its poles."""
         choices, setting = self._formulas, self.setting
         assert not isinstance(choices, ScalarRule)
-        joint = product_of([self.prior.parts(self.weights.formula), setting.sampling])
+        joint = Component.product([self.prior.parts(self.weights.formula), setting.sampling])
         return Integral(joint, [setting.incurred(choices)], context=self.context).run(
             self.weights.values, _TOLERANCE
         )
@@ -348,7 +349,7 @@ class Integrated:
         # A regret is known no better than the posterior losses of which it is the difference.
         floor = _INNER_TOLERANCE * found.sizes[LOSS] * (factor == REGRET)
         # Gains and losses may cancel within each posterior, as they do where two actions tie.
-        low, high = range_of(self.setting.loss, loss_shape(self.setting).box)
+        low, high = enclose(self.setting.loss, loss_shape(self.setting).box).ends
         cancelled = _INNER_TOLERANCE * min(-low, high) if np.isfinite(high - low) else 0.0
         negligible = max(_NEGLIGIBLE, cancelled)
         estimate = accurate_integrals(found.factor(factor), lambda _: subject, negligible, floor)

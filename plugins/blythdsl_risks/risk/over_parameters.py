@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from blythdsl.analysis import Algebra, leading_term
-from blythdsl.decisions import IntegratedRisks, Masses, Prior, Risks, Rule, Setting
+from blythdsl.decisions import IntegratedRisks, Prior, Risks, Rule, Setting
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
     ZERO,
@@ -31,6 +31,7 @@ from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.bayes.formulas import rule_choices
 from blythdsl_risks.expectations.estimates import MOST_NESTED, is_loose, sum_of
 from blythdsl_risks.expectations.sums import can_sum
+from blythdsl_risks.problems import Masses
 from blythdsl_risks.reductions.frames import shrinkage_of
 from blythdsl_risks.reductions.spherical import radial_rule
 from blythdsl_risks.risk.masses import over_atoms

@@ -8,7 +8,7 @@ from fractions import Fraction
 from blythdsl.analysis import Algebra
 from blythdsl.decisions import Choice, Rule, Setting
 from blythdsl.errors import NoAnswer
-from blythdsl.formula import STEPS, Formula, add, substitute, var, walk
+from blythdsl.formula import Formula, add, substitute, var, walk
 from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Measure
 from blythdsl_risks.analysis.moments import moments_of
@@ -34,7 +34,7 @@ def written_form(context: Context, setting: Setting, rule: Rule) -> tuple[Choice
 def risk_formula(setting: Setting, choices: Sequence[Choice]) -> Formula | None:
     """None if there is none, or if the loss or the rule holds a rounded number or a step."""
     loss = setting.incurred(choices)
-    if any(n.op in STEPS or n.op == "opaque" or isinstance(n.value, float) for n in walk(loss)):
+    if any(n.is_step or n.op == "opaque" or isinstance(n.value, float) for n in walk(loss)):
         return None
     try:
         (mean,), laws = observations_in(setting).in_statistics([loss])
@@ -44,7 +44,7 @@ def risk_formula(setting: Setting, choices: Sequence[Choice]) -> Formula | None:
             if (averaged := _averaged(mean, x, law)) is None:
                 return None
             mean = averaged
-        smooth = not any(node.op in STEPS or node.op == "opaque" for node in walk(mean))
+        smooth = not any(node.is_step or node.op == "opaque" for node in walk(mean))
         return Algebra().simplified(mean) if smooth else None
     except NoAnswer:
         return None

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from blythdsl.decisions import IntegratedRisks, Risks, Signal, Signals, law_signals
+from blythdsl.decisions import IntegratedRisks, Risks, Signal, Signals
 from blythdsl.objects import Points, count_of
 from blythdsl.objects.context import Context
-from blythdsl.objects.measures import Component, product_of
+from blythdsl.objects.measures import Component
 from blythdsl_risks.reductions.separation import distinct_risks
 from blythdsl_risks.rules import choices_of
 
@@ -29,10 +29,10 @@ def signals(context: Context, asked: Signals) -> Sequence[Signal]:
         count = count_of(points)
         rows = range(count) if count <= MOST_ROWS else (0, count - 1)
         each = ({name: cells[row] for name, cells in points.items()} for row in rows)
-        return [s for values in each for s in law_signals(setting.sampling, formulas, values)]
+        return [s for values in each for s in Signal.of_law(setting.sampling, formulas, values)]
 
     if isinstance(problem, Risks):
         return at_rows(problem.at)
     prior = problem.prior
-    joint: Sequence[Component] = product_of([prior.components, setting.sampling])
-    return [*law_signals(joint, formulas, {}), *(at_rows(prior.atoms) if prior.atoms else ())]
+    joint: Sequence[Component] = Component.product([prior.components, setting.sampling])
+    return [*Signal.of_law(joint, formulas, {}), *(at_rows(prior.atoms) if prior.atoms else ())]

@@ -12,12 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, Bounds, Range, TooLarge, enclosures
+from blythdsl.analysis import Algebra, Bounds, TooLarge, enclosures
 from blythdsl.decisions import Risks
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
-    CONDITIONS,
-    STEPS,
     ZERO,
     Formula,
     evaluate_formula,
@@ -29,7 +27,7 @@ from blythdsl.formula import (
 )
 from blythdsl.integration import Integral
 from blythdsl.measures import SQUARED_NORM
-from blythdsl.objects import Evidence, Points, box_of, constants_at, count_of, rows_of
+from blythdsl.objects import Evidence, Points, Product, constants_at, count_of, rows_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Integers
 from blythdsl.objects.integrals import Status
@@ -78,7 +76,10 @@ def _is_definite(node: Formula, coordinates: Sequence[Formula]) -> bool:
 
 
 def _size(
-    node: Formula, args: list[_Size], ranges: list[Range], coordinates: Sequence[Formula]
+    node: Formula,
+    args: list[_Size],
+    ranges: list[tuple[float, float]],
+    coordinates: Sequence[Formula],
 ) -> _Size:
     if node.op == "var":
         return _Size(1, 1)
@@ -102,14 +103,16 @@ def _size(
 
 def _growth(integrand: Formula, factors: Sequence[Factor]) -> _Size:
     coordinates = [factor.coordinates[0] for factor in factors]
-    found = enclosures([*walk(integrand)], box_of(f.components[0].domains[0] for f in factors))
+    found = enclosures(
+        [*walk(integrand)], Product(f.components[0].domains[0] for f in factors).box()
+    )
     ranges = {node: (float(each.low), float(each.high)) for node, each in found.items()}
     sizes: dict[Formula, _Size] = {}
     for node in walk(integrand):
         size = _size(
             node, [sizes[a] for a in node.args], [ranges[a] for a in node.args], coordinates
         )
-        if node.op in CONDITIONS or np.isfinite(ranges[node]).all():
+        if node.is_condition or np.isfinite(ranges[node]).all():
             size = _Size(0, max(0, size.near))
         sizes[node] = size
     return sizes[integrand]
@@ -156,7 +159,7 @@ def _spread_over_cases(integrand: Formula, draws: Points) -> float:
     """By how much the loss at a typical draw could differ, were its cases decided otherwise."""
     some = rows_of(draws, slice(256))
     boxes = {name: (values, values) for name, values in some.items()}
-    cases = [node for node in walk(integrand) if node.op in STEPS or node.op in ("min", "max")]
+    cases = [node for node in walk(integrand) if node.is_step or node.op in ("min", "max")]
     if not cases:
         return 0.0
     plain, either = enclosures([*walk(integrand)], boxes), {}
@@ -164,7 +167,7 @@ def _spread_over_cases(integrand: Formula, draws: Points) -> float:
         if node.op in ("min", "max"):
             ends = np.broadcast_arrays(*(plain[arg].low for arg in node.args))
             either[node] = Bounds.between(np.min(ends, axis=0), np.max(ends, axis=0))
-        elif node.op in CONDITIONS:
+        elif node.is_condition:
             either[node] = Bounds.between(0.0, 1.0)
         else:
             either[node] = Bounds.between(plain[node].low - 1, plain[node].high + 1)
