@@ -3,7 +3,7 @@
 from blythdsl.analysis.algebra import Algebra, Polynomial, TooLarge
 from blythdsl.analysis.asymptotics import Asymptotics
 from blythdsl.analysis.bounds import Bounds
-from blythdsl.analysis.breakpoints import Change, Switch, SwitchSearch, switches
+from blythdsl.analysis.breakpoints import Change, Switch, SwitchSearch
 from blythdsl.analysis.calculus import derivative
 from blythdsl.analysis.convexity import Along
 from blythdsl.analysis.features import features_of
@@ -41,6 +41,5 @@ __all__ = [
     "scales",
     "seeds_in",
     "solutions",
-    "switches",
     "zero_places",
 ]

@@ -291,10 +291,8 @@ class Algebra:
         """The sum, without the terms that cancel."""
         result: Polynomial = {}
         for part in parts:
-            for monomial, coefficient in part.items():
-                result[monomial] = (
-                    result[monomial] + coefficient if monomial in result else coefficient
-                )
+            for monomial, c in part.items():
+                result[monomial] = result[monomial] + c if monomial in result else c
         return {monomial: c for monomial, c in result.items() if c}
 
     @staticmethod

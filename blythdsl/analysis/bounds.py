@@ -129,7 +129,7 @@ class Bounds:
 
     @property
     def is_positive(self) -> bool:
-        """Whether it is proved finite and above zero there. `decide` can show more."""
+        """Whether it is proved finite and above zero there. `Product.decide` can show more."""
         return bool((self.sign > 0) & (self.regularity >= FINITE))
 
 

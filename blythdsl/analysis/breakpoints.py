@@ -56,11 +56,11 @@ class Switch:
             if switch.gap.depends_on(along) if along else switch.gap.variables:
                 yield switch
 
-
-def switches(*formulas: Formula, along: Formula | None = None) -> list[Switch]:
-    """All of them, inner ones first; or those that move `along` one variable."""
-    found = (switch for node in walk(*formulas) for switch in Switch.of(node, along))
-    return list(dict.fromkeys(found))
+    @staticmethod
+    def all_in(*formulas: Formula, along: Formula | None = None) -> list[Switch]:
+        """All of them, inner ones first; or those that move `along` one variable."""
+        found = (switch for node in walk(*formulas) for switch in Switch.of(node, along))
+        return list(dict.fromkeys(found))
 
 
 def _switches(node: Formula, along: Formula | None) -> Iterator[Switch]:

@@ -16,7 +16,7 @@ import numpy as np
 
 from blythdsl.analysis.algebra import Algebra, TooLarge
 from blythdsl.analysis.bounds import UNDEFINED
-from blythdsl.analysis.breakpoints import Change, Switch, switches
+from blythdsl.analysis.breakpoints import Change, Switch
 from blythdsl.analysis.calculus import derivative
 from blythdsl.analysis.intervals import enclose
 from blythdsl.analysis.proofs import Box
@@ -72,7 +72,7 @@ class Along:
                 and self.is_nonnegative(curvature)
                 and all(
                     self.is_nonnegative(self.limit(slope, at, 1) - self.limit(slope, at, -1))
-                    for at in self._places(switches(slope, along=self.x))
+                    for at in self._places(Switch.all_in(slope, along=self.x))
                 )
             )
         except (_Unproved, TooLarge):
@@ -183,7 +183,7 @@ class Along:
         """A formula without switches that is not 0 at one point has only isolated zeros."""
         if enclose(gap, self.box).excludes_zero:
             return True
-        if switches(gap) or not gap.variables <= self.box.keys():
+        if Switch.all_in(gap) or not gap.variables <= self.box.keys():
             return False
         points = {name: _within(*self.box[name]) for name in gap.variables}
         return bool(np.any(enclose(gap, {n: (p, p) for n, p in points.items()}).excludes_zero))

@@ -44,7 +44,6 @@ from blythdsl.objects.domains import (
 )
 from blythdsl.objects.families import Family, Law, Member, Parameter
 from blythdsl.objects.measures import Component, Density, Independent, Measure, as_measure
-from blythdsl.objects.points import point_text
 
 _MOST_SEARCHED = 8
 # The shares of a mixture are written exactly, so their sum misses 1 only by rounding.
@@ -67,7 +66,7 @@ def _place_of(fault: Formula, variables: Sequence[Variable], *, extreme: bool = 
     fault = substitute(fault, rests)
     axes = ((c, each.axis) for each in variables for c in each.coordinates)
     point = probes.counterexample(apply("and", fault, *tied), axes, extreme=extreme)
-    return None if point is None else point_text(point, 0) or "every point"
+    return None if point is None else point.text(0) or "every point"
 
 
 def _refuse_negative(

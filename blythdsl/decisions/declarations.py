@@ -23,8 +23,8 @@ from blythdsl.objects.domains import Domain, Variable
 from blythdsl.objects.measures import Independent, Measure
 from blythdsl.objects.numbers import describe
 from blythdsl.objects.pictures import Layer, Picture
-from blythdsl.objects.points import Points, point_text
-from blythdsl.objects.summaries import Block, Sentence
+from blythdsl.objects.points import Points
+from blythdsl.objects.summaries import Block
 from blythdsl.objects.values import Value
 
 _DRAWN = 801
@@ -66,7 +66,7 @@ class Model(Value):
 
     def summary(self, context: Context) -> Sequence[Block]:
         parameters, lines = self.exported(context).values()
-        return [Sentence(f"model {self.name}({', '.join(parameters)})"), *map(Sentence, lines)]
+        return [(f"model {self.name}({', '.join(parameters)})"), *lines]
 
     def check_parameters(self, points: Points, lead: str = "") -> None:
         """Refuse parameter values outside their domains. `lead` begins the message."""
@@ -75,15 +75,15 @@ class Model(Value):
             allowed = variable.axis.allows(np.concatenate([points[name] for name in names]))
             if not allowed.all():
                 column, row = divmod(int(allowed.argmin()), len(points[names[0]]))
-                at = {names[column]: points[names[column]]}
+                at = Points({names[column]: points[names[column]]})
                 raise ProgramError(
-                    f"{lead}{point_text(at, row)}{', which' if lead else ''} lies outside "
+                    f"{lead}{at.text(row)}{', which' if lead else ''} lies outside "
                     f"the model `{self.name}`, where {variable}"
                 )
             tied = variable.tie.holds(variable.coordinates) if variable.tie else ONE
             for row in np.flatnonzero(evaluate_formula(tied, points) == 0)[:1]:
                 raise ProgramError(
-                    f"{lead}{point_text({name: points[name] for name in names}, row)}"
+                    f"{lead}{(Points({name: points[name] for name in names})).text(row)}"
                     f"{', which' if lead else ''} lies outside the model `{self.name}`, where "
                     f"{variable}"
                 )
@@ -131,7 +131,7 @@ class Written(Value):
 
     def summary(self, context: Context) -> Sequence[Block]:
         (parameters,) = self.exported(context).values()
-        return [Sentence(f"the {self.kind} {self.name}({', '.join(parameters)})")]
+        return [(f"the {self.kind} {self.name}({', '.join(parameters)})")]
 
 
 class WrittenRule(Written, Rule):

@@ -30,6 +30,7 @@ from blythdsl.objects.domains import (
 from blythdsl.objects.families import Member, VectorLaw
 from blythdsl.objects.integrals import Integration
 from blythdsl.objects.measures import Component, Measure, as_measure
+from blythdsl.objects.points import Points
 from blythdsl.tables.table import Table
 
 
@@ -97,7 +98,7 @@ def _covering(
 
 
 def _from_table(model: Model, table: Table) -> Prior:
-    kept, atoms = table.probs > 0, {}
+    kept, atoms = table.probs > 0, Points()
     for coordinate in (c for each in model.parameters for c in each.coordinates):
         if coordinate.value not in table.columns:
             raise ProgramError(

@@ -23,7 +23,7 @@ from blythdsl.objects.context import Area, Context, Problem
 from blythdsl.objects.domains import Domain, Interval
 from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.numbers import Estimate
-from blythdsl.objects.points import Points, count_of, point_text
+from blythdsl.objects.points import Points
 
 T = TypeVar("T")
 
@@ -70,7 +70,7 @@ class BayesActions(RiskProblem[Estimate]):
     def verified(self, context: Context, answer: Estimate) -> Estimate:
         """That they are actions at all. That they are best is for the method to show."""
         action, cells = self.setting.action, np.asarray(answer.value)
-        if cells.shape != (count_of(self.at), len(action.coordinates)):
+        if cells.shape != (self.at.count, len(action.coordinates)):
             raise Unverified(f"{answer.method} did not give one action for each observation")
         errors = np.broadcast_to(answer.error, cells.shape)
         if not np.isfinite(errors).all():
@@ -81,7 +81,7 @@ class BayesActions(RiskProblem[Estimate]):
             legal &= evaluate_formula(action.tie.holds(action.coordinates), columns) != 0
         if not legal.all():
             raise Unverified(
-                f"at {point_text(self.at, int(legal.argmin()))}, {answer.method} gave no action "
+                f"at {self.at.text(int(legal.argmin()))}, {answer.method} gave no action "
                 f"in {action.tie or action.axis}"
             )
         return answer

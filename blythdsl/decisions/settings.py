@@ -17,7 +17,7 @@ from blythdsl.objects.boxes import Product
 from blythdsl.objects.domains import Domain, Variable, coordinates, coordinates_of
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Floats
-from blythdsl.objects.points import Points, constants_at, count_of
+from blythdsl.objects.points import Points
 
 Shape: TypeAlias = Mapping[str, int | None]
 
@@ -99,7 +99,7 @@ class Prior:
 
     name: str
     components: tuple[Component, ...] = ()
-    atoms: Points = field(default_factory=dict)
+    atoms: Points = field(default_factory=Points)
     masses: Floats = field(default_factory=lambda: np.zeros(0))
     rounded: bool = False
 
@@ -123,12 +123,12 @@ class Weighting:
 
     name: str = ""
     formula: Formula = ONE
-    values: Points = field(default_factory=dict)
+    values: Points = field(default_factory=Points)
     is_signed: bool = False
     """Whether it may be negative, as a risk may, and so cannot join a density."""
 
     def __len__(self) -> int:
-        return count_of(self.values)
+        return self.values.count
 
     @property
     def parts(self) -> list[Formula]:
@@ -138,4 +138,4 @@ class Weighting:
 
     def each(self) -> list[Formula]:
         """Each weight as a formula in the parameters alone."""
-        return [substitute(self.formula, constants_at(self.values, j)) for j in range(len(self))]
+        return [substitute(self.formula, self.values.constants(j)) for j in range(len(self))]

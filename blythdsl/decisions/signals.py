@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis.breakpoints import Change, Switch, switches
+from blythdsl.analysis.breakpoints import Change, Switch
 from blythdsl.analysis.features import CENTRED
 from blythdsl.analysis.solving import solutions
 from blythdsl.decisions.problems import RiskProblem
@@ -110,7 +110,7 @@ class Signals(RiskProblem[Sequence[Signal]]):
 def _gaps(formulas: Sequence[Formula]) -> list[tuple[Formula, bool]]:
     """Those that move steadily, each with whether the formulas jump there."""
     gaps = {n.args[0]: False for n in walk(*formulas) if n.op in CENTRED and n.args[0].op == "add"}
-    for switch in switches(*formulas):
+    for switch in Switch.all_in(*formulas):
         gaps[switch.gap] = gaps.get(switch.gap, False) or switch.change is not Change.KINK
     unsteady: set[Formula] = set()
     for node in walk(*gaps):

@@ -26,7 +26,7 @@ from blythdsl.objects.functions import is_symbolic
 from blythdsl.objects.measures import Measure
 from blythdsl.objects.numbers import Estimate, Floats, as_float, plain
 from blythdsl.objects.signatures import Signature
-from blythdsl.objects.summaries import Block, Sentence
+from blythdsl.objects.summaries import Block
 from blythdsl.objects.values import NeedsNumbers, Value, evidence_of
 from blythdsl.syntax import nodes
 
@@ -74,7 +74,7 @@ class Closure(Value):
         return traced(evaluator, self.body, scope)
 
     def summary(self, context: Context) -> Sequence[Block]:
-        return [Sentence(f"the function {self.signature}")]
+        return [(f"the function {self.signature}")]
 
 
 def unknowns_in(value: Any) -> frozenset[str]:

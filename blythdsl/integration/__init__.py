@@ -1,6 +1,6 @@
 """Integrals and sums of formulas against measures, in batches, with a verdict on each."""
 
-from blythdsl.integration.conjugacy import Kernel, log_of_positive, marginal_of, normal_moment
+from blythdsl.integration.conjugacy import Kernel, log_of_positive, normal_moment
 from blythdsl.integration.integral import Integral
 from blythdsl.integration.planning import TooManyCoordinates
 from blythdsl.integration.splitting import connected, independent_parts, summands
@@ -12,7 +12,6 @@ __all__ = [
     "connected",
     "independent_parts",
     "log_of_positive",
-    "marginal_of",
     "normal_moment",
     "summands",
 ]

@@ -88,10 +88,10 @@ class Kernel:
         """
         if len(self.domains) > _MOST_PARAMETERS:
             return self
-        self = _without_rests(self, keep)
-        names = {t.value for t, _ in self.domains}
+        kernel = _without_rests(self, keep)
+        names = {t.value for t, _ in kernel.domains}
         ties: dict[str, set[str]] = {name: set() for name in names}
-        for term in summands(self.log_density, names):
+        for term in summands(kernel.log_density, names):
             for name in term.variables & names:
                 ties[name] |= term.variables & names
 
@@ -100,18 +100,29 @@ class Kernel:
             return -len(domain.variables & names), len(ties[t.value]), box[t.value] != LINE
 
         staying: set[str] = set()
-        for t, domain in sorted(self.domains, key=rank):
+        for t, domain in sorted(kernel.domains, key=rank):
             # Groups that stay are independent given their hyperparameter, and tied without it.
             is_needed = t in keep or len(ties[t.value] & staying) > _MOST_TIED
             try:
-                smaller = None if is_needed else _without(self, t, domain, box)
+                smaller = None if is_needed else _without(kernel, t, domain, box)
             except TooLarge:
                 smaller = None
-            self, staying = (smaller, staying) if smaller else (self, staying | t.variables)
-        if len(self.domains) == 1 and self.domains[0][0] not in keep:
+            kernel, staying = (smaller, staying) if smaller else (kernel, staying | t.variables)
+        if len(kernel.domains) == 1 and kernel.domains[0][0] not in keep:
             with suppress(TooLarge):
-                return _student_chances(self, box) or self
-        return self
+                return _student_chances(kernel, box) or kernel
+        return kernel
+
+    @staticmethod
+    def marginal(
+        part: Component, keep: Sequence[Formula], box: Box | None = None
+    ) -> Component | None:
+        """The measure of the coordinates to `keep`, if the others integrate out in closed form.
+
+        `box` has the ranges of any further variables.
+        """
+        kernel, gate = reduced_kernel(part, (), keep, box)
+        return kernel.component(part, gate) if len(kernel.domains) == len(keep) else None
 
 
 def log_of_positive(density: Formula) -> Formula:
@@ -438,7 +449,7 @@ def reduced_kernel(
     keep: Sequence[Formula] = (),
     box: Box | None = None,
 ) -> tuple[Kernel, Formula]:
-    """A component's kernel, `eliminated`; and the conditions in its density, which stay apart."""
+    """A component's kernel, eliminated; and the conditions in its density, which stay apart."""
     names = frozenset(t.value for t, _ in part.domains)
     pieces = pieces_of(part.density, names)
     gate = apply("and", ONE, *(piece for piece in pieces if piece.is_condition))
@@ -454,17 +465,6 @@ def reduced_kernel(
             if smaller := _without(kernel, t, domain, whole, gate if t in gated else ONE):
                 return smaller, ONE if t in gated else gate
     return kernel, gate
-
-
-def marginal_of(
-    part: Component, keep: Sequence[Formula], box: Box | None = None
-) -> Component | None:
-    """The measure of the coordinates to `keep`, if the others integrate out in closed form.
-
-    `box` has the ranges of any further variables.
-    """
-    kernel, gate = reduced_kernel(part, (), keep, box)
-    return kernel.component(part, gate) if len(kernel.domains) == len(keep) else None
 
 
 def with_rising_factorials(part: Component) -> Component:

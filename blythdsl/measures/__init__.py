@@ -10,7 +10,6 @@ from blythdsl.measures.multinormal import (
     MULTINORMAL,
     Gaussian,
     innovations,
-    mean_and_cov,
     quadratic_form,
     triangular,
 )
@@ -26,7 +25,6 @@ __all__ = [
     "as_normal",
     "innovations",
     "likelihood",
-    "mean_and_cov",
     "normal_law",
     "overlaid",
     "posterior_components",

@@ -109,23 +109,6 @@ MULTINORMAL = Family(
 """The normal laws of vectors, by `mean` and `cov`."""
 
 
-def mean_and_cov(measure: Measure) -> tuple[Vector, Matrix] | None:
-    """Those of a normal member of a family, or of independent ones. They may hold unknowns."""
-    law = measure.underlying
-    if isinstance(law, VectorLaw) and law.belongs_to(MULTINORMAL):
-        given = grouped(law.parameters)
-        return given["mean"], given["cov"]
-    parts = [
-        as_normal(each.underlying)
-        for each in (law.parts if isinstance(law, Independent) else [law])
-    ]
-    if not all(parts):
-        return None
-    mean, sd = ([each.parameters[name] for each in parts if each] for name in ("mean", "sd"))
-    zeros = (ZERO,) * len(sd)
-    return tuple(mean), tuple((*zeros[:i], each**2, *zeros[i + 1 :]) for i, each in enumerate(sd))
-
-
 @dataclass(frozen=True, eq=False)
 class Gaussian:
     """A normal law by numbers. `centre` is its mean as it was written, which may be exact."""
@@ -136,7 +119,7 @@ class Gaussian:
     @staticmethod
     def of(measure: Measure) -> Gaussian | None:
         """If it is one: by its family, or as a density whose logarithm is quadratic."""
-        if given := mean_and_cov(measure):
+        if given := Gaussian.moments_of(measure):
             mean, cov = given
             if any(each.variables for row in (mean, *cov) for each in row):
                 return None
@@ -172,6 +155,25 @@ class Gaussian:
     def law(self) -> Any:
         """As a member of the family."""
         return MULTINORMAL.member({"mean": tuple(self.centre), "cov": self.cov})
+
+    @staticmethod
+    def moments_of(measure: Measure) -> tuple[Vector, Matrix] | None:
+        """Those of a normal member of a family, or of independent ones. They may hold unknowns."""
+        law = measure.underlying
+        if isinstance(law, VectorLaw) and law.belongs_to(MULTINORMAL):
+            given = grouped(law.parameters)
+            return given["mean"], given["cov"]
+        parts = [
+            as_normal(each.underlying)
+            for each in (law.parts if isinstance(law, Independent) else [law])
+        ]
+        if not all(parts):
+            return None
+        mean, sd = ([each.parameters[name] for each in parts if each] for name in ("mean", "sd"))
+        zeros = (ZERO,) * len(sd)
+        return tuple(mean), tuple(
+            (*zeros[:i], each**2, *zeros[i + 1 :]) for i, each in enumerate(sd)
+        )
 
 
 def quadratic_form(

@@ -25,7 +25,7 @@ from blythdsl.objects.domains import Domain, Integers, Stretch, Variable, coordi
 from blythdsl.objects.families import Law, Member, VectorLaw
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component, Independent, Measure
-from blythdsl.objects.points import Points, point_text, rows_of, values_at
+from blythdsl.objects.points import Points
 
 TOLERANCE = 1e-8
 """A constant that was typed to nine digits passes."""
@@ -70,7 +70,7 @@ def check_known(context: Context, measure: Measure) -> None:
     """Those members whose parameters are numbers."""
     for law in unchecked_laws(measure):
         if all(value.is_constant for value in law.parameters.values()):
-            _check(context, law, {}, certain=True)
+            _check(context, law, Points(), certain=True)
 
 
 def check_at(context: Context, measure: Measure, points: Points) -> None:
@@ -82,12 +82,14 @@ def check_at(context: Context, measure: Measure, points: Points) -> None:
 def check_over(context: Context, measure: Measure, variables: Sequence[Variable]) -> None:
     for law in unchecked_laws(measure):
         shape = _shape(law)
-        axes = {
-            c.value: _across(each, c, shape)
-            for each in variables
-            for c in each.coordinates
-            if c.value in law.unknowns
-        }
+        axes = Points(
+            {
+                c.value: _across(each, c, shape)
+                for each in variables
+                for c in each.coordinates
+                if c.value in law.unknowns
+            }
+        )
         check_at(context, law, probes.combinations(axes, _most_values(law)))
 
 
@@ -97,7 +99,7 @@ def check_over_own_domain(context: Context, law: Member) -> None:
     free = [p for p in law.family.parameters if p.name in written and written[p.name].variables]
     if free and law.family.needs_check:
         member = law.family.member({**written, **{each.name: var(each.name) for each in free}})
-        axes = {each.name: probes.ordinary_points(each.domain) for each in free}
+        axes = Points({each.name: probes.ordinary_points(each.domain) for each in free})
         _check(
             context, member, probes.combinations(axes, _most_values(law)), False, finite_only=True
         )
@@ -105,12 +107,14 @@ def check_over_own_domain(context: Context, law: Member) -> None:
 
 def check_density(parts: tuple[Component, ...], variables: Sequence[Variable], what: str) -> None:
     """For a density that a program writes out, at ordinary values of its parameters."""
-    axes = {c.value: probes.ordinary_points(v.axis) for v in variables for c in v.coordinates}
+    axes = Points(
+        {c.value: probes.ordinary_points(v.axis) for v in variables for c in v.coordinates}
+    )
     points = probes.combinations(axes, _MOST_WRITTEN)
     for _, domain in parts[0].domains:
         if domain.variables and domain.variables <= points.keys():
-            kept = values_at(_is_inhabited(domain), points) != 0
-            points = rows_of(points, kept) if kept.any() else points
+            kept = points.evaluate(_is_inhabited(domain)) != 0
+            points = points.rows(kept) if kept.any() else points
 
     def unknown(reason: str) -> Unverified:
         return Unverified(f"{what} could not be shown to total 1: {reason}")
@@ -118,7 +122,7 @@ def check_density(parts: tuple[Component, ...], variables: Sequence[Variable], w
     for row, amount, reason in _misses(parts, points, unknown):
         if amount is None:
             raise unknown(reason)
-        place = f" at {point_text(points, row)}" if points else ""
+        place = f" at {points.text(row)}" if points else ""
         raise ProgramError(f"{what} must total 1, but{place} it totals {amount}")
 
 
@@ -185,9 +189,12 @@ def _check(
     if not rows:
         return
     rows = [*rows[: -1 : 1 + len(rows) // _most_values(law)], rows[-1]]
-    values = {
-        name: np.array([row[j] for row in rows], columns[j].dtype) for j, name in enumerate(written)
-    }
+    values = Points(
+        {
+            name: np.array([row[j] for row in rows], columns[j].dtype)
+            for j, name in enumerate(written)
+        }
+    )
     parts, missed = member.components_over(_draw(member)), set()
     for index, amount, reason in _misses(parts, values, partial(_not_shown, law)):
         missed.add(rows[index])

@@ -1,8 +1,7 @@
 """Numerical methods: arrays in, arrays out."""
 
 from blythdsl.numerics.arrays import Flags, Indices
-from blythdsl.numerics.chebyshev import TABULATED, Pieces
-from blythdsl.numerics.extrapolation import Limit, aitken
+from blythdsl.numerics.extrapolation import Limit
 from blythdsl.numerics.log_integrals import log_integrals
 from blythdsl.numerics.poisson_terms import LOG_ROOT_TWO_PI, log_binomial, log_poisson, log_student
 from blythdsl.numerics.roots import bisect, find_roots
@@ -15,15 +14,12 @@ from blythdsl.numerics.wide import Wide
 
 __all__ = [
     "LOG_ROOT_TWO_PI",
-    "TABULATED",
     "Flags",
     "Indices",
     "Limit",
-    "Pieces",
     "Shifted",
     "Stack",
     "Wide",
-    "aitken",
     "bisect",
     "find_roots",
     "gauss_legendre",

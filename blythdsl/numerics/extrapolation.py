@@ -50,15 +50,15 @@ class Limit:
             return Limit(np.nan, np.inf, trend)
         return Limit(*_accelerated(values, errors), trend)
 
+    @staticmethod
+    def aitken(values: Floats) -> Floats:
+        """Aitken's process: the limit of the geometric sequence through each three in a row.
 
-def aitken(values: Floats) -> Floats:
-    """Aitken's process: the limit of the geometric sequence through each three in a row.
-
-    If v_n = L + c r^n has the steps d and then e up to v, then L = v - e^2 / (e - d).
-    """
-    steps = np.diff(values)
-    with np.errstate(all="ignore"):
-        return values[2:] - steps[1:] ** 2 / np.diff(steps)
+        If v_n = L + c r^n has the steps d and then e up to v, then L = v - e^2 / (e - d).
+        """
+        steps = np.diff(values)
+        with np.errstate(all="ignore"):
+            return values[2:] - steps[1:] ** 2 / np.diff(steps)
 
 
 def _settled(values: Floats, errors: Floats, start: int) -> Limit:
@@ -76,7 +76,7 @@ def _accelerated(values: Floats, errors: Floats) -> tuple[float, float]:
     for _ in range(3):
         if len(values) < 5:
             break
-        values, errors = aitken(values), 4 * errors[2:]
+        values, errors = Limit.aitken(values), 4 * errors[2:]
         doubt = 4 * abs(values[-1] - values[-2]) + abs(values[-2] - values[-3]) + errors[-1]
         if doubt < best[1]:
             best = values[-1], doubt

@@ -7,12 +7,12 @@ from blythdsl.objects.digits import cell_text, label_text
 from blythdsl.objects.domains import RowSize, symbol_of
 from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.pictures import Layer, Picture
-from blythdsl.objects.points import Points, constants_at, count_of, point_text, rows_of, values_at
-from blythdsl.objects.probes import cells_of, plainest, probe_points, scattered
+from blythdsl.objects.points import Points
+from blythdsl.objects.probes import probe_points, scattered
 from blythdsl.objects.replays import Expression, Observer
 from blythdsl.objects.signatures import Signature
 from blythdsl.objects.sizes import check_cells
-from blythdsl.objects.summaries import Block, Facts, Grid, Sentence, Verdict
+from blythdsl.objects.summaries import Block, Facts, Grid, Verdict
 from blythdsl.objects.values import Deferred, NeedsNumbers, Record, Value
 
 __all__ = [
@@ -32,23 +32,15 @@ __all__ = [
     "Record",
     "RowSize",
     "Rows",
-    "Sentence",
     "Signature",
     "Value",
     "Verdict",
     "cell_text",
-    "cells_of",
     "check_cells",
-    "constants_at",
-    "count_of",
     "label_text",
-    "plainest",
-    "point_text",
     "probe_points",
-    "rows_of",
     "sample_of",
     "scattered",
     "stand_in",
     "symbol_of",
-    "values_at",
 ]

@@ -27,7 +27,7 @@ from blythdsl.formula import (
 from blythdsl.formula.nodes import lift
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import as_float, as_whole
-from blythdsl.objects.summaries import Block, Sentence
+from blythdsl.objects.summaries import Block
 from blythdsl.objects.values import Value
 
 # Probabilities that were computed add up to 1 only within rounding.
@@ -96,7 +96,7 @@ class Domain(Value):
         return Space(self, dimension)
 
     def summary(self, context: Context) -> Sequence[Block]:
-        return [Sentence(str(self))]
+        return [(str(self))]
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from blythdsl.objects.list_parameters import OnLists, flattened, grouped, list_t
 from blythdsl.objects.measures import Component, Independent, Landmark, Measure
 from blythdsl.objects.numbers import Estimate, as_formula, as_items, is_list, plain, wrong_kind
 from blythdsl.objects.signatures import Signature
-from blythdsl.objects.summaries import Block, Sentence
+from blythdsl.objects.summaries import Block
 from blythdsl.objects.values import Value
 
 # Below this size, the terms of a textbook log-density cancel with an error under 1e-12.
@@ -386,7 +386,7 @@ class Law(Member):
         return sufficient(tuple(sample), **self.parameters) if sufficient else None
 
     def summary(self, context: Context) -> Sequence[Block]:
-        return [Sentence(f"{self}, on {self.support}."), *self.moment_table(context)]
+        return [(f"{self}, on {self.support}."), *self.moment_table(context)]
 
     def quantile(
         self, context: Context, formula: Formula, level: Any, given: Formula | None
@@ -471,4 +471,4 @@ class VectorLaw(Member):
         return draws.quantile(context, rewritten, level, event)
 
     def summary(self, context: Context) -> Sequence[Block]:
-        return [Sentence(f"{self}."), *self.moment_table(context)]
+        return [(f"{self}."), *self.moment_table(context)]

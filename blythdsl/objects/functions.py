@@ -14,7 +14,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import as_formula, as_items, is_list
 from blythdsl.objects.signatures import Signature
 from blythdsl.objects.sizes import check_length
-from blythdsl.objects.summaries import Block, Sentence
+from blythdsl.objects.summaries import Block
 from blythdsl.objects.values import NeedsNumbers, Value
 
 
@@ -79,7 +79,7 @@ class Function(Value):
         return self.run(context, *args, **named)
 
     def summary(self, context: Context) -> Sequence[Block]:
-        return [Sentence(f"the function {self.signature}"), Sentence(self.help.split("\n\n")[0])]
+        return [(f"the function {self.signature}"), (self.help.split("\n\n")[0])]
 
 
 @dataclass(frozen=True)

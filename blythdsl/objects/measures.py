@@ -25,7 +25,7 @@ from blythdsl.objects.domains import (
 from blythdsl.objects.functions import Distribution, Function
 from blythdsl.objects.numbers import Estimate, wrong_kind
 from blythdsl.objects.pictures import Picture
-from blythdsl.objects.summaries import Block, Facts, Sentence
+from blythdsl.objects.summaries import Block, Facts
 
 _FEW_COMPONENTS = 8
 _MOST_COMPONENTS = 1024
@@ -267,13 +267,13 @@ class Measure(Distribution):
         return list(self.computed(context, "moments"))
 
     def summary(self, context: Context) -> Sequence[Block]:
-        heading = Sentence(f"A {self.kind} on {self.support_text}.")
+        heading = f"A {self.kind} on {self.support_text}."
         if self.is_probability:
             return [heading, *self.moment_table(context)]
         try:
             mass = self.total_mass(context)
         except Unverified as failure:
-            return [heading, Sentence(f"Its mass is unknown: {failure.diagnostic.message}.")]
+            return [heading, (f"Its mass is unknown: {failure.diagnostic.message}.")]
         moments = self.moment_table(context) if 0 < mass.value < math.inf else []
         return [heading, Facts([("mass", mass)]), *moments]
 

@@ -16,12 +16,11 @@ from blythdsl.analysis.features import features_of
 from blythdsl.analysis.intervals import enclose
 from blythdsl.analysis.turning_places import scales
 from blythdsl.formula import ZERO, Formula, apply, evaluate_formula, var, walk
-from blythdsl.formula.scalars import to_float
 from blythdsl.numerics.arrays import Floats
 from blythdsl.objects.boxes import Domains, Product
 from blythdsl.objects.domains import Domain, Finite, Integers, Interval, Stretch
 from blythdsl.objects.measures import Landmark
-from blythdsl.objects.points import Points, count_of, rows_of
+from blythdsl.objects.points import Points
 
 _STEPS = np.array([1, 2, 0.5, 3, 5, 0.13, 11, 0.02])
 _SHARES = np.array([0.5, 0.3, 0.8, 0.1, 0.95, 0.02, 0.62])
@@ -32,16 +31,10 @@ _RANDOM_POINTS, _MOST_CELLS, _MOST_MARKS, _MOST_MARKED = 400, 400_000, 40, 8
 _PROBE = var("the probe")
 
 
-def cells_of(constants: Sequence[Formula]) -> NDArray[Any]:
-    """Constants as an array: of floats, or of objects if there is a label among them."""
-    cells = [c.value if isinstance(c.value, str) else to_float(c.value) for c in constants]
-    return np.array(cells, object if any(isinstance(cell, str) for cell in cells) else float)
-
-
 def ordinary_points(domain: Domain, marks: Sequence[float] = ()) -> NDArray[Any]:
     """A few round points between and beyond the marks, the most ordinary first."""
     if isinstance(domain, Finite):
-        return cells_of(domain.points)
+        return Points.cells(domain.points)
     assert isinstance(domain, Stretch)
     known = _with_ends(domain, marks)
     known = known if len(known) else np.zeros(1)
@@ -90,7 +83,7 @@ def _on_every_scale(
 def _features(formulas: Iterable[Formula], x: Formula) -> Floats:
     found = [features_of(formula, (), x) for formula in formulas]
     places = [p for each in found for p in (*each.breaks, *each.poles, *each.centres)]
-    return cells_of([place for place in places if place.is_constant])
+    return Points.cells([place for place in places if place.is_constant])
 
 
 def probe_points(
@@ -106,11 +99,13 @@ def probe_points(
         return scattered(domains, decades=decades, count=count)
     ((x, domain),) = domains
     if not isinstance(domain, Stretch):
-        return {x.value: cells_of(domain.formulas)}
+        return Points({x.value: Points.cells(domain.formulas)})
     own = [formula for formula in formulas if formula.variables <= {x.value}]
-    written = cells_of([n for n in walk(*own) if n.is_constant and not isinstance(n.value, str)])
+    written = Points.cells(
+        [n for n in walk(*own) if n.is_constant and not isinstance(n.value, str)]
+    )
     places = np.r_[_features(own, x), written, -written, scales(own, x, -np.inf, np.inf)]
-    return {x.value: _on_every_scale(domain, places, decades, per_decade=2)}
+    return Points({x.value: _on_every_scale(domain, places, decades, per_decade=2)})
 
 
 def scattered(
@@ -120,18 +115,18 @@ def scattered(
     *,
     decades: float = 4,
     count: int = _RANDOM_POINTS,
-) -> dict[str, Any]:
+) -> Points:
     """Random points: half of ordinary size, and half with sizes from 10^-decades to 10^decades.
 
     `given` has the other variables of the domains, and there is a point for each of its own.
     A coordinate lies a few scales from the landmark that it is `near`, where that is in its domain.
     """
-    count = count_of(given) if given else count
+    count = given.count if given else count
     random = np.random.default_rng(0)
     sizes = 10 ** random.uniform(-decades, decades, count)
     sizes[::2] = 10 ** random.uniform(-0.7, 1.2, len(sizes[::2]))
     marks = {mark.coordinate: mark for mark in near}
-    points: dict[str, Any] = dict(given or {})
+    points = Points(given or {})
     for x, domain in domains:
         # At a quarter of the points each coordinate has a size of its own.
         sizes[3::4] = 10 ** random.uniform(-decades, decades, len(sizes[3::4]))
@@ -144,7 +139,7 @@ def scattered(
             inside = evaluate_formula(domain.contains(x), {**points, x.value: likely})
             drawn = np.where(inside != 0, likely, drawn)
         points[x.value] = drawn
-    return {name: values for name, values in points.items() if name not in (given or ())}
+    return Points({name: values for name, values in points.items() if name not in (given or ())})
 
 
 def _drawn(domain: Domain, known: Points, sizes: Floats, random: np.random.Generator) -> Any:
@@ -168,23 +163,15 @@ def combinations(axes: Points, most: int) -> Points:
     """Every combination of the axes' points, or a fixed random choice of them."""
     sizes = [len(points) for points in axes.values()]
     if not sizes:
-        return {}
+        return Points()
     if math.prod(sizes) <= most:
         rows = np.indices(sizes).reshape(len(sizes), -1)
     else:
         rows = np.random.default_rng(0).integers(0, np.array(sizes)[:, None], (len(sizes), most))
         rows[:, 0] = 0
-    return {name: points[row] for (name, points), row in zip(axes.items(), rows, strict=True)}
-
-
-def plainest(points: Points, among: Any = True) -> int:
-    """The row whose coordinates are round and nearest in size to 1, of those chosen by a mask."""
-    oddness = np.zeros(count_of(points))
-    for values in points.values():
-        if values.dtype != object:
-            oddness += abs(np.log(np.where(values == 0, 1, abs(values))))
-            oddness += 3 * (abs(values - np.round(values, 3)) > 1e-12)
-    return int(np.where(among, oddness, np.inf).argmin())
+    return Points(
+        {name: points[row] for (name, points), row in zip(axes.items(), rows, strict=True)}
+    )
 
 
 def counterexample(fault: Formula, domains: Domains, *, extreme: bool = True) -> Points | None:
@@ -200,13 +187,15 @@ def counterexample(fault: Formula, domains: Domains, *, extreme: bool = True) ->
         return None
     # The features of a long vector's coordinates would cost more than the probes.
     marked = fault if len(domains) <= _MOST_MARKED else ZERO
-    axes = {x.value: _tried(marked, x, d) if extreme else ordinary_points(d) for x, d in domains}
+    axes = Points(
+        {x.value: _tried(marked, x, d) if extreme else ordinary_points(d) for x, d in domains}
+    )
     points = combinations(axes, max(50, min(20_000, _MOST_CELLS // max(len(axes), 1))))
     holds = np.flatnonzero(evaluate_formula(fault, points))
     if len(holds):
-        return rows_of(points, holds[:1])
+        return points.rows(holds[:1])
     point = Product(domains).decide(apply("not", fault)).counterexample
-    return {name: np.array([at]) for name, at in point.items()} if point else None
+    return Points({name: np.array([at]) for name, at in point.items()}) if point else None
 
 
 def _tried(fault: Formula, x: Formula, domain: Domain) -> NDArray[Any]:

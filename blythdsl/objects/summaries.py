@@ -8,13 +8,6 @@ from typing import Any, TypeAlias
 
 
 @dataclass(frozen=True)
-class Sentence:
-    """A line of prose."""
-
-    text: str
-
-
-@dataclass(frozen=True)
 class Verdict:
     """A result's conclusion in a word or two, and the reason for it."""
 
@@ -47,4 +40,5 @@ class Grid:
         return [any(not isinstance(row[i], str | None) for row in self.rows) for i in columns]
 
 
-Block: TypeAlias = Sentence | Verdict | Facts | Grid
+Block: TypeAlias = str | Verdict | Facts | Grid
+"""One part of a summary. A string is a line of prose."""

@@ -11,7 +11,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.digits import MOST_DIGITS, cell_text
 from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.numbers import Estimate
-from blythdsl.objects.summaries import Block, Facts, Grid, Sentence
+from blythdsl.objects.summaries import Block, Facts, Grid
 from blythdsl.objects.values import Value, evidence_of, leaves
 
 _MOST_ROWS = 60
@@ -30,7 +30,7 @@ def blocks_of(context: Context, name: str, value: Any) -> Sequence[Block]:
             return blocks_of(context, name, dict(enumerate(value, 1)))
         return list(_objects(context, value))
     reasons = dict.fromkeys(each.reason for each in _estimates_in(value) if each.reason)
-    return [Facts(((name, value),)), *map(Sentence, list(reasons)[:3])]
+    return [Facts(((name, value),)), *list(reasons)[:3]]
 
 
 def _summary(context: Context, value: Value) -> Sequence[Block]:
@@ -44,7 +44,7 @@ def heading_of(label: Any, most: int = MOST_DIGITS) -> str:
 
 def _objects(context: Context, values: tuple[Value, ...]) -> Iterator[Block]:
     for index, value in enumerate(values[:_MOST_OBJECTS], start=1):
-        yield Sentence(f"Item {index} of {len(values)}:")
+        yield (f"Item {index} of {len(values)}:")
         yield from context.applied(_summary, value)
 
 

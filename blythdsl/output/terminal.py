@@ -12,7 +12,7 @@ from typing import TextIO
 from blythdsl.errors import Diagnostic, Span, harmless
 from blythdsl.objects.digits import GRID_DIGITS, cell_text, error_text
 from blythdsl.objects.estimates import ROUNDING, Estimate
-from blythdsl.objects.summaries import Block, Facts, Grid, Sentence, Verdict
+from blythdsl.objects.summaries import Block, Facts, Grid, Verdict
 from blythdsl.output.transcript import Result
 
 _CODES = {"bold": "1", "faint": "2", "error": "1;31", "warning": "1;33", "note": "1;36"}
@@ -79,8 +79,8 @@ class Terminal:
 
     def _block(self, block: Block) -> list[str]:
         match block:
-            case Sentence():
-                return self._wrapped(block.text)
+            case str():
+                return self._wrapped(block)
             case Verdict():
                 return [
                     self._styled(f"verdict: {block.word}", "bold"),

@@ -245,7 +245,9 @@ class Axes(tuple[Axis, ...]):
 
     def points(self, places: Floats) -> Points:
         """Rows of places as formulas take them."""
-        return {axis.name: axis.cells(places[:, column]) for column, axis in enumerate(self)}
+        return Points(
+            {axis.name: axis.cells(places[:, column]) for column, axis in enumerate(self)}
+        )
 
     def places_of(self, points: Points) -> Floats:
         return np.column_stack([axis.places_of(points[axis.name]) for axis in self])

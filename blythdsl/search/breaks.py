@@ -15,7 +15,7 @@ from blythdsl.formula.program import evaluate_with_ties
 from blythdsl.numerics.arrays import Indices
 from blythdsl.numerics.roots import find_roots
 from blythdsl.objects.numbers import EPSILON, Floats
-from blythdsl.objects.points import Points, count_of, rows_of
+from blythdsl.objects.points import Points
 
 # A limit on effort. A search that meets it claims no supremum.
 MOST_BREAKS = 2_000_000
@@ -82,19 +82,19 @@ class Edge:
     """
 
     switch: Switch
-    cases: Points = field(default_factory=dict)
+    cases: Points = field(default_factory=Points)
     term: Formula | None = None
 
     @cached_property
     def _searches(self) -> dict[str, SwitchSearch]:
         return {}
 
-    def values(self, points: Points, line: Any, case: Any) -> dict[str, Any]:
-        return {**rows_of(points, line), **rows_of(self.cases, case)}
+    def values(self, points: Points, line: Any, case: Any) -> Points:
+        return Points({**points.rows(line), **self.cases.rows(case)})
 
     def crossings(self, name: str, grid: Floats, others: Points, whole: bool = False) -> Crossings:
         """Along one parameter, over the range of `grid`, at each row of the `others`."""
-        lines, cases = count_of(others), count_of(self.cases)
+        lines, cases = others.count, self.cases.count
         line, case = np.divmod(np.arange(lines * cases), cases)
         parts = []
         for start in range(0, len(line), _ITEMS_AT_ONCE):
@@ -131,10 +131,10 @@ class Edge:
         """A gap with no formula, such as a p-value, changes on the model's scale: the grid's."""
 
         def gap(places: Any, items: Any) -> tuple[Floats, Floats]:
-            found = evaluate_with_ties(self.switch.gap, {**rows_of(values, items), name: places})
+            found = evaluate_with_ties(self.switch.gap, {**values.rows(items), name: places})
             return found, np.zeros(np.shape(found))
 
-        items = np.arange(count_of(values))
+        items = np.arange(values.count)
         table = np.column_stack([np.broadcast_to(gap(p, items)[0], len(items)) for p in grid])
         item, cell = np.nonzero(np.abs(np.diff(np.sign(table), axis=1)) > 0)
         ends = grid[cell], grid[cell + 1], table[item, cell], table[item, cell + 1]
@@ -155,7 +155,7 @@ class Edge:
             if not len(rows):
                 break
             sides = at[rows] + np.array([[-0.5], [0.5]]) * margins[rows]
-            rows = rows[evaluate_with_ties(tied, {**rows_of(values, rows), name: sides}).all(0)]
+            rows = rows[evaluate_with_ties(tied, {**values.rows(rows), name: sides}).all(0)]
             margins[rows] *= 4
         margins[rows] = least[rows]
         return margins

@@ -18,7 +18,7 @@ from blythdsl.formula import Formula, apply, compare
 from blythdsl.formula.program import evaluate_with_ties
 from blythdsl.numerics.roots import find_roots
 from blythdsl.objects.numbers import Floats
-from blythdsl.objects.points import Points, count_of, rows_of
+from blythdsl.objects.points import Points
 from blythdsl.search.axes import Axes, Axis
 from blythdsl.search.breaks import MARGIN, Breaks, Crossings, Edge, merged
 from blythdsl.search.lines import Curve
@@ -72,9 +72,9 @@ class Plane:
     def crossings(self, edge: Edge, solved: int, steps: Floats, grid: Floats) -> Crossings:
         """Where the edge meets the lines on which the other axis is at `steps`."""
         axis = self.axes[solved]
-        others = {
-            n: c for n, c in self.points(_pairs(solved, steps, steps)).items() if n != axis.name
-        }
+        others = Points(
+            {n: c for n, c in self.points(_pairs(solved, steps, steps)).items() if n != axis.name}
+        )
         found = edge.crossings(axis.name, grid, others, axis.kind == "whole")
         if not found.complete:
             self.unlisted = f"the jumps of the risk along {axis.name} are too many to list"
@@ -120,9 +120,9 @@ def _branches(plane: Plane, edge: Edge, solved: int, steps: Floats, found: Cross
     """Which of its curves each crossing is on: a staircase's level, or else its rank."""
     if edge.switch.change is Change.STAIRS:
         points = plane.points(_pairs(solved, steps[found.line], found.at))
-        values = {**points, **rows_of(edge.cases, found.case)}
+        values = {**points, **edge.cases.rows(found.case)}
         return np.asarray(np.round(evaluate_with_ties(edge.switch.gap, values)))
-    item = found.line * count_of(edge.cases) + found.case
+    item = found.line * edge.cases.count + found.case
     return np.asarray(np.arange(len(item)) - np.searchsorted(item, item), float)
 
 
@@ -177,7 +177,7 @@ class _Rows:
             if edge.cases:
                 hopes = self._curve_hopes(edge, found, index.ravel(), len(keys))
             for (case, branch), hope in zip(keys, hopes, strict=True):
-                alone = Edge(edge.switch, rows_of(edge.cases, [int(case)]))
+                alone = Edge(edge.switch, edge.cases.rows([int(case)]))
                 paths.append((float(hope), _Path(self.plane, self.solved, alone, branch)))
         return sorted(paths, key=lambda pair: -pair[0])
 
@@ -337,7 +337,7 @@ class _Path:
         levels = stairs * (np.minimum(sides[cell, case], sides[cell + 1, case]) + 1 + within)
 
         def distance(places: Floats, items: Any) -> tuple[Floats, Floats]:
-            at = {**values(places, self.sides(places)[1]), **rows_of(edge.cases, case[items])}
+            at = {**values(places, self.sides(places)[1]), **edge.cases.rows(case[items])}
             return evaluate_with_ties(gap, at) - levels[items], np.zeros(len(items))
 
         # A step may itself lie on the other edge; but not two in a row, unless the curves are one.

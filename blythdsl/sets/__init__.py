@@ -16,7 +16,7 @@ from blythdsl.sets.constraints import (
 from blythdsl.sets.derivatives import Response, Reweighting, statistic_of, with_numbers
 from blythdsl.sets.distances import divergence_function, probabilities_of
 from blythdsl.sets.divergences import EUCLIDEAN, RELATIVE_ENTROPY, TOTAL_VARIATION, Divergence
-from blythdsl.sets.duality import Multipliers, Tilt, fullest, open_rows
+from blythdsl.sets.duality import Multipliers, Tilt, fullest
 from blythdsl.sets.forward import (
     GAP,
     Empty,
@@ -90,7 +90,6 @@ __all__ = [
     "lower_on",
     "lower_quantity",
     "lower_quantity_on",
-    "open_rows",
     "probabilities_of",
     "read",
     "relative_entropy",

@@ -82,6 +82,28 @@ class Tilt:
         size = sum(abs(slope * end) for slope, _, end in self.rows)
         return 64 * EPSILON * (size + sum(float(np.abs(each).max()) for each, _ in self.margins))
 
+    @staticmethod
+    def open_rows(piece: Piece, faces: Sequence[Multipliers], probs: Floats) -> Floats:
+        """The base, less the zeros of `probs` that the faces prove to be 0 throughout the piece."""
+        if not faces:
+            return piece.base
+        base = piece.base.copy()
+        low, high = piece.box()
+        for face in faces:
+            rows = np.flatnonzero(base > 0 if high is None else (base > 0) & (high > 0))
+            tilt = Tilt.of(piece, face)
+            scores = tilt.scores(slice(None), len(base))[rows]
+            best, last = fullest(
+                scores, *(None if end is None else end[rows] for end in (low, high))
+            )
+            # A row that falls short of `last` by d can hold at most best / d.
+            shortfall = last - scores
+            forced = (
+                (probs[rows] == 0) & (shortfall > 0) & (best - tilt.noise() <= 1e-11 * shortfall)
+            )
+            base[rows[forced if low is None else forced & (low[rows] == 0)]] = 0
+        return base
+
 
 def fullest(scores: Floats, low: Floats | None, high: Floats | None) -> tuple[float, float]:
     """The greatest mean score within the row bounds, and the score of the last row it needs."""
@@ -113,24 +135,6 @@ def _weighted_rank(scores: Floats, room: Floats, spare: float) -> float:
     order = np.argsort(-scores)
     place = int(np.searchsorted(np.cumsum(room[order]), spare))
     return float(scores[order[min(place, len(order) - 1)]])
-
-
-def open_rows(piece: Piece, faces: Sequence[Multipliers], probs: Floats) -> Floats:
-    """The base, less the zeros of `probs` that the faces prove to be 0 throughout the piece."""
-    if not faces:
-        return piece.base
-    base = piece.base.copy()
-    low, high = piece.box()
-    for face in faces:
-        rows = np.flatnonzero(base > 0 if high is None else (base > 0) & (high > 0))
-        tilt = Tilt.of(piece, face)
-        scores = tilt.scores(slice(None), len(base))[rows]
-        best, last = fullest(scores, *(None if end is None else end[rows] for end in (low, high)))
-        # A row that falls short of `last` by d can hold at most best / d.
-        shortfall = last - scores
-        forced = (probs[rows] == 0) & (shortfall > 0) & (best - tilt.noise() <= 1e-11 * shortfall)
-        base[rows[forced if low is None else forced & (low[rows] == 0)]] = 0
-    return base
 
 
 def dual_bound(piece: Piece, base: Floats, tilt: Tilt, probs: Floats) -> float:

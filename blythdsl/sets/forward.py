@@ -15,7 +15,7 @@ from blythdsl.numerics.wide import SMALLEST_NORMAL
 from blythdsl.objects.context import Area, Context, Problem
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl.sets.constraints import Ball, Constraint, Linear, Piece
-from blythdsl.sets.duality import Multipliers, Tilt, dual_bound, open_rows
+from blythdsl.sets.duality import Multipliers, Tilt, dual_bound
 from blythdsl.sets.verification import CONDITIONING, verify
 from blythdsl.tables.codes import blocks
 
@@ -109,7 +109,7 @@ def relative_entropy(first: Floats, second: Floats) -> float:
 def _lower_bound(piece: Piece, answer: Solution) -> float:
     """A ball lies on one side of its tangent plane, so the plane may stand in for it."""
     constraints: list[Constraint] = list(piece.constraints)
-    base = open_rows(piece, answer.faces, answer.probs)
+    base = Tilt.open_rows(piece, answer.faces, answer.probs)
     for index, ball in piece.indexed(Ball):
         if ball.divergence.bars_unseen:
             base = np.where(ball.centre > 0, base, 0.0)

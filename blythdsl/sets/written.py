@@ -14,7 +14,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Bracket, Distribution
 from blythdsl.objects.measures import Measure
 from blythdsl.objects.numbers import as_kind, wrong_kind
-from blythdsl.objects.summaries import Block, Sentence
+from blythdsl.objects.summaries import Block
 from blythdsl.objects.values import Value
 from blythdsl.sets.divergences import Divergence
 from blythdsl.sets.entries import Entries, Same
@@ -193,4 +193,4 @@ class Set(Value):
 
     def summary(self, context: Context) -> Sequence[Block]:
         texts = ("; ".join(line.expression.source for line in lines) for lines in self.pieces)
-        return [Sentence(" or ".join(f"{{ {text} }}" for text in texts))]
+        return [(" or ".join(f"{{ {text} }}" for text in texts))]

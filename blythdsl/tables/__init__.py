@@ -6,7 +6,7 @@ from blythdsl.tables.pictures import bin_edges
 from blythdsl.tables.spelling import ByLabel
 from blythdsl.tables.stacking import stacked
 from blythdsl.tables.table import Table
-from blythdsl.tables.tabulation import Listing, column_of
+from blythdsl.tables.tabulation import Listing
 
 __all__ = [
     "ByLabel",
@@ -16,7 +16,6 @@ __all__ = [
     "Table",
     "bin_edges",
     "blocks",
-    "column_of",
     "looked_up",
     "read_only",
     "stacked",

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.objects.summaries import Block, Grid, Sentence
+from blythdsl.objects.summaries import Block, Grid
 from blythdsl.tables.columns import Content, decoded
 from blythdsl.tables.rows import Rows
 
@@ -32,9 +32,9 @@ def table_summary(table: Rows) -> Sequence[Block]:
         cells += [table.weights[:shown].tolist(), table.probs[:shown].tolist()]
     others = table.columns[_COLUMNS_SHOWN:]
     return [
-        Sentence(f"{size}."),
+        (f"{size}."),
         Grid(headers, list(zip(*cells, strict=True)), table.rows - shown),
-        *([Sentence(f"More columns: {', '.join(others)}.")] if others else []),
+        *([(f"More columns: {', '.join(others)}.")] if others else []),
     ]
 
 

@@ -17,17 +17,6 @@ from blythdsl.tables.stacking import stacked
 from blythdsl.tables.table import Table
 
 
-def column_of(name: str, value: Any) -> NDArray[Any]:
-    """A list of the language, as the cells of a column."""
-    cells = value.value if isinstance(value, Estimate) else value
-    if isinstance(cells, np.ndarray) and cells.ndim == 1:
-        return cells
-    items = [_cell(name, plain(item)) for item in as_items(value, f"the column `{name}`")]
-    if all(isinstance(item, float) for item in items):
-        return np.array(items, float)
-    return np.array(items, bool if all(isinstance(item, bool) for item in items) else object)
-
-
 def _cell(name: str, item: Any) -> Any:
     if isinstance(item, str | bool) or (isinstance(item, int) and 2**53 < abs(item) < 10**30):
         return item
@@ -43,8 +32,21 @@ class Listing(Table):
     def from_values(columns: Mapping[str, Sequence[Any]]) -> Listing:
         """From columns of plain values."""
         return Listing(
-            Table.of({name: column_of(name, tuple(cells)) for name, cells in columns.items()}).frame
+            Table.of(
+                {name: Listing.column(name, tuple(cells)) for name, cells in columns.items()}
+            ).frame
         )
+
+    @staticmethod
+    def column(name: str, value: Any) -> NDArray[Any]:
+        """A list of the language, as the cells of a column."""
+        cells = value.value if isinstance(value, Estimate) else value
+        if isinstance(cells, np.ndarray) and cells.ndim == 1:
+            return cells
+        items = [_cell(name, plain(item)) for item in as_items(value, f"the column `{name}`")]
+        if all(isinstance(item, float) for item in items):
+            return np.array(items, float)
+        return np.array(items, bool if all(isinstance(item, bool) for item in items) else object)
 
 
 def tabulated(context: Context, value: Any) -> tuple[Table, bool]:
@@ -72,7 +74,7 @@ def tabulated(context: Context, value: Any) -> tuple[Table, bool]:
     for name, cells in zip(ByLabel.names(value), zip(*labels, strict=False), strict=False):
         while name in whole.columns or name in columns:
             name = f"outer_{name}"
-        columns[name] = np.repeat(column_of(name, tuple(cells)), counts)
+        columns[name] = np.repeat(Listing.column(name, tuple(cells)), counts)
     return whole.with_columns({**columns, **whole.bracket_variables()}), has_weights
 
 

@@ -17,7 +17,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.functions import flattened
 from blythdsl.objects.numbers import Floats, as_flag, as_items, is_list
 from blythdsl.sets import Reweighting
-from blythdsl.tables import Codes, Table, column_of
+from blythdsl.tables import Codes, Listing, Table
 from blythdsl_estimates.stages import Stage
 
 
@@ -103,6 +103,6 @@ def _keys(context: Context, table: Table, given: Any, option: str) -> tuple[Tabl
     listed = is_list(given) and len(as_items(given, option)) == table.rows > 0
     if listed and not all(item in table.columns for item in flattened(given)):
         name = f"{option} ="
-        columns = {**table.bracket_variables(), name: column_of(option, given)}
+        columns = {**table.bracket_variables(), name: Listing.column(option, given)}
         return table.with_columns(columns), [var(name)]
     return table, table.columns_named(context, given, option)

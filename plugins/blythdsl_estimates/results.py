@@ -10,17 +10,7 @@ from typing import Any
 import numpy as np
 
 from blythdsl.errors import NoAnswer, ProgramError
-from blythdsl.objects import (
-    Block,
-    Evidence,
-    Expression,
-    Grid,
-    Layer,
-    Picture,
-    Sentence,
-    Value,
-    cell_text,
-)
+from blythdsl.objects import Block, Evidence, Expression, Grid, Layer, Picture, Value, cell_text
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl.tables import ByLabel
@@ -202,7 +192,7 @@ class Estimated(Value):
     def summary(self, context: Context) -> Sequence[Block]:
         way = _METHODS.get(self.way, f"the {self.way}")
         known = f" Taken as known: {', '.join(self.known)}." if self.known else ""
-        basis = Sentence(f"By {way}, from {'; '.join(self.sampled)}.{known}")
+        basis = f"By {way}, from {'; '.join(self.sampled)}.{known}"
         if self._is_single:
             return [basis]
         shown = self.rows[:_ROWS_SHOWN]

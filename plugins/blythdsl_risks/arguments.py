@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from blythdsl.decisions import Model, Setting
 from blythdsl.errors import ProgramError, spelling_hint
 from blythdsl.formula import const, evaluate_formula, label_of
-from blythdsl.objects import Points, RowSize, point_text
+from blythdsl.objects import Points, RowSize
 from blythdsl.objects.domains import REAL, Domain, Space, Stretch, coordinates
 from blythdsl.objects.families import VectorLaw
 from blythdsl.objects.measures import Independent
@@ -48,7 +48,7 @@ def read_batch(
     if len(lengths) > 1:
         raise ProgramError(f"the lists of {role}s must have equal lengths")
     count = max(lengths, default=1)
-    points = {name: np.broadcast_to(column, count) for name, column in columns.items()}
+    points = Points({name: np.broadcast_to(column, count) for name, column in columns.items()})
     return Batch(points, bool(lengths))
 
 
@@ -111,18 +111,19 @@ def observation_batch(setting: Setting, given: Mapping[str, Any]) -> Batch:
                 True if space.variables else evaluate_formula(space.holds(at), batch.points) != 0
             )
             for row in np.flatnonzero(~np.asarray(possible))[:1]:
+                own = Points({x.value: batch.points[x.value] for x in at})
                 raise ProgramError(
-                    f"{point_text({x.value: batch.points[x.value] for x in at}, row)} cannot occur "
-                    f"in the model `{model.name}`, where {name} lies in {space}"
+                    f"{own.text(row)} cannot occur in the model `{model.name}`, "
+                    f"where {name} lies in {space}"
                 )
         laws = measure.parts if isinstance(measure, Independent) else (measure,) * (len(at) == 1)
         for law, x in zip(laws, at, strict=False):
             supports = [part.domains[0][1] for part in law.components_over([x])]
-            seen = {x.value: batch.points[x.value]}
+            seen = Points({x.value: batch.points[x.value]})
             allowed = np.any([fixed_part(each).allows(seen[x.value]) for each in supports], axis=0)
             if not allowed.all():
                 raise ProgramError(
-                    f"{point_text(seen, int(allowed.argmin()))} cannot occur in the model "
+                    f"{seen.text(int(allowed.argmin()))} cannot occur in the model "
                     f"`{model.name}`, where {x} lies in {' or '.join(map(str, supports))}"
                 )
     return batch

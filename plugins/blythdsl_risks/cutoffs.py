@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from blythdsl.analysis import solutions, switches
+from blythdsl.analysis import Switch, solutions
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
 from blythdsl.formula import evaluate_formula
 from blythdsl.integration import Integral
-from blythdsl.objects import Evidence, Points, cells_of
+from blythdsl.objects import Evidence, Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, Interval
 from blythdsl.objects.numbers import EPSILON, Estimate, Floats
@@ -40,7 +40,7 @@ def cutoffs_of(context: Context, rule: ComputedRule, likely: Points) -> Estimate
     if is_real:
         return _jumps(context, rule, places)
     if all(isinstance(each, Finite) for each in supports):
-        counts = np.unique(np.concatenate([cells_of(each.formulas) for each in supports]))
+        counts = np.unique(np.concatenate([Points.cells(each.formulas) for each in supports]))
     elif np.ptp(places) < _MOST_COUNTS:
         counts = np.arange(places[0], places[-1] + 1)
     else:
@@ -51,14 +51,16 @@ def cutoffs_of(context: Context, rule: ComputedRule, likely: Points) -> Estimate
 
 
 def _before_changes(context: Context, rule: ComputedRule, places: Floats) -> Floats:
-    actions = actions_at(context, rule.setting, rule, {rule.setting.observations[0].value: places})
+    actions = actions_at(
+        context, rule.setting, rule, Points({rule.setting.observations[0].value: places})
+    )
     return np.asarray(places[:-1][(actions[1:] != actions[:-1]).any(axis=1)], float)
 
 
 def _written_steps(context: Context, rule: ComputedRule, is_real: bool) -> Estimate:
     (x,) = rule.setting.observations
     formulas = [f for choice in rule.formulas(context) for f in choice.formulas]
-    signals = {switch.signal for f in formulas for switch in switches(f, along=x)}
+    signals = {switch.signal for f in formulas for switch in Switch.all_in(f, along=x)}
     places = np.unique(
         [float(evaluate_formula(p, {})) for s in signals for p in solutions(s, x) or ()]
     )

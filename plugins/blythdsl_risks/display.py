@@ -11,17 +11,7 @@ import numpy as np
 from blythdsl.decisions import Rule, Setting
 from blythdsl.errors import NoAnswer, ProgramError
 from blythdsl.integration import Integral
-from blythdsl.objects import (
-    Block,
-    Grid,
-    Layer,
-    Picture,
-    Points,
-    Sentence,
-    Value,
-    cells_of,
-    scattered,
-)
+from blythdsl.objects import Block, Grid, Layer, Picture, Points, Value, scattered
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval, Stretch
 from blythdsl_risks.analysis.observations import observations_in
@@ -65,9 +55,7 @@ def portrait(context: Context, problem: Display) -> Value:
 def _summary(context: Context, rule: ComputedRule) -> Sequence[Block]:
     setting = rule.setting
     what = f"The Bayes rule of `{rule.prior.name}`" if isinstance(rule, BayesRule) else "A rule"
-    heading = Sentence(
-        f"{what} for the model `{setting.model.name}` and the loss `{setting.loss_name}`."
-    )
+    heading = f"{what} for the model `{setting.model.name}` and the loss `{setting.loss_name}`."
     try:
         name, places, at = _observations(rule, _ROWS)
     except NoAnswer:
@@ -76,7 +64,7 @@ def _summary(context: Context, rule: ComputedRule) -> Sequence[Block]:
     for row, place in enumerate(places.tolist()):
         try:
             action = rule.decisions(
-                context, {n: v[row : row + 1] for n, v in at.items()}, listed=False
+                context, Points({n: v[row : row + 1] for n, v in at.items()}), listed=False
             )
         except NoAnswer:
             action = "none"
@@ -110,7 +98,7 @@ def _observations(rule: ComputedRule, count: int) -> tuple[str, Any, Any]:
     """The name of the rule's one number, likely values of it, and observations with those."""
     setting = rule.setting
     require_one_observation(setting)
-    at = {setting.parameters[0].value: _likely_parameters(setting, rule)}
+    at = Points({setting.parameters[0].value: _likely_parameters(setting, rule)})
     nodes = QuadratureNodes.of(Integral(setting.sampling), at, 1e-6)
     places = nodes.quantiles([0.02, 0.3, -0.3, -0.02])[~nodes.empty].ravel()
     supports = [law.domains[0][1] for law in setting.sampling]
@@ -127,31 +115,31 @@ def _observations(rule: ComputedRule, count: int) -> tuple[str, Any, Any]:
 def _likely_points(rule: ComputedRule) -> Points:
     """Parameter values under which all the observations that matter to the rule may come up."""
     if not isinstance(rule, BayesRule):
-        return {}
+        return Points()
     if len(rule.setting.parameters) > 1:
         parts = rule.prior.parts()
         points = [scattered(part.domains, count=50, near=part.landmarks) for part in parts]
-        return {name: np.concatenate([each[name] for each in points]) for name in points[0]}
+        return Points({name: np.concatenate([each[name] for each in points]) for name in points[0]})
     prior, (theta,) = Integral(rule.prior.parts()), rule.setting.parameters
     if np.isfinite(prior.run(rtol=1e-4).values).all():
         levels = [1e-9, 1e-3, 0.1, 0.5, -0.1, -1e-3, -1e-9]
-        return {theta.value: QuadratureNodes.of(prior, {}, 1e-8).quantiles(levels)[0]}
+        return Points({theta.value: QuadratureNodes.of(prior, Points(), 1e-8).quantiles(levels)[0]})
     axis = rule.setting.model.parameters[0].axis
     marks = (
         loss_features(rule.setting, theta.value, axis) if isinstance(axis, Stretch) else np.zeros(0)
     )
     places = np.r_[_likely_parameters(rule.setting, rule), marks]
-    return {theta.value: places[axis.allows(places)]}
+    return Points({theta.value: places[axis.allows(places)]})
 
 
 def _likely_parameters(setting: Setting, rule: ComputedRule) -> Any:
     if isinstance(rule, BayesRule):
         prior = Integral(rule.prior.parts())
         if np.isfinite(prior.run(rtol=1e-4).values).all():
-            return QuadratureNodes.of(prior, {}, 1e-6).quantiles([0.1, 0.5, -0.1])[0]
+            return QuadratureNodes.of(prior, Points(), 1e-6).quantiles([0.1, 0.5, -0.1])[0]
     axis = setting.model.parameters[0].axis
     if not isinstance(axis, Stretch):
-        return cells_of(axis.formulas)
+        return Points.cells(axis.formulas)
     low, high = axis.bounds()
     if np.isfinite(high - low):
         places = low + (high - low) * np.array([0.05, 0.95])

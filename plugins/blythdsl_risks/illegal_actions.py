@@ -25,7 +25,7 @@ from blythdsl.formula import (
     where,
 )
 from blythdsl.integration import Integral, log_of_positive
-from blythdsl.objects import Points, Product, plainest, point_text, rows_of, scattered
+from blythdsl.objects import Points, Product, scattered
 from blythdsl.objects.domains import REAL, Finite, Interval
 from blythdsl.objects.measures import Component
 from blythdsl_risks.analysis.factors import supports_of, without_ends
@@ -75,7 +75,9 @@ class Claim:
                 if found.counterexample is not None:
                     point = {x.value: found.counterexample.get(x.value) for x, _ in supports}
                     if None not in point.values():
-                        witnesses.append((view, part, {n: np.array([v]) for n, v in point.items()}))
+                        witnesses.append(
+                            (view, part, Points({n: np.array([v]) for n, v in point.items()}))
+                        )
             if proved:
                 return True, []
         return False, witnesses
@@ -99,9 +101,9 @@ class Claim:
             # What has no chance at one parameter has none at any, if all densities are positive.
             logs = (log_of_positive(part.density) for f in view.used for part in f.components)
             if at and all(enclose(each, box).is_regular for each in logs):
-                self._judge(self._log_chance(rows_of(at, [plainest(at)])) > -math.inf)
+                self._judge(self._log_chance(at.rows([at.plainest()])) > -math.inf)
                 return
-        self._judge(self._log_chance({}, prior) > -math.inf)
+        self._judge(self._log_chance(Points(), prior) > -math.inf)
 
     def _try_witnesses(self, at: Points, least: float) -> None:
         """Raise at data that are possible, and all around which the action is illegal."""
@@ -119,12 +121,14 @@ class Claim:
             else:
                 illegal = enclose(view.integrand, around(points, continuous)).is_true
             for row in np.flatnonzero(possible & illegal)[:1]:
-                raise self._error(view, {n: v[[row % len(v)]] for n, v in points.items()})
+                raise self._error(view, Points({n: v[[row % len(v)]] for n, v in points.items()}))
 
     def _scattered(self, at: Points) -> Iterator[tuple[ReducedLoss, Component, Points]]:
         for view in self._views[::-1] if at else ():
             for part in view.joint:
-                first = {name: np.repeat(values[:1], _PROBES) for name, values in at.items()}
+                first = Points(
+                    {name: np.repeat(values[:1], _PROBES) for name, values in at.items()}
+                )
                 yield view, part, scattered(part.domains, first)
                 yield view, part, scattered(part.domains, first, near=part.landmarks)
 
@@ -155,7 +159,7 @@ class Claim:
 
     def _judge(self, illegal: bool) -> None:
         if illegal:
-            raise self._error(self._views[-1], {})
+            raise self._error(self._views[-1], Points())
 
     def _error(self, view: ReducedLoss, point: Points) -> ProgramError:
         if self.setting.action.axis == REAL and not (point or self.is_whole):
@@ -165,11 +169,11 @@ class Claim:
             )
         found = ": such data have a positive chance"
         if point and (self.is_whole or view is not self._views[0]):
-            found = f": it does so at {point_text(point, 0)}"
+            found = f": it does so at {point.text(0)}"
         elif point or (self.action.is_constant and not self.is_whole):
             cell = evaluate_formula(self.action, point).ravel()[:1]
-            gives = "no value" if cell[0] != cell[0] else point_text({"a": cell}, 0)[4:]
-            found = f": {f'at {point_text(point, 0)} ' if point else ''}it gives {gives}"
+            gives = "no value" if cell[0] != cell[0] else (Points({"a": cell})).text(0)[4:]
+            found = f": {f'at {point.text(0)} ' if point else ''}it gives {gives}"
         return ProgramError(
             f"the rule `{self.name}` takes an action outside the domain of the loss "
             f"`{self.setting.loss_name}`, whose actions lie in "
@@ -184,7 +188,9 @@ def _charged(prior: Component) -> Points:
     kept = np.broadcast_to(
         evaluate_formula(log_of_positive(prior.density), points) > -math.inf, _PROBES
     )
-    return {name: values[kept] for name, values in points.items()} if kept.any() else {}
+    return (
+        Points({name: values[kept] for name, values in points.items()}) if kept.any() else Points()
+    )
 
 
 def _damped(prior: Component) -> Component:

@@ -18,7 +18,7 @@ from blythdsl.decisions import (
     Weighting,
 )
 from blythdsl.errors import NoAnswer
-from blythdsl.objects import Points, point_text
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context, Problem
 from blythdsl.objects.domains import Variable
 from blythdsl.objects.numbers import Estimate
@@ -49,7 +49,7 @@ class PosteriorLosses(Quantities):
     def verified(self, context: Context, answer: Estimate) -> Estimate:
         improper = np.isnan(answer.value)
         if improper.any():
-            place = point_text(self.at, int(improper.argmax()))
+            place = self.at.text(int(improper.argmax()))
             raise NoAnswer(f"the posterior at {place} is improper, so it has no expected loss")
         return super().verified(context, answer)
 

@@ -21,7 +21,6 @@ from blythdsl.objects import (
     Signature,
     Value,
     symbol_of,
-    values_at,
 )
 from blythdsl.objects.context import Context, Problem
 from blythdsl.objects.domains import Interval
@@ -174,7 +173,7 @@ class ExplicitRule(ComputedRule):
 
     def decisions(self, context: Context, at: Points, *, listed: bool) -> Any:
         def table(formulas: Sequence[Formula]) -> Any:
-            columns = [values_at(f, at) for f in formulas]
+            columns = [at.evaluate(f) for f in formulas]
             cells = np.stack(columns, axis=1)
             return cells.astype(float if cells.dtype.kind in "fb" else object)
 
@@ -273,4 +272,4 @@ def actions_at(context: Context, setting: Setting, rule: Rule, at: Points) -> An
         return np.asarray(context.solve(BayesActions(rule.setting, rule.prior, at)).answer.value)
     choices = choices_of(context, setting, rule) or ()
     formulas = [f for c in choices for f in (*c.action, *[c.probability] * (len(choices) > 1))]
-    return np.column_stack([values_at(f, at) for f in formulas])
+    return np.column_stack([at.evaluate(f) for f in formulas])

@@ -17,6 +17,7 @@ import numpy as np
 from blythdsl.decisions import BayesActions
 from blythdsl.errors import NoAnswer
 from blythdsl.numerics import Wide
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.problems import PosteriorLosses
@@ -39,7 +40,7 @@ def solved_at_data(context: Context, problem: BayesActions | PosteriorLosses) ->
         return found
     changes = np.zeros(found.value.shape)
     for move in (lost, np.spacing(data) / 2 * (lost != 0)):
-        at = dict(zip(problem.at, data + _MAGNIFIED * move, strict=True))
+        at = Points(zip(problem.at, data + _MAGNIFIED * move, strict=True))
         # Readings at atoms cannot move, and are not rounded in effect.
         with suppress(NoAnswer):
             changes += abs(context.solve(replace(problem, at=at)).answer.value - found.value)

@@ -10,7 +10,7 @@ from blythdsl.analysis.limits import LeadingTerm, leading_term
 from blythdsl.formula import apply, exp, log, var
 from blythdsl.formula.build import transform
 from blythdsl.formula.signs import plain_powers
-from blythdsl.numerics.extrapolation import aitken
+from blythdsl.numerics.extrapolation import Limit
 from blythdsl.numerics.log_integrals import log_integrals
 from blythdsl.numerics.roots import bisect
 from blythdsl.numerics.rules import gauss_legendre
@@ -39,7 +39,7 @@ def test_gauss_legendre_on_panels():
 
 
 def test_aitken_is_exact_on_a_geometric_sequence():
-    assert aitken(3 + 0.7 ** np.arange(4)) == pytest.approx([3, 3])
+    assert Limit.aitken(3 + 0.7 ** np.arange(4)) == pytest.approx([3, 3])
 
 
 @pytest.mark.parametrize("peers", [None, -np.inf])

@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from blythdsl.analysis.breakpoints import Change, SwitchSearch, switches
+from blythdsl.analysis.breakpoints import Change, Switch, SwitchSearch
 from blythdsl.formula import apply, compare, exp, opaque, var
 
 A, P = var("a"), var("p")
 
 
 def places(formula, x, low, high, values=None):
-    return SwitchSearch(switches(formula, along=x), x).run(low, high, values)
+    return SwitchSearch(Switch.all_in(formula, along=x), x).run(low, high, values)
 
 
 def test_an_equality_is_placed_at_the_written_fraction():
     size = A * compare("eq", P, Fraction(1, 6))
-    assert [switch.change for switch in switches(size)] == [Change.EQUALITY]
+    assert [switch.change for switch in Switch.all_in(size)] == [Change.EQUALITY]
     assert places(size, P, 0, 1).at.tolist() == [1 / 6]
 
 
@@ -34,7 +34,7 @@ def test_the_ends_of_wilsons_intervals():
     counts = np.arange(1, 200)
     z = 1.959963984540054
     misses = compare("gt", abs(A - P), z * (P * (1 - P) / 200) ** Fraction(1, 2))
-    jumps = [switch for switch in switches(misses) if switch.change is Change.JUMP]
+    jumps = [switch for switch in Switch.all_in(misses) if switch.change is Change.JUMP]
     found = SwitchSearch(jumps, P).run(0, 1, {"a": counts / 200})
     ends = [binomtest(k, 200).proportion_ci(method="wilson") for k in counts]
     assert found.complete.all() and found.at == pytest.approx(np.ravel(ends), rel=1e-12)

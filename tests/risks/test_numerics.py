@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
+from blythdsl_risks.interpolated_rule.chebyshev import Pieces
 
-from blythdsl.numerics.chebyshev import Pieces
 from blythdsl.numerics.roots import find_roots
 
 CURVES = {

@@ -7,6 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from blythdsl_risks import problems as steps
 from blythdsl_risks.risk import sobol
 from scipy import stats
 
@@ -99,7 +100,7 @@ CASES = [
             (problems.Risks, "risk(half, t = [3, 4])", (3 + 25) / 4),
             (problems.Risks, "risk(bayes(g), t = [3, 4])", (3 + 25) / 4),
             (problems.BayesActions, "bayes(g)([3, 4])", [1.5, 2]),
-            (problems.PosteriorLosses, "bayes(g).expected_loss([3, 4])", 3 / 2),
+            (steps.PosteriorLosses, "bayes(g).expected_loss([3, 4])", 3 / 2),
         )
     ),
     (problems.Risks, ENDS, "risk(bayes(Lebesgue(Real)), t = 3)", 8 * stats.norm.pdf(QUARTILE)),
@@ -134,26 +135,26 @@ CASES = [
     (problems.BayesActions, WAITS, "bayes(g)([1, 2, 0.5])", 5 / 4.5),
     (problems.BayesActions, MEANS, "bayes(g)([3, -1])", [1.5, -0.5]),
     (problems.BayesActions, ARMS, "bayes(g)(2, 1)", 0.6),
-    (problems.PosteriorLosses, SAMPLE, "bayes(g).expected_loss([1, 2, 3, 6])", 0.5),
-    (problems.PosteriorLosses, WAITS, "bayes(g).expected_loss([1, 2, 0.5])", 5 / 4.5**2),
-    (problems.PosteriorLosses, MEANS, "bayes(g).expected_loss([3, -1])", 1),
-    (problems.PosteriorLosses, ARMS, "bayes(g).expected_loss(2, 1)", 0.04),
+    (steps.PosteriorLosses, SAMPLE, "bayes(g).expected_loss([1, 2, 3, 6])", 0.5),
+    (steps.PosteriorLosses, WAITS, "bayes(g).expected_loss([1, 2, 0.5])", 5 / 4.5**2),
+    (steps.PosteriorLosses, MEANS, "bayes(g).expected_loss([3, -1])", 1),
+    (steps.PosteriorLosses, ARMS, "bayes(g).expected_loss(2, 1)", 0.04),
     (problems.IntegratedRisks, SAMPLE, "integrated_risk(half, g)", 0.5),
     (problems.IntegratedRisks, COINS, "integrated_risk(share, g)", 1 / 24),
     (problems.IntegratedRisks, COINS, "integrated_risk(bayes(g), g)", 1 / 36),
     (problems.IntegratedRisks, MEANS, "integrated_risk(half, g)", 1),
     (problems.IntegratedRisks, ARMS, "integrated_risk(share, g)", 1 / 18),
     (problems.IntegratedRisks, ONE, "integrated_risk(half, g)", 0.5),
-    (problems.Masses, SAMPLE, "blyth(half, g, w, k = [1]).Z", 0.5**0.5),
-    (problems.Masses, MEANS, "blyth(same, g, w, k = [1]).Z", 0.5),
-    (problems.Masses, ARMS, "blyth(share, g, w, k = [1]).Z", 0.5),
+    (steps.Masses, SAMPLE, "blyth(half, g, w, k = [1]).Z", 0.5**0.5),
+    (steps.Masses, MEANS, "blyth(same, g, w, k = [1]).Z", 0.5),
+    (steps.Masses, ARMS, "blyth(share, g, w, k = [1]).Z", 0.5),
     (problems.Risks, ARMS, "risk(bayes(g), p = 0, q = 1)", 0.04),
-    (problems.Gaps, ARMS, "blyth(share, g, w, k = [1]).G", (1 / 18 - 1 / 30) / 2),
-    (problems.Gaps, SAMPLE, "blyth(half, g, w, k = [1]).G", 0.5**0.5 * (3 / 8 - 1 / 3)),
-    (problems.Gaps, ONE, "blyth(half, g, w, k = [1]).G", 0.5**0.5 * (3 / 8 - 1 / 3)),
-    (problems.Gaps, MEANS, "blyth(same, g, w, k = [1]).G", 1 - 1 / 3),
-    (problems.Normalisers, SAMPLE, "blyth(half, g, w, k = [1]).Z", None),
-    (problems.Normalisers, MEANS, "blyth(same, g, w, k = [1]).Z", None),
+    (steps.Gaps, ARMS, "blyth(share, g, w, k = [1]).G", (1 / 18 - 1 / 30) / 2),
+    (steps.Gaps, SAMPLE, "blyth(half, g, w, k = [1]).G", 0.5**0.5 * (3 / 8 - 1 / 3)),
+    (steps.Gaps, ONE, "blyth(half, g, w, k = [1]).G", 0.5**0.5 * (3 / 8 - 1 / 3)),
+    (steps.Gaps, MEANS, "blyth(same, g, w, k = [1]).G", 1 - 1 / 3),
+    (steps.Normalisers, SAMPLE, "blyth(half, g, w, k = [1]).Z", None),
+    (steps.Normalisers, MEANS, "blyth(same, g, w, k = [1]).Z", None),
     (Integration, MEANS, "mass(g)", 1),
     (Integration, MEANS, "sampling(t = [3, 4]).P[norm(x) > 4]", None),
     (Integration, MEANS, "posterior(g, x = [3, -1]).E[sum(t^2)]", None),
@@ -188,7 +189,7 @@ def answers(index):
     """The answer of each backend for this kind of problem; None where it has none."""
     kind, declarations, query, _ = CASES[index]
     context, problem = posed(kind, f"{declarations}show {query}")
-    if kind is problems.Gaps and declarations is SAMPLE:
+    if kind is steps.Gaps and declarations is SAMPLE:
         # Blyth's method reduces the sample before it asks, so put the whole problem back.
         context, whole = posed(problems.Risks, f"{SAMPLE}show risk(half, t = 0)")
         problem = replace(problem, setting=whole.setting, rule=whole.rule)

@@ -62,6 +62,11 @@ def test_the_api_has_few_modules():
     assert 0 < len(API) <= 25
 
 
+def test_the_toolkit_lists_nothing_that_no_solver_uses():
+    used = {pair for source in SOURCES.values() for pair in taken_from_the_core(source)}
+    assert {(module, name) for module in TOOLKIT for name in TOOLKIT[module]} <= used
+
+
 @pytest.mark.parametrize("name", API)
 def test_a_module_has_its_listed_names(name):
     module = importlib.import_module(name)

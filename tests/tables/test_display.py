@@ -9,7 +9,7 @@ from blythdsl.tables.table import Table
 def test_a_long_table_shows_its_first_rows():
     table = Table.of({"x": np.arange(100)}).reweighted(np.full(100, 2.0))
     sentence, grid = table.summary(None)
-    assert sentence.text == "A table of 100 rows and 1 column, of total weight 200."
+    assert sentence == "A table of 100 rows and 1 column, of total weight 200."
     assert (grid.rows[3], grid.omitted) == ((3, 2.0, 0.01), 90)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from blythdsl.formula import ONE, ZERO, Formula, add, apply, log, where
-from blythdsl.measures import Gaussian, innovations, mean_and_cov, triangular
+from blythdsl.measures import Gaussian, innovations, triangular
 from blythdsl.numerics import LOG_ROOT_TWO_PI
 from blythdsl.objects.families import Law, VectorLaw
 from blythdsl.objects.measures import Independent, Measure
@@ -22,7 +22,7 @@ def of_normals(first: Measure, second: Measure | None) -> Formula | Estimate | N
         return None
     if len(first.coordinates) > 1 and all(laws := [Gaussian.of(each) for each in sides]):
         return _by_numbers([each for each in laws if each], sum(s.blur for s in sides))
-    if not (_has_unknowns(sides) and all(given := [mean_and_cov(each) for each in sides])):
+    if not (_has_unknowns(sides) and all(given := [Gaussian.moments_of(each) for each in sides])):
         return None
     (mean, cov), *other = filter(None, given)
     rows, variances = triangular(cov)

@@ -15,7 +15,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Bracket, flattened
 from blythdsl.objects.numbers import as_formula, is_list
 from blythdsl.sets import Unknown
-from blythdsl.tables import Table, column_of
+from blythdsl.tables import Listing, Table
 
 
 def where(context: Context, table: Table, bracket: Bracket) -> Table:
@@ -48,7 +48,7 @@ def _check_computed(table: Table, items: Iterable[Any]) -> None:
 
 def _new_column(context: Context, table: Table, name: str, value: Any) -> Any:
     if is_list(value):
-        cells = column_of(name, value)
+        cells = Listing.column(name, value)
         if len(cells) != table.rows:
             raise ProgramError(
                 f"`{name}` has {len(cells):,} values, but the table has {table.rows:,} rows"

@@ -15,7 +15,7 @@ from blythdsl.objects.numbers import (
     as_text,
     as_whole,
 )
-from blythdsl.tables import Table, column_of, stacked
+from blythdsl.tables import Listing, Table, stacked
 
 
 def table(context: Context, /, **columns: Any) -> Table:
@@ -23,7 +23,7 @@ def table(context: Context, /, **columns: Any) -> Table:
 
     Each row has weight 1. Fields: `.rows`, `.columns`, `.probs`, `.weights`.
     """
-    cells = {name: column_of(name, value) for name, value in columns.items()}
+    cells = {name: Listing.column(name, value) for name, value in columns.items()}
     return Table.of(cells).with_source(*cells.values())
 
 

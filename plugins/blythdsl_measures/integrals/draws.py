@@ -19,7 +19,7 @@ from blythdsl.objects.families import Law
 from blythdsl.objects.integrals import Integration
 from blythdsl.objects.measures import Component, Independent, Measure
 from blythdsl.objects.numbers import Floats
-from blythdsl.tables import Table, column_of
+from blythdsl.tables import Listing, Table
 
 # A cell is cut until a uniform draw within it moves the distribution function by less than this.
 _UNEVEN = 3e-8
@@ -38,7 +38,7 @@ def table_of_draws(context: Context, source: Measure | Table, count: int, seed: 
     names = (x.value.replace("[", "_").removesuffix("]") for x in source.coordinates)
     columns = zip(names, _draws(context, source, count, random), strict=True)
     cells = {
-        name: column_of(name, tuple(each) if each.dtype == object else each)
+        name: Listing.column(name, tuple(each) if each.dtype == object else each)
         for name, each in columns
     }
     return Table.of(cells).with_source(*cells.values())

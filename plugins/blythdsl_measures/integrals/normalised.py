@@ -9,7 +9,7 @@ from typing import Any
 
 from blythdsl.errors import NoAnswer
 from blythdsl.formula import Formula, const
-from blythdsl.objects import Block, Evidence, Facts, Sentence
+from blythdsl.objects import Block, Evidence, Facts
 from blythdsl.objects.context import Context
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component, Measure
@@ -107,9 +107,9 @@ class Normalised(Measure):
 
     def summary(self, context: Context) -> Sequence[Block]:
         if not self.proper:
-            return [Sentence(f"An improper {self.noun}: {self.fault}.")]
+            return [(f"An improper {self.noun}: {self.fault}.")]
         return [
-            Sentence(f"A {self.noun} on {self.support_text}."),
+            (f"A {self.noun} on {self.support_text}."),
             Facts([("normalizer", self.normalizer)]),
             *self.moment_table(context),
         ]

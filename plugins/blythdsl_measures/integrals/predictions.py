@@ -10,7 +10,7 @@ from typing import Any
 from blythdsl.decisions import Model, variable_of
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
 from blythdsl.formula import Formula
-from blythdsl.integration import Integral, marginal_of
+from blythdsl.integration import Integral, Kernel
 from blythdsl.objects import Hierarchy
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, Interval, Variable
@@ -40,7 +40,7 @@ def _predicted(model: Model, after: Normalised) -> Measure:
     parts = Component.product([after.components, future.components])
     error = after.log_normalizer.error
     joint = _Law({**after.shape, **future.shape}, parts, error)
-    closed = [found for part in parts if (found := marginal_of(part, future.coordinates))]
+    closed = [found for part in parts if (found := Kernel.marginal(part, future.coordinates))]
     return (
         _Law(future.shape, tuple(closed), error)
         if len(closed) == len(parts)

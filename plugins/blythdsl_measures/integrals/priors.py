@@ -10,9 +10,9 @@ from blythdsl.decisions import Weights
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
 from blythdsl.formula import ONE, ZERO, Formula, apply, compare, const, is_nonnegative
 from blythdsl.measures import shape_text
-from blythdsl.objects import Product
+from blythdsl.objects import Product, symbol_of
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import Interval, coordinates
+from blythdsl.objects.domains import Interval
 from blythdsl.objects.integrals import Integration, Status
 from blythdsl.objects.measures import Component, Measure, as_measure
 from blythdsl.objects.numbers import as_formula, as_kind, plain
@@ -41,9 +41,7 @@ def weighted(
 ) -> tuple[Component, ...]:
     """The components times one of a sequence of weights, which must lie in [0, 1]."""
     *names, last = weights.parameters
-    symbols = {
-        n: coordinates(n, size) if size else coordinates(n, None)[0] for n, size in shape.items()
-    }
+    symbols = {name: symbol_of(name, size) for name, size in shape.items()}
     if list(shape) == ["x"] and len(names) == 1:
         symbols = {names[0]: symbols["x"]}
     for name in names:

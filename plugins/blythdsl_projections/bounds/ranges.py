@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from blythdsl.objects import Block, Deferred, Facts, Picture, Record, Sentence
+from blythdsl.objects import Block, Deferred, Facts, Picture, Record
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import EPSILON
 from blythdsl.sets import Extreme, Linear, OverSelf, Piece, Set, lower, lower_quantity
@@ -30,11 +30,11 @@ def bounds_of(context: Context, table: Table, over: Set, quantity: OverSelf) -> 
         table.reweighted(end.probs * found[0][0].total, end.probs_error) for end in (least, most)
     ]
     blocks: list[Block] = [
-        Sentence(f"The range of `{quantity.source}` over `{over.name}`."),
+        (f"The range of `{quantity.source}` over `{over.name}`."),
         Facts([("lower", low), ("upper", high)]),
     ]
     if is_local:
-        blocks.append(Sentence("The problem is not convex: these are local extremes."))
+        blocks.append("The problem is not convex: these are local extremes.")
     return Record(
         "range",
         {

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from blythdsl.errors import NoAnswer, ProgramError
-from blythdsl.objects import Block, Evidence, Facts, Picture, Record, Sentence
+from blythdsl.objects import Block, Evidence, Facts, Picture, Record
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Function
 from blythdsl.objects.numbers import Estimate, as_float, as_items, as_kind, is_list
@@ -96,7 +96,7 @@ class _Conditioned(Record):
         shown, caveats = _compared(context, found)
         origin = f"from a {experiment.prior.name} prior after {experiment.n:,} draws"
         return [
-            Sentence(f"The posterior {origin}, {found.evidence.note}."),
+            (f"The posterior {origin}, {found.evidence.note}."),
             outcome_grid(shown, {f"mean {side}": each for side, each in found.errors.items()}),
             Facts([*zip(("evidence", "log evidence"), found.evidence.estimates(), strict=True)]),
             *caveat_blocks(caveats),

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from blythdsl.objects.context import Context, Declined
-from blythdsl.sets import Ball, Empty, ForwardProblem, Piece, Single, Solution, View, open_rows
+from blythdsl.sets import Ball, Empty, ForwardProblem, Piece, Single, Solution, Tilt, View
 from blythdsl_projections.convex.general import cvxpy_polished
 from blythdsl_projections.convex.interior import with_curvatures, with_differences
 from blythdsl_projections.convex.members import touching_point
@@ -41,7 +41,7 @@ def _projected(
     shape = shape_of(piece)
     flat = _without_balls(context, piece) if piece.of(Ball) else None
     faces = flat.faces if flat else ()
-    base = open_rows(piece, faces, flat.probs) if flat else piece.base
+    base = Tilt.open_rows(piece, faces, flat.probs) if flat else piece.base
     # A zero that a row forces needs a proof among the faces, so only the box is tightened.
     region = shape.region.within(base > 0).tightened(by_rows=False)
     if region.box_is_empty or (region.is_point and region.residual(region.lower) > 1e-12):

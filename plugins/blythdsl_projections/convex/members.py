@@ -13,7 +13,7 @@ from blythdsl.errors import Unverified
 from blythdsl.numerics import Flags
 from blythdsl.objects.context import Context, Solved
 from blythdsl.objects.numbers import Floats
-from blythdsl.sets import Empty, Linear, Piece, open_rows
+from blythdsl.sets import Empty, Linear, Piece, Tilt
 from blythdsl_projections.convex.programs import RESIDUAL, LeastCost, LeastExcess, Optimum, Program
 from blythdsl_projections.convex.regions import Region
 from blythdsl_projections.convex.shapes import Shape, polyhedral_part, shape_of
@@ -150,7 +150,7 @@ def _projected(context: Context, piece: Piece, region: Region) -> tuple[Region, 
     possible = (region.upper > 0) / np.count_nonzero(region.upper)
     flat = replace(polyhedral_part(piece), base=possible)
     found = solve_piece(context, flat).answer
-    return region.within(open_rows(flat, found.faces, found.probs) > 0), found.probs
+    return region.within(Tilt.open_rows(flat, found.faces, found.probs) > 0), found.probs
 
 
 def touching_point(context: Context, region: Region) -> Floats | None:

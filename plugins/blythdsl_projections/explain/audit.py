@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from blythdsl.objects import Block, Facts, Grid, Sentence, label_text
+from blythdsl.objects import Block, Facts, Grid, label_text
 from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl.sets import Ball, Constraint, Linear, Margin, Origin, RowBound, View, read
 from blythdsl.tables import Listing, Table
@@ -163,7 +163,7 @@ def audit_grid(lines: Lines, after: str = "achieved") -> list[Block]:
 
 
 def summary(fit: Fit) -> list[Block]:
-    return [Sentence(_headline(fit)), *audit_grid(lines_of(fit)), Facts(_facts(fit))]
+    return [(_headline(fit)), *audit_grid(lines_of(fit)), Facts(_facts(fit))]
 
 
 def _headline(fit: Fit) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from blythdsl.objects import Block, Facts, Record, Sentence, Verdict
+from blythdsl.objects import Block, Facts, Record, Verdict
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate
 from blythdsl.sets import Piece, Set
@@ -94,7 +94,7 @@ def _summary(
 
 def caveat_blocks(caveats: Sequence[str]) -> list[Block]:
     text = f"The hypotheses of the convergence theorems fail: {'; '.join(caveats)}."
-    return [Sentence(text)] if caveats else []
+    return [(text)] if caveats else []
 
 
 def _pictures(

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from blythdsl.errors import Span, Unverified
-from blythdsl.objects import Facts, Record, Sentence, Value
+from blythdsl.objects import Facts, Record, Value
 from blythdsl.objects.context import Context, Solved
 from blythdsl.objects.numbers import Estimate
 from blythdsl.sets import Origin, Piece, Set, Single, Solution, View, lower
@@ -93,7 +93,7 @@ def _infinite(context: Context, sample: Table, piece: Piece) -> Record:
     return Record(
         "reverse projection",
         {"kl": kl, "gap": 0.0, "residual": 0.0, "status": "boundary", "reason": reason},
-        [Sentence(f"No member is closest: {reason}."), Facts([("kl", math.inf)])],
+        [(f"No member is closest: {reason}."), Facts([("kl", math.inf)])],
         method=kl.method,
         absent=dict.fromkeys(_TABLE_FIELDS, reason),
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.measures import Renamed
-from blythdsl.objects import Block, Deferred, Facts, Record, Sentence
+from blythdsl.objects import Block, Deferred, Facts, Record
 from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Measure
 from blythdsl.sets import (
@@ -54,9 +54,9 @@ def bounds_on(context: Context, base: Measure, over: Set, quantity: OverSelf) ->
     ]
     notes += ["The problem is not convex: these are local extremes."] * is_local
     blocks: list[Block] = [
-        Sentence(f"The range of `{quantity.source}` over `{over.name}`."),
+        (f"The range of `{quantity.source}` over `{over.name}`."),
         facts,
-        *map(Sentence, notes),
+        *map(str, notes),
     ]
     return Record("range", known, blocks, method=most.value.method)
 

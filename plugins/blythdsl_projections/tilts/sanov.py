@@ -12,7 +12,7 @@ import numpy as np
 from blythdsl.analysis import Algebra, line_of
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import ONE, Formula, add, compare, substitute
-from blythdsl.objects import Block, Facts, Grid, Sentence, Value
+from blythdsl.objects import Block, Facts, Grid, Value
 from blythdsl.objects.context import Context
 from blythdsl.objects.families import Law
 from blythdsl.objects.measures import Independent, Measure
@@ -124,7 +124,7 @@ class Deviation(Value):
             if name in fields
         ]
         return [
-            Sentence(f"The chance that {self.n:,} draws fall in `{self.name}`."),
+            (f"The chance that {self.n:,} draws fall in `{self.name}`."),
             *[Grid(["", "value", "log"], rows)] * bool(rows),
             Facts([("rate", fields["rate"])]),
         ]

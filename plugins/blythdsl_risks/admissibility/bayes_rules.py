@@ -20,7 +20,7 @@ from blythdsl.decisions import (
 from blythdsl.errors import NoAnswer
 from blythdsl.formula import ONE, Formula, add, const, evaluate_formula, multiply, substitute
 from blythdsl.integration import log_of_positive
-from blythdsl.objects import Evidence, Points, Product, count_of, rows_of, scattered
+from blythdsl.objects import Evidence, Points, Product, scattered
 from blythdsl.objects.domains import REAL, Domain, Finite, Integers, Interval, Stretch
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.admissibility.case import (
@@ -208,16 +208,16 @@ def _all_points(case: Case) -> Points | None:
         if count > _MOST_POINTS:
             return None
     grids = np.meshgrid(*columns, indexing="ij")
-    return {c.value: grid.ravel() for (c, _), grid in zip(axes, grids, strict=True)}
+    return Points({c.value: grid.ravel() for (c, _), grid in zip(axes, grids, strict=True)})
 
 
 def _charges_all(prior: Prior, points: Points) -> bool:
-    charged = np.zeros(count_of(points), bool)
+    charged = np.zeros(points.count, bool)
     for part in prior.components:
         if not any(isinstance(domain, Interval) for _, domain in part.domains):
             tests = [domain.contains(c) for c, domain in part.domains]
             charged |= evaluate_formula(multiply(*tests, part.density), points) > 0
-    atoms = rows_of(prior.atoms, prior.masses > 0)
+    atoms = prior.atoms.rows(prior.masses > 0)
     held = set(zip(*(atoms[name].tolist() for name in points), strict=True)) if atoms else set()
     listed = [row in held for row in zip(*(v.tolist() for v in points.values()), strict=True)]
     return bool((charged | listed).all())

@@ -8,7 +8,7 @@ from fractions import Fraction
 from blythdsl.analysis import Algebra, enclose
 from blythdsl.decisions import Judgement
 from blythdsl.formula import ZERO, Formula, add, const, var
-from blythdsl.measures import mean_and_cov, triangular
+from blythdsl.measures import Gaussian, triangular
 from blythdsl.objects.domains import REAL
 from blythdsl_risks.admissibility.case import (
     Case,
@@ -118,7 +118,7 @@ def _flaw(rows: Matrix, cov: Matrix, size: float) -> tuple[str, str] | None:
 def _linear_model(case: Case) -> tuple[Matrix, Matrix] | None:
     """[X | c] and the covariance, if the observations are normal about X theta + c."""
     blocks, count = observations_in(case.setting).blocks, len(case.setting.observations)
-    laws = [law for block in blocks if (law := mean_and_cov(block.measure))]
+    laws = [law for block in blocks if (law := Gaussian.moments_of(block.measure))]
     if len(laws) < len(blocks) or count > _LARGEST:
         return None
     cov: Matrix = []

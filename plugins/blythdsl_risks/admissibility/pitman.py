@@ -15,7 +15,7 @@ from blythdsl.analysis import Algebra, enclose
 from blythdsl.decisions import Choice, Judgement, Prior, Risks
 from blythdsl.formula import Formula, log, substitute
 from blythdsl.integration import log_of_positive
-from blythdsl.objects import Evidence, Product
+from blythdsl.objects import Evidence, Points, Product
 from blythdsl.objects.domains import Interval
 from blythdsl.objects.measures import Component
 from blythdsl_risks.admissibility.case import Case, Unsettled, admissible
@@ -40,7 +40,7 @@ def _is_bayes_for(case: Case, density: Formula) -> bool:
 def _require_moment(case: Case, action: Formula, loss: Formula, at: float) -> None:
     setting = replace(case.setting, loss=loss)
     rule = ExplicitRule("the rule", setting, (Choice((action,)),))
-    point = {setting.parameters[0].value: np.array([at])}
+    point = Points({setting.parameters[0].value: np.array([at])})
     found = case.context.solve(Risks(setting, rule, point)).answer
     if not (np.isfinite(found.value[0]) and found.evidence.supports_a_theorem):
         raise Unsettled(

@@ -28,6 +28,7 @@ from blythdsl.formula import (
     var,
     where,
 )
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context, Declined
 from blythdsl.objects.domains import Domain, Integers, Interval, Stretch
 from blythdsl_risks.admissibility.asymptotes import End, asymptote_of
@@ -57,7 +58,7 @@ def built_taper(context: Context, problem: BuiltTaper) -> Weighting | Declined:
     else:
         axes = setting.parameter_axes
         weight = multiply(*(_along(context, problem, theta, axis) for theta, axis in axes))
-    return Weighting("built taper", weight, {INDEX.value: indices})
+    return Weighting("built taper", weight, Points({INDEX.value: indices}))
 
 
 def _asinh(value: Formula) -> Formula:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from blythdsl.formula import (
     transform,
     walk,
 )
-from blythdsl.objects import Evidence, Points, Product, plainest, rows_of, scattered
+from blythdsl.objects import Evidence, Points, Product, scattered
 from blythdsl.objects.domains import REAL, Interval
 from blythdsl_risks.admissibility.case import Case, Unsettled, inadmissible
 from blythdsl_risks.admissibility.exponential import family_of
@@ -31,7 +30,7 @@ from blythdsl_risks.analysis.values import rough_text, values_around
 _CLEARLY = 10
 
 
-def _observations(case: Case) -> dict[str, Any] | None:
+def _observations(case: Case) -> Points | None:
     if not (case.action and case.has_fixed_support and len(case.setting.sampling) == 1):
         return None
     return scattered(case.setting.sampling[0].domains)
@@ -94,7 +93,7 @@ def _some_risk(case: Case) -> float:
     assert case.action
     points = scattered(case.setting.parameter_axes)
     try:
-        return float(case.risk_at(case.action, rows_of(points, [plainest(points)])).value)
+        return float(case.risk_at(case.action, points.rows([points.plainest()])).value)
     except (Unsettled, NoAnswer):
         return np.nan
 
@@ -113,7 +112,7 @@ def _twins(case: Case, points: Points) -> list[tuple[Points, str]]:
         names = [x.value for x in block.coordinates]
         if block.sample_of:
             rolled = dict(zip(names, (points[n] for n in [*names[1:], names[0]]), strict=True))
-            twins.append(({**points, **rolled}, "ordered sample, a sufficient statistic"))
+            twins.append((Points({**points, **rolled}), "ordered sample, a sufficient statistic"))
         if block.sample_of and block.normals and len(names) > 2:
             sample = np.array([points[name] for name in names])
             middle = sample.mean(axis=0) if block.means[0].variables else block.means[0].value
@@ -123,7 +122,7 @@ def _twins(case: Case, points: Points) -> list[tuple[Points, str]]:
                 other, axis=0
             )
             moved = dict(zip(names, np.asarray(middle, float) + other, strict=True))
-            twins.append(({**points, **moved}, "sufficient statistic"))
+            twins.append((Points({**points, **moved}), "sufficient statistic"))
     return twins + _trades(case, points)
 
 
@@ -145,7 +144,7 @@ def _trades(case: Case, points: Points) -> list[tuple[Points, str]]:
     valid = np.ones(len(others[first.value]), bool)
     for x, domain in case.setting.sampling[0].domains[:2]:
         valid &= evaluate_formula(domain.contains(x), others).astype(bool)
-    kept = {name: np.where(valid, others[name], points[name]) for name in points}
+    kept = Points({name: np.where(valid, others[name], points[name]) for name in points})
     return [(kept, "sufficient statistic")]
 
 
@@ -156,10 +155,12 @@ def not_generalized_bayes(case: Case) -> Judgement | None:
         return None
     centre = centre_in(action, means.vector)
     around = scattered((x, REAL) for x in means.vector)
-    points = {
-        x.value: float(c.value) + around[x.value] * float(means.variance) ** 0.5
-        for x, c in zip(means.vector, centre, strict=True)
-    }
+    points = Points(
+        {
+            x.value: float(c.value) + around[x.value] * float(means.variance) ** 0.5
+            for x, c in zip(means.vector, centre, strict=True)
+        }
+    )
     flaw = _falls(action, points, centre) or _has_pieces(action, points)
     if flaw is None:
         return None
@@ -176,7 +177,7 @@ def _falls(action: Sequence[Formula], points: Points, centre: Sequence[Formula])
     here, middle = np.array(list(points.values())), np.array([[float(c.value)] for c in centre])
     for factor in (1.07, 2.3, -0.9):
         there = middle + factor * (here - middle)
-        others = dict(zip(points, there, strict=True))
+        others = Points(zip(points, there, strict=True))
         moved, slack = values_around(action, others, others.keys())
         rise = ((moved - values) * (there - here)).sum(axis=0)
         rows = np.flatnonzero(rise < -_CLEARLY * ((errors + slack) * abs(there - here)).sum(axis=0))
@@ -192,7 +193,7 @@ def _has_pieces(action: Sequence[Formula], points: Points) -> str | None:
     values, errors = values_around(action, points, points.keys())
     by_size = np.argsort(sum(abs(column) for column in points.values()))
     for row in by_size[:: len(by_size) // 8]:
-        branch = _branch(action, rows_of(points, row))
+        branch = _branch(action, points.rows(row))
         if branch == tuple(action) or not all(map(_is_analytic, branch[:1] + branch[-1:])):
             continue
         continued, slack = values_around(branch, points, points.keys())

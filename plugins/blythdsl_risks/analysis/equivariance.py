@@ -213,7 +213,7 @@ def orbits_of(setting: Setting, actions: Sequence[Sequence[Formula]]) -> Orbits 
     free = list(setting.model.parameters)
     moved = {theta: theta for theta in setting.parameters}
     motions: list[Motion] = []
-    base, factor = {}, ONE
+    base, factor = Points(), ONE
     for kind in ("shift", "scale"):
         motion = motion_of(setting, kind)
         degrees = {motion.loss_degree(setting, action) for action in actions} if motion else {None}

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
 
-from blythdsl.analysis import Algebra, Along, Box, derivative, enclose, features_of, switches
+from blythdsl.analysis import Algebra, Along, Box, Switch, derivative, enclose, features_of
 from blythdsl.decisions import Setting
 from blythdsl.formula import (
     ONE,
@@ -25,7 +25,7 @@ from blythdsl.formula import (
     walk,
 )
 from blythdsl.measures import innovations, triangular
-from blythdsl.objects import Product, cells_of
+from blythdsl.objects import Points, Product
 from blythdsl.objects.domains import Finite, Integers, Interval, Simplex, Variable
 from blythdsl_risks.analysis.equivariance import degree_of
 from blythdsl_risks.analysis.invariants import names_of
@@ -139,7 +139,7 @@ class LossShape:
     @cached_property
     def kinked(self) -> bool:
         """Whether the loss may have a kink or a jump as the action moves."""
-        return any(switch.gap.variables & self._names for switch in switches(self.loss))
+        return any(switch.gap.variables & self._names for switch in Switch.all_in(self.loss))
 
     @cached_property
     def has_only_valleys(self) -> bool:
@@ -201,7 +201,7 @@ class LossShape:
             return bool(found.is_undefined)
 
         poles = features_of(ONE, (self.loss,), a).poles
-        for pole in cells_of([each for each in poles if each.is_constant]).tolist():
+        for pole in Points.cells([each for each in poles if each.is_constant]).tolist():
             # One float past the pole, rounding may leave the loss a value.
             margin = NUDGE * abs(pole) + 1e-300
             if low <= pole < high and (low == pole or is_void(low, pole - margin)):

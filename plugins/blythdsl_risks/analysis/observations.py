@@ -12,7 +12,7 @@ from blythdsl.decisions import Model, Setting
 from blythdsl.errors import Unverified
 from blythdsl.formula import Formula
 from blythdsl.measures import as_normal
-from blythdsl.objects import Points, Rows, values_at
+from blythdsl.objects import Points, Rows
 from blythdsl.objects.domains import Domain, Space, coordinates
 from blythdsl.objects.families import Law, VectorLaw
 from blythdsl.objects.measures import Component, Independent, Measure
@@ -179,7 +179,7 @@ class Observations:
         sample = {x: x for x in self.laws}
         for block in self.blocks:
             sample |= block.sufficient.representative if block.sufficient else {}
-        return {x.value: values_at(formula, scalars) for x, formula in sample.items()}
+        return Points({x.value: scalars.evaluate(formula) for x, formula in sample.items()})
 
     def in_statistics(
         self, formulas: Sequence[Formula]

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from blythdsl.analysis import seeds_in, solutions, switches
+from blythdsl.analysis import Switch, seeds_in, solutions
 from blythdsl.errors import Unverified
 from blythdsl.formula import Formula, add, evaluate_formula, label_of, substitute, where
 from blythdsl.numerics import gauss_legendre
-from blythdsl.objects import Points, constants_at, count_of
+from blythdsl.objects import Points
 from blythdsl.objects.domains import Domain, Finite, Interval
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Floats
@@ -62,7 +62,7 @@ class OutcomeGrid:
         density = np.asarray(evaluate_formula(self.density, values), float)
         return np.broadcast_to(
             density if np.isfinite(density.sum()) else np.nan_to_num(density),
-            (count_of(points), len(at)),
+            (points.count, len(at)),
         )
 
     def edges(self, points: Points, cuts: Floats | None = None) -> Floats:
@@ -104,7 +104,7 @@ class ProductRule:
 
     def chances(self, points: Points) -> Floats:
         """The weight times the likelihood, with a row for each point and a column for each node."""
-        chances = np.ones((count_of(points), 1))
+        chances = np.ones((points.count, 1))
         for each, at, weights in zip(self.grids, self.places, self.weights, strict=True):
             factor = each.likelihood(points, at) * weights
             chances = (chances[:, :, None] * factor[:, None, :]).reshape(len(factor), -1)
@@ -138,7 +138,7 @@ def outcome_grid(
 def _kinks(density: Formula, x: Formula) -> tuple[Formula, ...]:
     """The places, as formulas in the parameters, at which the density switches."""
     places = []
-    for switch in switches(density, along=x):
+    for switch in Switch.all_in(density, along=x):
         if len(switch.gap.variables) > 1:
             solved = solutions(switch.signal, x)
             if solved is None:
@@ -187,8 +187,8 @@ def _first_edges(blank: OutcomeGrid, components: Sequence[Component], pilot: Poi
         # Steps that are powers of 2 make the edges for nearby parameter values coincide.
         step = 2.0 ** np.round(np.log2(2 * scale))[:, None]
         parts.append(((np.round(location[:, None] / step) + np.arange(-3, 4)) * step).ravel())
-    for row in np.unique(np.linspace(0, count_of(pilot) - 1, 3, dtype=int)):
-        member = substitute(blank.density, constants_at(pilot, row))
+    for row in np.unique(np.linspace(0, pilot.count - 1, 3, dtype=int)):
+        member = substitute(blank.density, pilot.constants(row))
         parts.append(seeds_in(member, low, high, sharp_only=bool(components[0].landmarks)))
     inner = np.concatenate([*parts, [] if any(map(len, parts)) else [0.0]])
     inner = inner[np.isfinite(inner)]

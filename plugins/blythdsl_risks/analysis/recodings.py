@@ -15,7 +15,7 @@ from fractions import Fraction
 from functools import reduce
 
 from blythdsl.formula import ZERO, Formula, add, apply, const, exp, transform, var
-from blythdsl.measures import innovations, mean_and_cov, normal_law, triangular
+from blythdsl.measures import Gaussian, innovations, normal_law, triangular
 from blythdsl.objects import Rows
 from blythdsl.objects.domains import Finite, Integers, Simplex, coordinates
 from blythdsl.objects.families import VectorLaw
@@ -53,7 +53,7 @@ class Recoding:
 def whitened(name: str, law: Measure, at: Sequence[Formula]) -> Recoding | None:
     """For a normal vector, or a sample of them. The formulas may hold the parameters."""
     member, rows = (law.law, law.split(at)) if isinstance(law, Rows) else (law, [tuple(at)])
-    given = mean_and_cov(member) if isinstance(member, VectorLaw) else None
+    given = Gaussian.moments_of(member) if isinstance(member, VectorLaw) else None
     if given is None:
         return None
     (mean, cov), name = given, f"the innovations of {name}"

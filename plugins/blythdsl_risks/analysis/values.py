@@ -10,7 +10,7 @@ import numpy as np
 
 from blythdsl.analysis import enclosures
 from blythdsl.formula import Formula, evaluate_formula
-from blythdsl.objects import Points, count_of, point_text
+from blythdsl.objects import Points
 from blythdsl.objects.numbers import Floats
 
 # Far above the rounding in a constant or in a point that was computed, and far below any feature.
@@ -39,7 +39,7 @@ def values_around(
 
     Where a formula may jump or have no value, the difference is infinite.
     """
-    found, count = enclosures(formulas, around(points, continuous)), count_of(points)
+    found, count = enclosures(formulas, around(points, continuous)), points.count
     low, high, is_continuous = (
         np.array([np.broadcast_to(getattr(found[f], field), count) for f in formulas])
         for field in ("low", "high", "is_continuous")
@@ -56,4 +56,6 @@ def rough_text(points: Points, row: int, digits: int = 4) -> str:
     def rounded(cell: Any) -> Any:
         return cell if isinstance(cell, str) else float(f"{cell:.{digits}g}")
 
-    return point_text({name: np.array([rounded(v[row])], object) for name, v in points.items()}, 0)
+    return (Points({name: np.array([rounded(v[row])], object) for name, v in points.items()})).text(
+        0
+    )

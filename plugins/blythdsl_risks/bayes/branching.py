@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import Change, Switch, SwitchSearch, derivative, features_of, switches
+from blythdsl.analysis import Change, Switch, SwitchSearch, derivative, features_of
 from blythdsl.formula import Formula, const, substitute, walk
 from blythdsl.numerics import Indices
 from blythdsl.objects.domains import Integers
@@ -66,7 +66,7 @@ class Breaks:
 
     def __init__(self, form: ScalarLoss, posteriors: Posteriors) -> None:
         a, theta = form.a, form.theta
-        listed = switches(form.loss, along=a)
+        listed = Switch.all_in(form.loss, along=a)
         listed += [Switch(wave * (2 / np.pi), Change.STAIRS) for wave in form.waves]
         moving = [switch for switch in listed if switch.gap.depends_on(theta)]
         listed = [switch for switch in listed if switch not in moving]

@@ -21,7 +21,7 @@ from blythdsl.formula import (
     var,
 )
 from blythdsl.numerics import Flags
-from blythdsl.objects import Points, count_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval
 from blythdsl.objects.integrals import Integrals, Status
@@ -156,7 +156,7 @@ def closed_form(context: Context, rule: BayesRule) -> tuple[Formula, ...] | None
 
 def _is_proper(posterior: Posterior, statistics: Points) -> Flags:
     """Where the factors that were integrated in closed form have finite integrals."""
-    proper = np.ones(count_of(statistics), bool)
+    proper = np.ones(statistics.count, bool)
     for kernel in posterior.kernels:
         proper &= evaluate_formula(kernel.proper, statistics).astype(bool)
     return proper
@@ -187,7 +187,7 @@ def actions(context: Context, problem: BayesActions) -> Estimate:
     means = {f"mean #{j}": found.ratio(j) for j in range(1, len(found.values))}
     formulas = rule.action_from(tuple(map(var, means)))
     values = {name: mean.value for name, mean in means.items()}
-    count = count_of(problem.at)
+    count = problem.at.count
     best = np.stack([np.broadcast_to(evaluate_formula(f, values), count) for f in formulas], axis=1)
     method = "closed form" if rule.posterior.is_closed else found.method
     if best.dtype == object:
@@ -214,7 +214,7 @@ def normalisers(context: Context, problem: Normalisers) -> Estimate:
     proper = _is_proper(posterior, values)
     logs, errors = np.full(len(proper), np.inf), np.zeros(len(proper))
     if proper.any():
-        found = log_estimate(posterior.integrals({n: v[proper] for n, v in values.items()}))
+        found = log_estimate(posterior.integrals(Points({n: v[proper] for n, v in values.items()})))
         logs[proper], errors[proper] = found.value, found.error
     reason = "" if np.isfinite(logs).all() else "the posterior is improper or the data impossible"
     return Estimate(logs, errors, "closed form" if posterior.is_closed else "quadrature", reason)
@@ -226,7 +226,7 @@ def posterior_losses(context: Context, problem: PosteriorLosses) -> Estimate:
     best = context.solve(BayesActions(setting, prior, problem.at)).answer.value
     values, errors = np.zeros(len(best)), np.zeros(len(best))
     for row, action in enumerate(best):
-        at = {name: column[row : row + 1] for name, column in problem.at.items()}
+        at = Points({name: column[row : row + 1] for name, column in problem.at.items()})
         loss = setting.loss_at([const(cell) for cell in action])
         found = _checked(Posterior(context, setting, prior, [loss]), at).ratio(1)
         values[row], errors[row] = found.value[0], found.error[0]

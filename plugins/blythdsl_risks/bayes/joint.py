@@ -16,7 +16,7 @@ from blythdsl.formula import (
     const,
     substitute,
 )
-from blythdsl.objects import Product, cells_of
+from blythdsl.objects import Points, Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import (
     Domain,
@@ -133,7 +133,7 @@ def _hull(domains: Sequence[Domain | None]) -> Domain | None:
     stretches = [each for each in domains if isinstance(each, Stretch)]
     if not stretches:
         return Finite(tuple(dict.fromkeys(points)))
-    cells = cells_of(points)
+    cells = Points.cells(points)
     if cells.dtype == object or (cells % 1).any():
         return None
     ends = [*cells, *(end for each in stretches for end in each.bounds())]

@@ -33,7 +33,7 @@ from blythdsl.formula import (
     where,
 )
 from blythdsl.integration import Integral, log_of_positive
-from blythdsl.objects import Points, constants_at, point_text
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import REAL, Interval, interval
 from blythdsl.objects.measures import Component
@@ -105,7 +105,7 @@ class LevelSets:
             )
         for row, key in enumerate(keys):
             if key not in self.known:
-                part = self.posterior.components[0].substituted(constants_at(values, row))
+                part = self.posterior.components[0].substituted(values.constants(row))
                 self.known[key] = _best_interval(self.loss, part)
         return np.array([self.known[key] for key in keys])
 
@@ -188,7 +188,7 @@ class _End(Opaque):
     def with_error(self, *args: Any) -> tuple[Floats, Floats]:
         arrays = np.broadcast_arrays(*args)
         names = (name.value for name in self.sets.posterior.likelihood.statistics)
-        found = self.sets.at({n: a.ravel() for n, a in zip(names, arrays, strict=True)})
+        found = self.sets.at(Points({n: a.ravel() for n, a in zip(names, arrays, strict=True)}))
         return found[:, self.side].reshape(arrays[0].shape), np.nan_to_num(
             found[:, 2 + self.side]
         ).reshape(arrays[0].shape)
@@ -200,7 +200,5 @@ def actions(context: Context, problem: BayesActions) -> Estimate:
         raise Unsupported("the loss is not an interval's size less its coverage, under one density")
     found = sets.at(sets.posterior.statistics_at(problem.at))
     for row in np.flatnonzero(np.isnan(found[:, 0]))[:1]:
-        raise NoAnswer(
-            f"no interval is best at {point_text(problem.at, row)}: the posterior is improper"
-        )
+        raise NoAnswer(f"no interval is best at {problem.at.text(row)}: the posterior is improper")
     return Estimate(found[:, :2], found[:, 2:], "level set of the posterior")

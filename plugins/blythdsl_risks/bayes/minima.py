@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blythdsl.errors import NoAnswer, Unverified
-from blythdsl.objects import Points, point_text
+from blythdsl.objects import Points
 from blythdsl.objects.numbers import Floats
 
 
@@ -47,7 +47,7 @@ _HINTS = {
 
 def no_action(status: SearchStatus, at: Points, row: int, detail: str = "") -> NoAnswer:
     """The error of every method that finds no best action. `detail` replaces the usual reason."""
-    place = point_text(at, row)
+    place = at.text(row)
     if status is SearchStatus.UNSURE:
         why = detail or "the search did not settle"
         return Unverified(f"the Bayes action at {place} could not be verified: {why}")

@@ -9,7 +9,7 @@ import numpy as np
 from blythdsl.decisions import BayesActions
 from blythdsl.formula import ONE
 from blythdsl.numerics import Indices
-from blythdsl.objects import cells_of, count_of, rows_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.integrals import Integrals
 from blythdsl.objects.numbers import Estimate, Floats
@@ -25,7 +25,7 @@ def bayes_actions(context: Context, problem: BayesActions) -> Estimate:
     best = bayes.found(problem.at, confirmed=True)
     form = bayes.form
     if form.options is not None:
-        cells = cells_of(form.options)[best.at.astype(int)]
+        cells = Points.cells(form.options)[best.at.astype(int)]
         return Estimate(cells[:, None], 0.0, "posterior losses compared")
     method = "root of the posterior slope" if form.unimodal else "global search"
     method = "posterior moments" if form.curvature is not None else method
@@ -36,7 +36,7 @@ def posterior_losses(context: Context, problem: PosteriorLosses) -> Estimate:
     """NaN where a posterior is improper."""
     bayes = scalar_rule(context, problem.setting, problem.prior)
     best = bayes.found(problem.at, confirmed=True)
-    values, errors, logs = np.zeros((3, count_of(problem.at)))
+    values, errors, logs = np.zeros((3, problem.at.count))
     for rows, posteriors in bayes.posteriors(problem.at):
         masses = posteriors.run(ONE).verified()
         for items, losses in _losses(bayes.form, posteriors, best.at[rows]):
@@ -64,8 +64,8 @@ def _losses(
 
 def normalisers(context: Context, problem: Normalisers) -> Estimate:
     bayes = scalar_rule(context, problem.setting, problem.prior)
-    masses = Integrals.zeros(1, count_of(problem.at))
+    masses = Integrals.zeros(1, problem.at.count)
     possible = np.flatnonzero(bayes.possible(problem.at))
-    for rows, posteriors in bayes.posteriors(rows_of(problem.at, possible)):
+    for rows, posteriors in bayes.posteriors(problem.at.rows(possible)):
         masses.put(possible[rows], posteriors.run(ONE))
     return log_estimate(masses)

@@ -10,7 +10,7 @@ import numpy as np
 
 from blythdsl.formula import ONE, Formula
 from blythdsl.integration import Integral
-from blythdsl.objects import Points, cells_of, count_of, rows_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain, Finite, Interval, Stretch
 from blythdsl.objects.integrals import Integrals
@@ -67,7 +67,7 @@ class JointMeasure:
     def atoms(self) -> Floats:
         """The atoms that the prior lists."""
         listed = (p for s in self.supports if isinstance(s, Finite) for p in s.points)
-        return cells_of([point for point in listed if point.is_constant])
+        return Points.cells([point for point in listed if point.is_constant])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,14 +80,14 @@ class Posteriors:
     tolerance: float = 1e-11
 
     def __len__(self) -> int:
-        return count_of(self.values)
+        return self.values.count
 
     def taken(self, items: Any) -> Posteriors:
-        return replace(self, values=rows_of(self.values, items))
+        return replace(self, values=self.values.rows(items))
 
     def at(self, items: Any, actions: Floats) -> Posteriors:
         """Some of the items, each with an action for the factors to use."""
-        return replace(self, values={**rows_of(self.values, items), self.action.value: actions})
+        return replace(self, values=Points({**self.values.rows(items), self.action.value: actions}))
 
     def parts(self) -> list[Posteriors]:
         """One for each component."""
@@ -115,7 +115,7 @@ class Posteriors:
         faint = found.faint
         if factors[0] is not ONE and faint.any():
             again = self.joint.integral((ONE, *factors), place)
-            whole = again.run(rows_of(self.values, faint), self.tolerance)
+            whole = again.run(self.values.rows(faint), self.tolerance)
             found.put(faint, whole.factor(*range(1, len(factors) + 1)))
         return found
 

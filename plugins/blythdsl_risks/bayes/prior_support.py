@@ -12,7 +12,7 @@ from blythdsl.errors import Unverified
 from blythdsl.formula import ONE
 from blythdsl.integration import Integral
 from blythdsl.numerics import Flags, Indices
-from blythdsl.objects import cells_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval, Stretch
 from blythdsl.objects.measures import Component
@@ -68,7 +68,7 @@ class PriorSupport:
             thetas = np.clip(thetas, low, high)
             usable = usable & (abs(thetas) < _FARTHEST)
         owners, kinds = np.nonzero(usable)
-        at = {setting.parameters[0].value: thetas[usable]}
+        at = Points({setting.parameters[0].value: thetas[usable]})
         joined, rows = windows_of(context, setting.sampling, at)
         is_sharp = kinds[rows] < sharp.shape[1]
         has_isolated_atoms = bool(len(isolated))
@@ -131,7 +131,7 @@ def _isolated_atoms(
         tried = tried[(first <= tried) & (tried < last) & (abs(tried) < 2.0**52)]
         atoms, pairs = np.arange(first, min(last, first + _MOST_ISOLATED) + 1), [tried, tried + 1]
     else:
-        atoms = np.sort(cells_of(domain.formulas))
+        atoms = np.sort(Points.cells(domain.formulas))
         if len(atoms) < _MOST_ATOMS:
             return np.zeros(0)
         widest = np.argsort(np.diff(atoms))[-_MOST_ATOMS:]
@@ -139,7 +139,7 @@ def _isolated_atoms(
     for law in setting.sampling:
         if not isinstance(law.domains[0][1], Stretch) or not len(pairs[0]):
             continue
-        at = {setting.parameters[0].value: np.concatenate(pairs)}
+        at = Points({setting.parameters[0].value: np.concatenate(pairs)})
         table = sampling_nodes(context, law, at).quantiles([1e-3, -1e-3])
         (low, high), (next_low, next_high) = table.T.reshape(2, 2, -1).swapaxes(0, 1)
         counted = not isinstance(law.domains[0][1], Interval)
@@ -157,7 +157,7 @@ def _features(part: Component, weights: Weighting) -> Floats:
     """A row for each weight: its atoms, or the ends, breaks and peaks of its density."""
     ((theta, domain),) = part.domains
     if not isinstance(domain, Stretch):
-        atoms = cells_of(domain.formulas)
+        atoms = Points.cells(domain.formulas)
         if atoms.dtype != object:
             atoms = np.sort(atoms)[:: 1 + len(atoms) // _MOST_ATOMS]
         return np.tile(atoms, (len(weights), 1))

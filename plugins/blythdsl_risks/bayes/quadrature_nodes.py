@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blythdsl.integration import Integral
-from blythdsl.objects import Points, count_of
+from blythdsl.objects import Points
 from blythdsl.objects.numbers import Floats
 
 
@@ -27,7 +27,7 @@ class QuadratureNodes:
         labels = places.dtype == object
         order = np.argsort(item, kind="stable")
         item, places, logs = item[order], places[order], logs[order]
-        counts = np.bincount(item, minlength=count_of(values))
+        counts = np.bincount(item, minlength=values.count)
         rank = np.arange(len(item)) - (counts.cumsum() - counts)[item]
         shape = (len(counts), counts.max(initial=1))
         table = np.full(shape, places[0] if labels and len(places) else np.nan, places.dtype)

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, Change, derivative, features_of, scales, solutions, switches
+from blythdsl.analysis import Algebra, Change, Switch, derivative, features_of, scales, solutions
 from blythdsl.formula import ONE, ZERO, Formula, substitute, walk
-from blythdsl.objects import Evidence, cells_of
+from blythdsl.objects import Evidence, Points
 from blythdsl.objects.domains import Integers, Interval, Stretch
 from blythdsl.objects.numbers import Floats
 from blythdsl_risks.analysis.losses import NUDGE, LossShape
@@ -76,7 +76,7 @@ class ScalarLoss:
     @property
     def stepped(self) -> bool:
         """Whether the best action may go through many steps, as the observation moves."""
-        listed = switches(self.loss, along=self.a)
+        listed = Switch.all_in(self.loss, along=self.a)
         return self.whole or any(switch.change is Change.STAIRS for switch in listed)
 
     @property
@@ -105,7 +105,7 @@ class ScalarLoss:
         """The actions that the loss singles out, whatever the parameter."""
         if self.options is not None:
             return np.zeros(0)
-        written = cells_of([place for place in self.anchors if place.is_constant])
+        written = Points.cells([place for place in self.anchors if place.is_constant])
         return np.unique(np.r_[written, scales([self.loss], self.a, *self.bounds)])
 
     def anchored(self, thetas: Floats) -> Floats:

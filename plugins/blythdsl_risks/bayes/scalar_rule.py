@@ -11,7 +11,7 @@ import numpy as np
 from blythdsl.decisions import Prior, Setting
 from blythdsl.formula import ONE, evaluate_formula
 from blythdsl.numerics import Indices
-from blythdsl.objects import Points, count_of, rows_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Floats
 from blythdsl_risks.analysis.losses import loss_shape
@@ -61,7 +61,7 @@ class ScalarRule:
         self, at: Points, joint: JointMeasure | None = None
     ) -> list[tuple[Indices, Posteriors]]:
         """The observations in blocks, each with its posteriors. A mass outranks a density."""
-        rows = np.arange(count_of(at))
+        rows = np.arange(at.count)
         groups = [(joint or self.joints[0], rows)]
         if joint is None and len(self.joints) == 2:
             massive = Posteriors(self.joints[0], at, self.form.a).run(ONE).values[0] != 0
@@ -69,12 +69,12 @@ class ScalarRule:
         easy = self.form.options or self.form.curvature is not None or self.form.unimodal
         size = _BLOCK if easy else _BLOCK // 10
         blocks = [(each, r[i : i + size]) for each, r in groups for i in range(0, len(r), size)]
-        return [(r, Posteriors(each, rows_of(at, r), self.form.a)) for each, r in blocks]
+        return [(r, Posteriors(each, at.rows(r), self.form.a)) for each, r in blocks]
 
     def best(self, at: Points, joint: JointMeasure | None = None) -> Minima:
-        best = Minima.none(count_of(at), SearchStatus.IMPOSSIBLE)
+        best = Minima.none(at.count, SearchStatus.IMPOSSIBLE)
         possible = np.flatnonzero(self.possible(at))
-        for rows, posteriors in self.posteriors(rows_of(at, possible), joint):
+        for rows, posteriors in self.posteriors(at.rows(possible), joint):
             guess = None
             if self.form.options is None and self.form.curvature is not None and self._located:
                 guess = self.form.inside(posteriors.values[self.setting.observations[0].value])
@@ -94,14 +94,14 @@ class ScalarRule:
         return best
 
     def possible(self, at: Points) -> Any:
-        x, inside = self.setting.observations[0], np.zeros(count_of(at), bool)
+        x, inside = self.setting.observations[0], np.zeros(at.count, bool)
         for joint in self.joints:
             inside |= evaluate_formula(joint.domain.contains(x) if joint.domain else ONE, at) != 0
         return inside
 
     def columns(self, x: Floats, joint: JointMeasure | None = None) -> tuple[Floats, Floats]:
         """The action as one column, or else a column of ones and zeros for each option."""
-        best = self.best({self.setting.observations[0].value: x}, joint)
+        best = self.best(Points({self.setting.observations[0].value: x}), joint)
         actions = best.actions[:, None]
         if self.form.options is None:
             return actions, best.error[:, None]

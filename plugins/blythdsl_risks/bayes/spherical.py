@@ -10,6 +10,7 @@ import numpy as np
 from blythdsl.decisions import BayesActions
 from blythdsl.formula import Formula, Opaque, evaluate_formula, opaque, substitute, var
 from blythdsl.integration import Integral
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context, Declined
 from blythdsl.objects.domains import POSITIVE
 from blythdsl.objects.numbers import EPSILON, Estimate, Floats
@@ -82,7 +83,9 @@ def posterior_losses(context: Context, problem: PosteriorLosses) -> Estimate | D
     shell, radii = posterior.shell, posterior.radii(problem.at)
     squared = substitute(shell.squared_error(gain), {shell.versine: shell.mean_versine})
     integral = posterior.integral(substitute(loss, {distance: squared**0.5}))
-    return _named(posterior.run(integral, radii, {"gain": rule.gains(radii).value}).ratio(1))
+    return _named(
+        posterior.run(integral, radii, Points({"gain": rule.gains(radii).value})).ratio(1)
+    )
 
 
 class _Regret(Opaque):
@@ -100,7 +103,9 @@ class _Regret(Opaque):
 
     def with_error(self, *args: Any) -> tuple[Floats, Floats]:
         radii, *others = np.broadcast_arrays(*args)
-        more = dict(zip(("drift", *self._indices), (each.ravel() for each in others), strict=True))
+        more = Points(
+            zip(("drift", *self._indices), (each.ravel() for each in others), strict=True)
+        )
         found = self._posterior.run(self._integral, radii.ravel(), more)
         with np.errstate(all="ignore"):
             (mass, pull), (mass_error, pull_error) = found.values, found.errors

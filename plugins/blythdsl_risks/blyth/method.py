@@ -18,7 +18,7 @@ import numpy as np
 
 from blythdsl.decisions import Admissibility, Judgement, Prior, Rule, Setting, Weighting
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
-from blythdsl.objects import Record, point_text
+from blythdsl.objects import Points, Record
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl_risks.arguments import read_batch
@@ -64,7 +64,7 @@ def blyth_method(
 
     def weights_at(values: Floats) -> Weighting:
         if not built:
-            return replace(declared, values={index: values})
+            return replace(declared, values=Points({index: values}))
         return context.solve(BuiltTaper(setting, rule, prior, values.tolist())).answer
 
     try:
@@ -109,7 +109,7 @@ class _Method:
         self.probed = ProbedWeights.of(prior, weights)
 
     def _at(self, row: int) -> str:
-        return point_text({self.index: self.indices}, row)
+        return (Points({self.index: self.indices})).text(row)
 
     def findings(self, theorem: Callable[[], Judgement]) -> BlythTable:
         sequence, count = self.sequence, len(self.indices)
@@ -233,7 +233,7 @@ class _Method:
             doubts.append(f"`{name}` is not the Bayes rule of `{prior}`: {mismatch}.")
         if bare := unsupported_point(sequence.setting, sequence.prior):
             doubts.append(
-                f"`{prior}` has no mass around {point_text(bare, 0)}, "
+                f"`{prior}` has no mass around {bare.text(0)}, "
                 "so a rule could be better there unseen."
             )
         if theorem.verdict == "inadmissible":

@@ -10,7 +10,7 @@ import numpy as np
 from blythdsl.decisions import BayesActions, Prior, Rule, Setting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import ONE, const
-from blythdsl.objects import Points, cell_text, plainest, point_text, rows_of, values_at
+from blythdsl.objects import Points, cell_text
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite
 from blythdsl.objects.numbers import Estimate
@@ -59,13 +59,13 @@ def _examined(
     formulas = [f for choice in choices for f in (*choice.action, choice.probability)]
     at = observation_points(setting, prior, formulas, decades)
     logs = context.solve(Normalisers(setting, prior, at)).answer.value
-    at, logs = rows_of(at, logs > -np.inf), logs[logs > -np.inf]
+    at, logs = at.rows(logs > -np.inf), logs[logs > -np.inf]
     if not len(logs):
         return Examined(False, "m(x) is zero at every observation tried")
     best = context.solve(BayesActions(setting, prior, at)).answer
     text = f"m(x) is finite and positive at the {len(logs)} observations tried"
     if np.isinf(logs).any():
-        where = point_text(at, plainest(at, np.isinf(logs)))
+        where = at.text(at.plainest(np.isinf(logs)))
         text = f"m(x) is infinite at {where}, but the Bayes action is still defined there"
     if isinstance(rule, BayesRule) and rule.prior is prior and rule.setting is setting:
         return Examined(True, text)
@@ -80,16 +80,16 @@ def _mismatch(
         for _ in range(_TIES_TRIED):
             if not differs.any():
                 break
-            row = plainest(at, differs)
+            row = at.plainest(differs)
             if not _ties(
-                context, setting, prior, rows_of(at, [row]), taken.value[row], best.value[row]
+                context, setting, prior, at.rows([row]), taken.value[row], best.value[row]
             ):
                 break
             differs[row] = False
         if differs.any():
-            row = plainest(at, differs)
+            row = at.plainest(differs)
             return (
-                f"at {point_text(at, row)} it gives {_text(taken.value[row])}, "
+                f"at {at.text(row)} it gives {_text(taken.value[row])}, "
                 f"where the Bayes rule gives {_text(best.value[row])}"
             )
     return ""
@@ -101,13 +101,13 @@ def _actions(
     """Each of the rule's choices at the observations, with its chances."""
     if isinstance(rule, BayesRule):
         return [
-            (context.solve(BayesActions(rule.setting, rule.prior, at)).answer, values_at(ONE, at))
+            (context.solve(BayesActions(rule.setting, rule.prior, at)).answer, at.evaluate(ONE))
         ]
     found = []
     for choice in choices_of(context, setting, rule) or ():
-        cells = np.stack([values_at(formula, at) for formula in choice.action], axis=1)
+        cells = np.stack([at.evaluate(formula) for formula in choice.action], axis=1)
         cells = cells.astype(float if cells.dtype.kind in "fb" else object)
-        found.append((Estimate(cells, 0.0, "formula"), values_at(choice.probability, at)))
+        found.append((Estimate(cells, 0.0, "formula"), at.evaluate(choice.probability)))
     return found
 
 

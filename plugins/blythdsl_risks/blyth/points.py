@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import Finding, enclose, switches
+from blythdsl.analysis import Finding, Switch, enclose
 from blythdsl.decisions import Prior, Setting
 from blythdsl.formula import Formula, Scaling, apply, compare, evaluate_formula, substitute
-from blythdsl.objects import Points, Product, count_of, plainest, probe_points, rows_of
+from blythdsl.objects import Points, Product, probe_points
 from blythdsl.objects.domains import Domain, Interval, Stretch
 from blythdsl.objects.measures import Component
 from blythdsl_risks.arguments import fixed_part
@@ -28,20 +28,20 @@ def _probes(
 
 
 def joined(batches: Sequence[Points]) -> Points:
-    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+    return Points({name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]})
 
 
 def _has_density(part: Component, at: Points) -> Any:
     # The mantissa keeps its sign where the density itself would underflow.
     positive = compare("gt", Scaling().split(part.density)[0], 0)
     inside = apply("and", positive, *(domain.contains(c) for c, domain in part.domains))
-    return np.broadcast_to(evaluate_formula(inside, at) != 0, count_of(at))
+    return np.broadcast_to(evaluate_formula(inside, at) != 0, at.count)
 
 
 def has_mass(prior: Prior, at: Points) -> Any:
     """Where some component of the prior has a density or a mass."""
     found = [_has_density(part, at) for part in prior.components]
-    return np.any([np.zeros(count_of(at), bool), *found], axis=0)
+    return np.any([np.zeros(at.count, bool), *found], axis=0)
 
 
 def decide_where_mass(claim: Formula, prior: Prior, reach: float = math.inf) -> Finding:
@@ -71,7 +71,7 @@ def prior_points(prior: Prior, formulas: Sequence[Formula], decades: float) -> P
     batches = [prior.atoms] if prior.atoms else []
     for part in prior.components:
         at = _probes(part.domains, [part.density, *formulas], decades)
-        batches.append(rows_of(at, _has_density(part, at)))
+        batches.append(at.rows(_has_density(part, at)))
     return joined(batches)
 
 
@@ -82,20 +82,20 @@ def unsupported_point(setting: Setting, prior: Prior) -> Points | None:
     at = _probes(domains, [*formulas, *(part.density for part in prior.components)], 6)
     at = joined([at, *filter(None, (_hole(part, at) for part in prior.components))])
     continuous = {c for c, axis in domains if isinstance(axis, Interval)}
-    covered = np.zeros(count_of(at), bool)
+    covered = np.zeros(at.count, bool)
     for part in prior.components:
         if continuous == {c for c, domain in part.domains if isinstance(domain, Interval)}:
             covered |= _has_density(part, at)
     if prior.atoms and not continuous:
         atoms = set(zip(*(prior.atoms[name].tolist() for name in at), strict=True))
         covered |= [row in atoms for row in zip(*(v.tolist() for v in at.values()), strict=True)]
-    return None if covered.all() else rows_of(at, [plainest(at, ~covered)])
+    return None if covered.all() else at.rows([at.plainest(~covered)])
 
 
 def _hole(part: Component, like: Points) -> Points | None:
     """A point with no density around it, found by bounds where no line of points would pass it."""
     mantissa = Scaling().split(part.density)[0]
-    if len(part.domains) < 2 or not switches(mantissa):
+    if len(part.domains) < 2 or not Switch.all_in(mantissa):
         return None
     point = Product(part.domains).decide(compare("gt", mantissa, 0)).counterexample
     if not point:
@@ -105,7 +105,7 @@ def _hole(part: Component, like: Points) -> Points | None:
     }
     if not enclose(mantissa, around).is_zero:
         return None
-    return {name: np.array([point.get(name, values[0])]) for name, values in like.items()}
+    return Points({name: np.array([point.get(name, values[0])]) for name, values in like.items()})
 
 
 def observation_points(
@@ -124,5 +124,5 @@ def observation_points(
             seen = [substitute(f, {x: theta}) for f in rule for theta in setting.parameters[:1]]
             thetas = prior_points(prior, seen, decades)
         some = {c.value: evaluate_formula(d.formulas[0], thetas) for c, d in law.domains}
-        batches.append({n: np.broadcast_to(v, count_of(thetas)) for n, v in some.items()})
+        batches.append(Points({n: np.broadcast_to(v, thetas.count) for n, v in some.items()}))
     return joined(batches)

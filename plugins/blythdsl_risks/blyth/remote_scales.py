@@ -16,7 +16,7 @@ from blythdsl.analysis import scales
 from blythdsl.decisions import Weighting
 from blythdsl.errors import NoAnswer
 from blythdsl.formula import Formula, const, substitute, var, walk
-from blythdsl.objects import Points, count_of, rows_of
+from blythdsl.objects import Points
 from blythdsl.objects.domains import Domain, Stretch
 from blythdsl.objects.numbers import Floats
 from blythdsl_risks.analysis.values import numbers, rough_text
@@ -59,7 +59,7 @@ class RemoteScales:
 
     def _doubt(self) -> str:
         at = joined([self._on_lines(self._scales), self._on_lines(self._power_scales)])
-        if not count_of(at):
+        if not at.count:
             return ""
         sizes = self._reaching(at)
         place, size = rough_text(at, int(sizes.argmax()), 3), _PAST * sizes.max()
@@ -92,7 +92,7 @@ class RemoteScales:
         setting, prior = self.sequence.setting, self.sequence.prior
         parts = (*prior.components, *setting.sampling)
         formulas = [setting.loss, *(part.density for part in parts)]
-        batches = [{c.value: np.zeros(0) for c in setting.parameters}]
+        batches = [Points({c.value: np.zeros(0) for c in setting.parameters})]
         axes = [each.axis for each in setting.model.parameters]
         if not all(isinstance(axis, Stretch) for axis in axes):
             return batches[0]
@@ -107,9 +107,9 @@ class RemoteScales:
             line = held | dict.fromkeys(each.coordinates, _T)
             t = places([substitute(f, line) for f in formulas], low, high)
             t = t[(low < t) & (t < high)]
-            batches.append({c.value: numbers(f, {_T.value: t}) for c, f in line.items()})
+            batches.append(Points({c.value: numbers(f, {_T.value: t}) for c, f in line.items()}))
         at = joined(batches)
-        return rows_of(at, has_mass(prior, at)) if count_of(at) else at
+        return at.rows(has_mass(prior, at)) if at.count else at
 
     @staticmethod
     def _scales(formulas: list[Formula], low: float, high: float) -> Floats:
@@ -127,7 +127,7 @@ class RemoteScales:
 
     def _widen_with_logs(self) -> bool:
         at = self._on_lines(lambda *_: np.exp(np.array([-100.0, 100.0])))
-        sizes = self._reaching(at) if count_of(at) else np.zeros(0)
+        sizes = self._reaching(at) if at.count else np.zeros(0)
         return bool(
             ((sizes > self.last * _DOUBLINGS[0]) & (sizes < _LOGARITHMIC * self.last)).any()
         )

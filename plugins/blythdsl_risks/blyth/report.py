@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from blythdsl.formula import label_of
-from blythdsl.objects import Block, Evidence, Grid, Layer, Picture, Record, Sentence, Verdict
+from blythdsl.objects import Block, Evidence, Grid, Layer, Picture, Record, Verdict
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl_risks.blyth.sequence import PriorSequence
@@ -54,15 +54,15 @@ def record(found: BlythTable) -> Record:
         (k, *(column[row] for column in found.numbers.values())) for row, k in enumerate(indices)
     ]
     blocks: list[Block] = [
-        Sentence(
+        (
             f"{title}, with the prior `{sequence.prior.name}` "
             f"and the weights `{sequence.weights.name}`."
         ),
         Grid((found.index, *found.numbers), rows),
-        *map(Sentence, found.notes),
+        *map(str, found.notes),
         *_bound_in_words(found),
         *(
-            Sentence(f"{number}. {step}: {'yes' if check.holds else 'NO'}; {check.text}.")
+            (f"{number}. {step}: {'yes' if check.holds else 'NO'}; {check.text}.")
             for number, (step, check) in enumerate(zip(_STEPS, found.checks, strict=True), 1)
         ),
         Verdict(found.verdict, found.reason),
@@ -78,7 +78,7 @@ def _bound_in_words(found: BlythTable) -> list[Block]:
     text = (
         f"No rule that dominates this one gains more than `bound` on average where {found.region}."
     )
-    return [Sentence(text)]
+    return [(text)]
 
 
 def _pictures(

@@ -10,7 +10,6 @@ import numpy as np
 from blythdsl.decisions import IntegratedRisks, Prior, Rule, Setting, Weighting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import Formula, compare
-from blythdsl.objects import rows_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import EPSILON, Estimate
 from blythdsl_risks.analysis.values import numbers
@@ -52,7 +51,7 @@ class PriorSequence:
             return found
         weights = self.weights
         if not rows.all():
-            weights = replace(weights, values=rows_of(weights.values, rows))
+            weights = replace(weights, values=weights.values.rows(rows))
         answer = self.context.solve(problem(self.setting, *arguments, self.prior, weights)).answer
         found.value[rows], found.error[rows] = answer.value, answer.error
         return replace(found, method=answer.method, reason=answer.reason)

@@ -15,7 +15,7 @@ from blythdsl.analysis import Box, Finding, derivative, enclose, leading_term
 from blythdsl.decisions import Prior, Weighting
 from blythdsl.errors import ProgramError
 from blythdsl.formula import ONE, Formula, apply, compare, substitute, var
-from blythdsl.objects import Points, Product, constants_at, plainest, point_text
+from blythdsl.objects import Points, Product
 from blythdsl.objects.numbers import Floats
 from blythdsl_risks.analysis.values import numbers
 from blythdsl_risks.blyth.points import decide_where_mass, joined, prior_points
@@ -68,11 +68,11 @@ class ProbedWeights:
         if not wrong.any():
             return None
         row = int(wrong.any(axis=1).argmax())
-        column = plainest(probed.at, wrong[row])
+        column = probed.at.plainest(wrong[row])
         value = probed.table[row, column]
         return (
             f"`{self.weights.name}` is {'undefined' if np.isnan(value) else f'{value:.6g}'} at "
-            f"{point_text(probed.at, column)}, {point_text(self.weights.values, row)}"
+            f"{probed.at.text(column)}, {self.weights.values.text(row)}"
         )
 
     def lies_within(self, low: float, high: float) -> bool:
@@ -144,7 +144,9 @@ def _is_monotone(formula: Formula, index: Formula, sign: int, box: Box) -> bool:
 
 def _completed(point: Mapping[str, float], like: Points) -> Points:
     """One point, which takes the coordinates that it lacks from the first of some others."""
-    return {n: np.array([point[n]]) if n in point else values[:1] for n, values in like.items()}
+    return Points(
+        {n: np.array([point[n]]) if n in point else values[:1] for n, values in like.items()}
+    )
 
 
 def require_nonnegative(prior: Prior, weights: Weighting) -> None:
@@ -172,12 +174,12 @@ def fading_point(prior: Prior, weights: Weighting, limit: float) -> str | None:
     persistence = np.nan_to_num(persistence, nan=1, posinf=1)
     among = persistence >= 0
     for _ in range(min(_DERIVED, among.sum())):
-        column = plainest(at, among & (persistence >= persistence[among].max() - 1e-9))
+        column = at.plainest(among & (persistence >= persistence[among].max() - 1e-9))
         among[column] = False
-        deficit = 1 - substitute(weights.formula, constants_at(at, column))
+        deficit = 1 - substitute(weights.formula, at.constants(column))
         vanishes = _vanishes(deficit, var(index), limit)
         if vanishes is False or (vanishes is None and persistence[column] > _STALLED):
-            return point_text(at, column)
+            return at.text(column)
     return None
 
 

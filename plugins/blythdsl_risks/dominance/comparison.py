@@ -9,7 +9,7 @@ import numpy as np
 from blythdsl.decisions import Admissibility, Rule, Setting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import ZERO
-from blythdsl.objects import Block, Evidence, Facts, Record, Sentence, Verdict
+from blythdsl.objects import Block, Evidence, Facts, Record, Verdict
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl.search import Ending, SignPattern
@@ -142,9 +142,9 @@ def comparison_record(context: Context, setting: Setting, first: Rule, second: R
     blocks: list[Block] = [Verdict(verdict, reason)]
     if len(places):
         blocks.append(Facts([(f"crossings in {space.axes[0].name}", fields["crossings"])]))
-    blocks += [Sentence(f"{tail[0].upper()}{tail[1:]}.") for tail in tails]
+    blocks += [(f"{tail[0].upper()}{tail[1:]}.") for tail in tails]
     gap = f"; {found.omissions[0]}" if found.omissions and verdict == "crosses" else ""
-    blocks.append(Sentence(f"The search covered {space.extent(seen)}{gap}."))
+    blocks.append(f"The search covered {space.extent(seen)}{gap}.")
     through = seen[np.argmax(np.abs(seen[:, -3]) / (seen[:, -1] + 1e-300)), :-3]
     marks = places[:, None] if len(space.axes) == 1 else np.empty((0, len(space.axes)))
     draw = partial(

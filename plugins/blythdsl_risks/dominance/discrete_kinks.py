@@ -33,7 +33,7 @@ from blythdsl.formula import (
     walk,
     where,
 )
-from blythdsl.objects import Points, count_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, Integers, Interval, Stretch
 from blythdsl.objects.families import Law
@@ -193,10 +193,12 @@ class _OutcomeEdges:
         names = [each.value for each in self.setting.action.coordinates]
         discrete = not any(each.continuous for each in self.ranges.values())
         if discrete and math.prod(each.count for each in self.ranges.values()) <= self.most:
-            outcomes = self._crossed({x.value: r.outcomes() for x, r in self.ranges.items()})
+            outcomes = self._crossed(
+                Points({x.value: r.outcomes() for x, r in self.ranges.items()})
+            )
             for actions, chance in self._taken(rule, choices, outcomes):
                 term = multiply(sign, chance, self.setting.loss, *map(self._chance, self.laws))
-                cases = {**outcomes, **dict(zip(names, actions, strict=True))}
+                cases = Points({**outcomes, **dict(zip(names, actions, strict=True))})
                 yield from (Edge(switch, cases, term) for switch in mixed)
             return
         if isinstance(rule, BayesRule) and discrete:
@@ -204,7 +206,9 @@ class _OutcomeEdges:
         tables = [[self._atoms(formula) for formula in choice.action] for choice in choices]
         for table in tables or [[self._bayes_atoms(rule)] * len(names)]:
             for switch in mixed:
-                own = {n: a for n, a in zip(names, table, strict=True) if n in switch.gap.variables}
+                own = Points(
+                    {n: a for n, a in zip(names, table, strict=True) if n in switch.gap.variables}
+                )
                 if all(map(len, own.values())):
                     yield Edge(switch, self._crossed(own))
 
@@ -212,7 +216,7 @@ class _OutcomeEdges:
         if math.prod(map(len, columns.values())) > self.most:
             raise TooManyCases(self.most)
         grids = np.meshgrid(*columns.values(), indexing="ij")
-        return {name: grid.ravel() for name, grid in zip(columns, grids, strict=True)}
+        return Points({name: grid.ravel() for name, grid in zip(columns, grids, strict=True)})
 
     def _taken(
         self, rule: Rule, choices: Sequence[Choice], outcomes: Points
@@ -223,7 +227,7 @@ class _OutcomeEdges:
             yield list(actions_at(self.context, self.setting, rule, at).T), ONE
         for choice in choices:
             columns = (evaluate_with_ties(formula, outcomes) for formula in choice.action)
-            yield [np.broadcast_to(c, count_of(outcomes)) for c in columns], choice.probability
+            yield [np.broadcast_to(c, outcomes.count) for c in columns], choice.probability
 
     def _chance(self, x: Formula) -> Formula:
         law = self.laws[x]
@@ -266,7 +270,9 @@ class _OutcomeEdges:
         return np.asarray(evaluate_formula(rebuilt(node, tuple(map(var, grid))), grid), float)
 
     def _each_with_each(self, parts: Sequence[Any]) -> list[Any]:
-        return list(self._crossed({str(index): part for index, part in enumerate(parts)}).values())
+        return list(
+            self._crossed(Points({str(index): part for index, part in enumerate(parts)})).values()
+        )
 
     def _wholes(self, low: float, high: float) -> Floats:
         if not high - low < self.most:

@@ -14,6 +14,7 @@ import numpy as np
 from blythdsl.analysis import Change, Switch, SwitchSearch
 from blythdsl.decisions import Rule, Setting
 from blythdsl.formula import Formula, substitute
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Integers
 from blythdsl.objects.measures import Component
@@ -53,8 +54,8 @@ class Envelope:
 
     def _heights(self, span: Floats, curve: Curve, outcomes: Floats) -> Floats:
         """The greater side of each outcome's jump, and its error."""
-        edge = Edge(self.switch, {self.law.domains[0][0].value: outcomes})
-        jumps = edge.crossings(self.name, span, {})
+        edge = Edge(self.switch, Points({self.law.domains[0][0].value: outcomes}))
+        jumps = edge.crossings(self.name, span, Points())
         single = (np.bincount(jumps.case, minlength=len(outcomes)) == 1)[jumps.case]
         heights = np.full((2, len(outcomes)), np.nan)
         if single.any():

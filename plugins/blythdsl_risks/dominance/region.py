@@ -10,7 +10,7 @@ import numpy as np
 
 from blythdsl.analysis import Switch
 from blythdsl.formula import substitute
-from blythdsl.objects import Points, count_of, rows_of
+from blythdsl.objects import Points
 from blythdsl.objects.numbers import Floats
 from blythdsl.search import (
     Axis,
@@ -122,7 +122,9 @@ class RiskRegion:
                 if last_try:
                     raise
                 grid = shorter
-        others = {n: c for n, c in self.axes.points(through[None]).items() if n != axis.name}
+        others = Points(
+            {n: c for n, c in self.axes.points(through[None]).items() if n != axis.name}
+        )
         axis = axis.cut_by([*edges, *self._own_edges], grid, others)
         if len(self.rules) == len(through) == 1 and not self.space.path:
             return replace(axis, ladders=tuple(self._with_tops(e, axis) for e in axis.ladders))
@@ -166,9 +168,9 @@ class RiskRegion:
 
 def _distinct(edge: Edge) -> Edge:
     """Without the cases that differ only by rounding in what the switch holds."""
-    cases: Points = {n: c for n, c in edge.cases.items() if n in edge.switch.gap.variables}
-    if count_of(cases) == 1 or any(column.dtype == object for column in cases.values()):
+    cases: Points = Points({n: c for n, c in edge.cases.items() if n in edge.switch.gap.variables})
+    if cases.count == 1 or any(column.dtype == object for column in cases.values()):
         return Edge(edge.switch, cases)
     table = np.nan_to_num(np.column_stack(list(cases.values())), posinf=0, neginf=0)
     keys = np.round(table / np.maximum(np.abs(table).max(axis=0), 1e-300), 14)
-    return Edge(edge.switch, rows_of(cases, np.unique(keys, axis=0, return_index=True)[1]))
+    return Edge(edge.switch, cases.rows(np.unique(keys, axis=0, return_index=True)[1]))

@@ -15,7 +15,7 @@ from blythdsl.decisions import Risks, Rule, Setting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import Formula, const, substitute, var
 from blythdsl.numerics import Wide
-from blythdsl.objects import Evidence, Points, constants_at, values_at
+from blythdsl.objects import Evidence, Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain, Finite, Interval, Stretch, interval
 from blythdsl.objects.numbers import Estimate, Floats
@@ -73,7 +73,7 @@ class ParameterSpace:
 
     def held(self, column: int, through: Floats) -> Mapping[Formula, Formula]:
         """The parameters on the line along one axis through a point, but for that axis itself."""
-        cells = constants_at(self.axes.points(through[None]), 0)
+        cells = self.axes.points(through[None]).constants(0)
         del cells[var(self.axes[column].name)]
         floats = {x: c.value for x, c in cells.items() if isinstance(c.value, float)}
         return self.path or cells | {x: const(Fraction(value)) for x, value in floats.items()}
@@ -97,7 +97,9 @@ class ParameterSpace:
         formulas += [f for mark in marks for f in (mark.location, mark.scale)]
         seeds = [features_along(substitute(f, held), name, domain) for f in dict.fromkeys(formulas)]
         path = {var(name): var(name)} | dict(held)
-        distances = partial(fisher_distances, setting, lambda places: _along(path, {name: places}))
+        distances = partial(
+            fisher_distances, setting, lambda places: _along(path, Points({name: places}))
+        )
         atoms = [each for rule in rules for each in prior_atoms(rule, name)]
         seeds += [seeds_of(setting, name, domain, held, self.marks), np.zeros(int(bool(self.path)))]
         fineness = ON_A_LINE if is_bounded(domain) else ON_AN_ENDLESS_LINE
@@ -147,8 +149,8 @@ class ParameterSpace:
 
 
 def _along(path: Mapping[Formula, Formula], own: Points) -> Points:
-    found = {x.value: values_at(f, own) for x, f in path.items()}
-    return {n: c.astype(object) if c.dtype.kind == "U" else c for n, c in found.items()}
+    found = {x.value: own.evaluate(f) for x, f in path.items()}
+    return Points({n: c.astype(object) if c.dtype.kind == "U" else c for n, c in found.items()})
 
 
 def _number(value: float, nearby: float, method: str) -> Any:
@@ -253,13 +255,15 @@ def axes_of(
     endless: Fineness,
 ) -> Axes:
     """An axis for each coordinate, crowded where the observations reach the `marks`."""
-    typical = {name: _typical(name, domain) for name, domain in domains.items()}
+    typical = Points({name: _typical(name, domain) for name, domain in domains.items()})
     axes = []
     for name, domain in domains.items():
         axis = _listed(name, domains)
         if axis is None:
             assert isinstance(domain, Stretch)
-            held = constants_at({other: c for other, c in typical.items() if other != name}, 0)
+            held = (Points({other: c for other, c in typical.items() if other != name})).constants(
+                0
+            )
             seeds = seeds_of(setting, name, domain, held, marks)
             distances = partial(fisher_distances, setting, partial(_varied, typical, name))
             fineness = bounded if is_bounded(domain) else endless
@@ -279,4 +283,6 @@ def _typical(name: str, domain: Domain) -> Any:
 
 
 def _varied(typical: Points, name: str, places: Floats) -> Points:
-    return {other: np.repeat(cell, len(places)) for other, cell in typical.items()} | {name: places}
+    return Points(
+        {other: np.repeat(cell, len(places)) for other, cell in typical.items()} | {name: places}
+    )

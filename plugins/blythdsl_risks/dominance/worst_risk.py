@@ -12,7 +12,7 @@ import numpy as np
 from blythdsl.decisions import Rule, Setting
 from blythdsl.errors import Unverified
 from blythdsl.numerics import Wide
-from blythdsl.objects import Block, Evidence, Facts, Record, Sentence
+from blythdsl.objects import Block, Evidence, Facts, Record
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate
 from blythdsl.search import Supremum, supremum
@@ -86,7 +86,7 @@ def worst_risk_record(context: Context, setting: Setting, rule: Rule) -> Record:
     at = space.value_of(found.place, found.reach, METHOD)
     blocks: list[Block] = [
         Facts([("value", value), ("at", at)]),
-        Sentence(f"{reason[0].upper()}{reason[1:]}. The search covered {extent}."),
+        (f"{reason[0].upper()}{reason[1:]}. The search covered {extent}."),
     ]
     fields = {"value": value, "at": at, "attained": attained, "reason": reason}
     marks = found.place[None][: int(found.attained)]

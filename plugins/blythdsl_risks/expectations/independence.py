@@ -33,7 +33,7 @@ from blythdsl.formula import (
     walk,
 )
 from blythdsl.integration import Integral, connected, summands
-from blythdsl.objects import Points, Product, count_of
+from blythdsl.objects import Points, Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval
 from blythdsl.objects.measures import Component
@@ -86,7 +86,7 @@ class Expectations:
 
     def of(self, formula: Formula, at: Points) -> Estimate:
         self.check(formula)
-        return self._estimates([formula], dict(at))[formula]
+        return self._estimates([formula], Points(at))[formula]
 
     def check(self, formula: Formula) -> None:
         """Refuse before any integral is run."""
@@ -203,7 +203,7 @@ class Expectations:
             )
         used = node.variables.union(*(factor.components[0].variables for factor in factors))
         names = tuple(sorted(used - self._names))
-        self._runners[node] = lambda at: recursion.estimate(dict(zip(names, at, strict=True)))
+        self._runners[node] = lambda at: recursion.estimate(Points(zip(names, at, strict=True)))
         return _Leaf(node, names)
 
     def _refuse_tangled_poles(self, node: Formula, components: Sequence[Component]) -> None:
@@ -220,7 +220,7 @@ class Expectations:
             ):
                 raise Unsupported(f"{each} has a pole in several coordinates at once")
 
-    def _estimates(self, nodes: Sequence[Formula], at: dict[str, Any]) -> dict[Formula, Estimate]:
+    def _estimates(self, nodes: Sequence[Formula], at: Points) -> dict[Formula, Estimate]:
         plans = {node: self._plan(node) for node in nodes}
         splits = {node: plan for node, plan in plans.items() if isinstance(plan, _Split)}
         found = self._integrals({n: p for n, p in plans.items() if isinstance(p, _Leaf)}, at)
@@ -240,9 +240,7 @@ class Expectations:
             found[node] = after(["independence"], found[node])
         return found
 
-    def _variances(
-        self, means: dict[Formula, Estimate], at: dict[str, Any]
-    ) -> dict[Formula, Estimate]:
+    def _variances(self, means: dict[Formula, Estimate], at: Points) -> dict[Formula, Estimate]:
         """A second pass about the means, since E[U^2] - E[U]^2 loses digits."""
         deviations = {}
         for part, mean in means.items():
@@ -263,10 +261,8 @@ class Expectations:
                 raise Unverified("an infinite expectation is multiplied by one of unknown sign")
         return reduce(operator.mul, means)
 
-    def _integrals(
-        self, leaves: dict[Formula, _Leaf], at: dict[str, Any]
-    ) -> dict[Formula, Estimate]:
-        count = count_of(at)
+    def _integrals(self, leaves: dict[Formula, _Leaf], at: Points) -> dict[Formula, Estimate]:
+        count = at.count
         batches: dict[Hashable, list[Formula]] = {}
         for node, leaf in leaves.items():
             batches.setdefault(leaf.key, []).append(node)
@@ -294,7 +290,7 @@ def _runner(
     context: Context | None, factors: Sequence[Factor], node: Formula, names: Sequence[str]
 ) -> Callable[[Sequence[Any]], Estimate]:
     def named(columns: Sequence[Any]) -> Points:
-        return dict(zip(names, columns, strict=True))
+        return Points(zip(names, columns, strict=True))
 
     def value(columns: Sequence[Any]) -> Estimate:
         numbers = np.atleast_1d(as_numbers(evaluate_with_ties(node, named(columns))))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from blythdsl.formula import Formula, as_numbers, evaluate_with_ties, substitute, walk
-from blythdsl.objects import Points, count_of
+from blythdsl.objects import Points
 from blythdsl.objects.numbers import EPSILON, Estimate
 from blythdsl_risks.analysis.factors import Factor
 from blythdsl_risks.expectations.sums import SMALL, chances_of, outcomes_of
@@ -32,10 +32,10 @@ class Recursion:
     ends: list[Formula]
 
     def estimate(self, at: Points) -> Estimate:
-        weights = np.ones((1, count_of(at)))
+        weights = np.ones((1, at.count))
         for factor, outcomes, table in self.steps:
             moved = weights[:, None] * chances_of(factor, outcomes, at).T
-            weights = np.zeros((table.max() + 1, count_of(at)))
+            weights = np.zeros((table.max() + 1, at.count))
             np.add.at(weights, table, moved)
         ends = (as_numbers(evaluate_with_ties(end, at)) for end in self.ends)
         losses = np.array(np.broadcast_arrays(weights[0], *ends)[1:])

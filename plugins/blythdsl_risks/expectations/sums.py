@@ -13,7 +13,7 @@ from blythdsl.analysis import Algebra, TooLarge
 from blythdsl.formula import Formula, as_numbers, evaluate_formula, evaluate_with_ties, exp, walk
 from blythdsl.integration import log_of_positive
 from blythdsl.numerics import Wide
-from blythdsl.objects import Points, count_of, rows_of
+from blythdsl.objects import Points
 from blythdsl.objects.domains import Finite, Integers
 from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl_risks.analysis.factors import Factor
@@ -70,7 +70,7 @@ def _density(factor: Factor) -> Formula:
 def _at_outcomes(density: Formula, factor: Factor, outcomes: Floats, at: Points) -> Floats:
     (x,) = factor.coordinates
     values = {name: column[:, None] for name, column in at.items()} | {x.value: outcomes}
-    return np.broadcast_to(evaluate_formula(density, values), (count_of(at), outcomes.shape[-1]))
+    return np.broadcast_to(evaluate_formula(density, values), (at.count, outcomes.shape[-1]))
 
 
 class ExactSum:
@@ -99,7 +99,7 @@ class ExactSum:
         return [(g, np.broadcast_to(table, self._shape).copy()) for g, table in tables]
 
     def estimate(self, at: Points) -> Estimate:
-        count = count_of(at)
+        count = at.count
         value, size = np.full(count, np.nan), np.zeros(count)
         cells = math.prod(self._shape)
         routes = [(self._by_tables, max(cells // self._shape[0], *self._shape))] * bool(
@@ -111,12 +111,12 @@ class ExactSum:
                 rows = np.flatnonzero(~(np.isfinite(value) & (size <= 1e5 * abs(value))))
                 step = max(1, _CELLS_AT_ONCE // width)
                 for part in (rows[i : i + step] for i in range(0, len(rows), step)):
-                    value[part], size[part] = route(rows_of(at, part))
+                    value[part], size[part] = route(at.rows(part))
             scales = np.zeros(count)
             small = np.flatnonzero((size < SMALL) & ~self._has_no_loss(at))
             for part in np.array_split(small, 1 + len(small) * cells // _CELLS_AT_ONCE):
                 if len(part):
-                    value[part], size[part], scales[part] = self._in_logs(rows_of(at, part))
+                    value[part], size[part], scales[part] = self._in_logs(at.rows(part))
         spread = sum(n * math.log(n + 1) for n in np.minimum(self._shape, 500)) / 4 + abs(scales)
         error = np.where(np.isfinite(value), _ROUNDING * (1 + spread) * size, 0.0)
         reason = "" if np.isfinite(value).all() else "the loss is not finite at a possible outcome"
@@ -163,7 +163,7 @@ class ExactSum:
 
     def _directly(self, at: Points) -> tuple[Any, Any]:
         weights = reduce(np.multiply, self._on_the_grid(self._chances(at)))
-        terms = np.where(weights == 0, 0.0, weights * self._losses(at)).reshape(count_of(at), -1)
+        terms = np.where(weights == 0, 0.0, weights * self._losses(at)).reshape(at.count, -1)
         return terms.sum(1), abs(terms).sum(1)
 
     def _in_logs(self, at: Points) -> tuple[Any, Any, Any]:
@@ -177,5 +177,5 @@ class ExactSum:
         top = logs.max(axis=tuple(range(1, logs.ndim)), keepdims=True)
         top = np.where(np.isfinite(top), top, 0.0)
         terms = np.where(logs == -np.inf, 0.0, np.sign(losses) * np.exp(logs - top))
-        terms = terms.reshape(count_of(at), -1)
+        terms = terms.reshape(at.count, -1)
         return terms.sum(1), abs(terms).sum(1), top.ravel()

@@ -16,7 +16,7 @@ import numpy as np
 
 from blythdsl.analysis import Bounds, enclosures
 from blythdsl.formula import Formula, evaluate_formula, evaluate_with_ties, walk
-from blythdsl.objects import Points, count_of, rows_of, values_at
+from blythdsl.objects import Points
 from blythdsl.objects.domains import Integers
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl_risks.analysis.factors import Factor
@@ -69,7 +69,7 @@ class _Window:
         assert law and isinstance(law.support, Integers)
         assert law.family.tails
         centre, scale, first, last = (
-            values_at(f, at) for f in (mark.location, mark.scale, law.support.low, law.support.high)
+            at.evaluate(f) for f in (mark.location, mark.scale, law.support.low, law.support.high)
         )
         lows = np.maximum(np.floor(centre - reach * (scale + 1) * _BOXES), first)
         highs = np.minimum(np.ceil(centre + reach * (scale + 1) * _BOXES), last)
@@ -88,14 +88,14 @@ class _Window:
 
 def truncated_sums(factors: Sequence[Factor], integrand: Formula, at: Points) -> Floats:
     """Rows of values and errors; NaN where the outcomes are too many or the rest may matter."""
-    found = np.full((2, count_of(at)), np.nan)
+    found = np.full((2, at.count), np.nan)
     if any(column.dtype == object for column in at.values()):
         return found
     with np.errstate(all="ignore"):
         for reach in _REACHES:
             rows = np.flatnonzero(np.isnan(found[0]))
             if len(rows):
-                own = rows_of(at, rows)
+                own = at.rows(rows)
                 found[:, rows] = _within(
                     [_Window.of(f, own, reach) for f in factors], integrand, own
                 )
@@ -118,7 +118,7 @@ def _within(windows: Sequence[_Window], integrand: Formula, at: Points) -> Float
     # Windows of about one size are summed together.
     shapes = np.ceil(1.3 ** np.ceil(np.log(counts) / np.log(1.3))).T
     hopeful = np.isfinite(rest) & (shapes.prod(axis=1) <= _CELLS_AT_ONCE)
-    value, size, mass = sums = np.full((3, count_of(at)), np.nan)
+    value, size, mass = sums = np.full((3, at.count), np.nan)
     sums[:, empty := (tops == 0).all(axis=0)] = [[0.0], [0.0], [1.0]]
     for shape in np.unique(shapes[hopeful & ~empty], axis=0):
         rows = np.flatnonzero(hopeful & ~empty & (shapes == shape).all(axis=1))
@@ -153,7 +153,7 @@ def _summed(
     rows: Any,
 ) -> Floats:
     """At some rows: the mean, the mean size, and the total chance."""
-    at, axes = rows_of(at, rows), range(1, len(windows) + 1)
+    at, axes = at.rows(rows), range(1, len(windows) + 1)
     grid = {name: np.expand_dims(column, tuple(axes)) for name, column in at.items()}
     weights = np.ones(1)
     for axis, window, stride, count in zip(axes, windows, strides[:, rows], shape, strict=True):

@@ -14,7 +14,7 @@ from fractions import Fraction
 import numpy as np
 
 from blythdsl.formula import Formula, const, exp, log
-from blythdsl.numerics import aitken
+from blythdsl.numerics import Limit
 from blythdsl.objects.numbers import Floats
 
 RUNG = 4.0
@@ -95,7 +95,7 @@ def _power_law(t: Floats, values: Floats, errors: Floats) -> Growth | None:
 
 def _settled_power(powers: Floats) -> tuple[Fraction | float, float]:
     """The limit of the local powers and its doubt: none, if they settle on a simple fraction."""
-    for sequence in (powers, aitken(powers)):
+    for sequence in (powers, Limit.aitken(powers)):
         for pair in zip(sequence[-1:0:-1], sequence[-2::-1], strict=True):
             if np.isfinite(pair).all():
                 simple = Fraction(pair[0]).limit_denominator(_LARGEST_DENOMINATOR)

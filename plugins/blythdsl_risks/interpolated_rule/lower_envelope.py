@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from blythdsl.numerics import Pieces
 from blythdsl.objects.numbers import Floats
+from blythdsl_risks.interpolated_rule.chebyshev import Pieces
 
 # Each later option is handicapped by this much more, so that a tie goes to the first.
 _HANDICAP = 1e-11

@@ -12,7 +12,7 @@ import numpy as np
 
 from blythdsl.analysis import scales
 from blythdsl.formula import Formula, const, substitute
-from blythdsl.objects import cells_of
+from blythdsl.objects import Points
 from blythdsl.objects.domains import Finite, Integers, Stretch
 from blythdsl.objects.numbers import Floats
 from blythdsl_risks.bayes.posteriors import JointMeasure
@@ -33,7 +33,7 @@ def singled_out(form: ScalarLoss, joint: JointMeasure) -> Floats:
     for part in joint.components:
         over = part.domains[0][1]
         if isinstance(over, Finite):
-            atoms = np.sort(cells_of([point for point in over.points if point.is_constant]))
+            atoms = np.sort(Points.cells([point for point in over.points if point.is_constant]))
             found += [atoms[:: 1 + len(atoms) // _MOST_ATOMS], atoms[-1:]]
             continue
         assert isinstance(over, Stretch)
@@ -43,7 +43,7 @@ def singled_out(form: ScalarLoss, joint: JointMeasure) -> Floats:
         ]
         places = np.r_[
             scales([part.density, *losses], theta, low, high),
-            cells_of([mark for mark in marks if mark.is_constant]),
+            Points.cells([mark for mark in marks if mark.is_constant]),
             form.scales,
             low,
             high,

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from blythdsl.analysis import scales
-from blythdsl.numerics import TABULATED, Flags, Pieces
+from blythdsl.numerics import Flags
+from blythdsl.objects import Points
 from blythdsl.objects.domains import Domain, Integers, Stretch
 from blythdsl.objects.numbers import Floats
 from blythdsl_risks.bayes.actions import option_losses
 from blythdsl_risks.bayes.posteriors import JointMeasure
 from blythdsl_risks.bayes.scalar_rule import ScalarRule
 from blythdsl_risks.bayes.windows import Windows, windows_of
+from blythdsl_risks.interpolated_rule.chebyshev import TABULATED, Pieces
 from blythdsl_risks.interpolated_rule.crossings import crossings
 from blythdsl_risks.interpolated_rule.lower_envelope import lowest
 from blythdsl_risks.interpolated_rule.outline import outline, singled_out
@@ -64,7 +66,7 @@ class RuleSampler:
             [part.density for part in joint.components], setting.observations[0], low, high
         )
         laws = [law for law in setting.sampling if isinstance(law.domains[0][1], Stretch)]
-        at = {setting.parameters[0].value: singled_out(self.bayes.form, joint)}
+        at = Points({setting.parameters[0].value: singled_out(self.bayes.form, joint)})
         return windows_of(joint.context, laws, at, tolerance=1e-3)[0], own
 
     @cached_property
@@ -177,7 +179,7 @@ class RuleSampler:
     def _shares(self, x: Floats) -> tuple[Floats, Floats]:
         """Each option's posterior loss over the sum of them all."""
         values, errors = np.zeros((2, self.width, len(x)))
-        at = {self.bayes.setting.observations[0].value: x}
+        at = Points({self.bayes.setting.observations[0].value: x})
         for rows, posteriors in self.bayes.posteriors(at, self.joint):
             losses = option_losses(self.bayes.form, posteriors)
             total = np.nan_to_num(losses.sizes, posinf=0).sum(axis=0)

@@ -13,10 +13,12 @@ import numpy as np
 
 from blythdsl.errors import Unverified
 from blythdsl.formula import substitute, var
-from blythdsl.numerics import Pieces, find_roots
+from blythdsl.numerics import find_roots
+from blythdsl.objects import Points
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl_risks.bayes.posteriors import JointMeasure
 from blythdsl_risks.bayes.scalar_rule import ScalarRule
+from blythdsl_risks.interpolated_rule.chebyshev import Pieces
 
 _RIVAL = var("a rival action")
 # Where each cell is sampled: just inside its ends, at which the rule may jump.
@@ -65,7 +67,7 @@ class Staircase:
     def _excess(self, x: Floats, actions: Floats, rivals: Floats) -> tuple[Floats, Floats]:
         """How far the actions' posterior losses exceed the rivals', as shares of their sum."""
         form, (values, errors) = self.bayes.form, np.zeros((2, len(x)))
-        at = {self.bayes.setting.observations[0].value: x}
+        at = Points({self.bayes.setting.observations[0].value: x})
         at |= {form.a.value: actions, _RIVAL.value: rivals}
         for rows, posteriors in self.bayes.posteriors(at, self.joint):
             found = posteriors.run(form.loss, substitute(form.loss, {form.a: _RIVAL}))

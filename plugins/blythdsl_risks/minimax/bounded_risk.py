@@ -15,7 +15,7 @@ import numpy as np
 
 from blythdsl.decisions import IntegratedRisks, Prior, Risks, Setting, Strategies
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
-from blythdsl.objects import Block, Facts, Record, Sentence, rows_of
+from blythdsl.objects import Block, Facts, Points, Record
 from blythdsl.objects.context import Context
 from blythdsl.tables import Table
 from blythdsl_risks.dominance.space import domains_of, is_compact
@@ -63,7 +63,7 @@ def _unbound(context: Context, rule: BayesRule) -> BayesRule:
     mean = context.solve(IntegratedRisks(rule.setting, rule, rule.prior)).answer[0]
     fields = {"lower": mean.value - mean.error, "upper": mean.value + mean.error}
     reason = "the Bayes rule itself keeps within the bound"
-    blocks: list[Block] = [Facts(list(fields.items())), Sentence(f"{reason.capitalize()}.")]
+    blocks: list[Block] = [Facts(list(fields.items())), (f"{reason.capitalize()}.")]
     return replace(rule, certificate=Record(_KIND, fields, blocks, absent={"prior": reason}))
 
 
@@ -74,10 +74,12 @@ def _certified(
     if (found.masses < 0).any() or not math.isfinite(weight):
         raise Unverified("the multipliers that were found are not a measure")
     region.model.check_parameters(found.atoms, "a multiplier was put at ")
-    atoms = {
-        n: np.concatenate([prior.atoms.get(n, cells[:0]), cells])
-        for n, cells in found.atoms.items()
-    }
+    atoms = Points(
+        {
+            n: np.concatenate([prior.atoms.get(n, cells[:0]), cells])
+            for n, cells in found.atoms.items()
+        }
+    )
     both = Prior(prior.name, prior.components, atoms, np.r_[prior.masses, found.masses])
     rule = (
         replace(found.rule, name=free.name)
@@ -104,7 +106,7 @@ def _certified(
         )
     shown = found.masses > _SHOWN * weight
     hardest = Prior(
-        "", (), rows_of(found.atoms, shown), found.masses[shown] / found.masses[shown].sum()
+        "", (), found.atoms.rows(shown), found.masses[shown] / found.masses[shown].sum()
     )
     fields = {"lower": min(lower, upper), "upper": upper}
     blocks = [Facts([*fields.items(), ("worst risk", worst)]), *atom_blocks(hardest)]

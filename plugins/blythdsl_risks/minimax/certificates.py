@@ -21,7 +21,6 @@ from blythdsl.decisions import (
     Weighting,
 )
 from blythdsl.errors import Unverified
-from blythdsl.objects import rows_of
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import EPSILON
 from blythdsl.sets import GreatestMean, verify
@@ -65,7 +64,7 @@ def bounds_by_atoms(context: Context, setting: Setting, problem: LeastFavourable
     if (found.masses < 0).any() or abs(found.masses.sum() - 1) > _ROUNDING:
         raise Unverified(f"the prior that {solved.backend} found is not a distribution")
     used = found.masses > 0
-    support = Prior("least favourable", (), rows_of(found.atoms, used), found.masses[used])
+    support = Prior("least favourable", (), found.atoms.rows(used), found.masses[used])
     rule = found.rule or BayesRule("minimax rule", setting, support)
     risks = context.solve(Risks(setting, rule, support.atoms)).answer
     size = float(np.abs(risks.value) @ support.masses)

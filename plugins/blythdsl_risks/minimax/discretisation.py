@@ -9,7 +9,7 @@ import numpy as np
 
 from blythdsl.decisions import Setting
 from blythdsl.errors import Unverified
-from blythdsl.objects import Points, count_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, Interval, Stretch
 from blythdsl.objects.numbers import Floats
@@ -100,8 +100,8 @@ def _observations(setting: Setting, axes: Axes, pilot: Floats) -> tuple[OutcomeG
 @np.errstate(all="ignore")
 def row_game(setting: Setting, rows: Points) -> Game:
     """For priors on given parameter values, such as the rows of a table."""
-    if count_of(rows) > MOST_ROWS:
-        raise Unverified(f"the table has {count_of(rows):,} rows; the limit is {MOST_ROWS:,}")
+    if rows.count > MOST_ROWS:
+        raise Unverified(f"the table has {rows.count:,} rows; the limit is {MOST_ROWS:,}")
     axes = Axes(Axis.of_cells(name, cells) for name, cells in rows.items())
     points = axes.places_of(rows)
     pilot = np.unique(points, axis=0)

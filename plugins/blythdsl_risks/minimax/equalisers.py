@@ -16,6 +16,7 @@ from blythdsl.decisions import IntegratedRisks, Risks, Setting, Weighting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import ONE, Formula, exp, multiply, var
 from blythdsl.numerics import Limit
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import REAL, Interval
 from blythdsl.search import Supremum
@@ -43,7 +44,7 @@ def invariant_bounds(context: Context, setting: Setting) -> Bounds | None:
     whole, density = form
     rule = _bayes_rule(whole, density)
     # Around 0, a location keeps its digits however small the errors are.
-    at = {name: np.full(1, float(axis != REAL)) for name, axis in domains_of(whole).items()}
+    at = Points({name: np.full(1, float(axis != REAL)) for name, axis in domains_of(whole).items()})
     risk = context.solve(Risks(whole, rule, at)).answer[0]
     method = "the invariant prior's rule, whose gap D_k vanishes"
     return Bounds(
@@ -81,7 +82,7 @@ def _tapered(
     if not is_bounded(domain):
         ends = [end for end in (domain.low, domain.high) if np.isfinite(float(end.value))]
         distance = abs(theta - ends[0]) / INDEX if ends else (theta / INDEX) ** 2
-        weights = Weighting("taper", exp(-distance), {INDEX.value: INDICES})
+        weights = Weighting("taper", exp(-distance), Points({INDEX.value: INDICES}))
     masses = context.solve(Masses(setting, prior, weights)).answer
     if not np.isfinite(masses.value).all():
         raise Unverified("the tapered priors have infinite mass")

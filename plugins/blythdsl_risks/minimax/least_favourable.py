@@ -10,7 +10,7 @@ from blythdsl.decisions import LeastFavourable, Prior, Setting, Strategies
 from blythdsl.errors import Unverified
 from blythdsl.formula import const
 from blythdsl.integration import Integral
-from blythdsl.objects import Points, cells_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite
 from blythdsl.objects.numbers import Floats
@@ -65,7 +65,8 @@ def under_a_bound(context: Context, problem: BoundedRisk) -> Strategies:
     )
     (atoms, masses), start = _as_atoms(setting, problem.prior), region.axes.points(region.start)
     game = row_game(
-        setting, {name: np.concatenate([atoms[name], cells]) for name, cells in start.items()}
+        setting,
+        Points({name: np.concatenate([atoms[name], cells]) for name, cells in start.items()}),
     )
 
     def placed(places: Floats) -> Floats:
@@ -89,8 +90,10 @@ def _as_atoms(setting: Setting, prior: Prior) -> tuple[Points, Floats]:
     found = [(prior.atoms, prior.masses)] if prior.atoms else []
     for part in prior.components:
         if all(isinstance(domain, Finite) and not domain.variables for _, domain in part.domains):
-            cells = np.meshgrid(*(cells_of(domain.formulas) for _, domain in part.domains))
-            at = {x.value: each.ravel() for (x, _), each in zip(part.domains, cells, strict=True)}
+            cells = np.meshgrid(*(Points.cells(domain.formulas) for _, domain in part.domains))
+            at = Points(
+                {x.value: each.ravel() for (x, _), each in zip(part.domains, cells, strict=True)}
+            )
             found.append((at, numbers(part.density, at)))
             continue
         if len(names) > 1:
@@ -100,9 +103,9 @@ def _as_atoms(setting: Setting, prior: Prior) -> tuple[Points, Floats]:
             setting, domains, prior_features(BayesRule("", setting, prior)), _PANELS, _PANELS
         )
         _, places, logs = Integral(part, cuts=[*map(const, axis.places)]).nodes(rtol=1e-12)
-        found.append(({names[0]: places}, np.exp(logs)))
+        found.append((Points({names[0]: places}), np.exp(logs)))
     masses = np.concatenate([each for _, each in found])
     kept = masses > _NO_MASS * masses.sum()
-    return {name: np.concatenate([at[name] for at, _ in found])[kept] for name in names}, masses[
-        kept
-    ]
+    return Points(
+        {name: np.concatenate([at[name] for at, _ in found])[kept] for name in names}
+    ), masses[kept]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from blythdsl.decisions import Prior, PriorSet, Setting
-from blythdsl.objects import Block, Evidence, Facts, Grid, Layer, Picture, Points, Record, Sentence
+from blythdsl.objects import Block, Evidence, Facts, Grid, Layer, Picture, Points, Record
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite
 from blythdsl.objects.measures import Density
@@ -37,14 +37,10 @@ def solution_record(setting: Setting, bounds: Bounds, among: PriorSet | None) ->
     absent, prior = {}, bounds.prior
     if prior is None:
         absent["prior"] = "the lower bound is the limit of ever wider priors, and none attains it"
-        blocks.append(
-            Sentence(f"No prior is least favourable. The value comes from {bounds.method}.")
-        )
+        blocks.append(f"No prior is least favourable. The value comes from {bounds.method}.")
     elif prior.components:
         fields["prior"] = Density(setting.model.parameters, prior.components[0].density)
-        blocks.append(
-            Sentence(f"The least favourable prior has a density in proportion to {prior.name}.")
-        )
+        blocks.append(f"The least favourable prior has a density in proportion to {prior.name}.")
     else:
         fields["prior"] = (among.table if among else Table.of(prior.atoms)).reweighted(prior.masses)
         blocks += atom_blocks(prior)
@@ -61,7 +57,7 @@ def atom_blocks(prior: Prior) -> list[Block]:
     shown = np.sort(heaviest[(prior.masses[heaviest] > 1e-9) | (count <= SHOWN_ATOMS)])
     columns = [column[shown].tolist() for column in (*prior.atoms.values(), prior.masses)]
     return [
-        Sentence(f"A least favourable prior, on {count:,} point{'s' * (count != 1)}:"),
+        (f"A least favourable prior, on {count:,} point{'s' * (count != 1)}:"),
         Grid([*prior.atoms, "prob"], list(zip(*columns, strict=True)), count - len(shown)),
     ]
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from blythdsl.decisions import BayesActions, Risks, Setting
 from blythdsl.errors import NoAnswer
-from blythdsl.objects import count_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context, Declined
 from blythdsl.objects.domains import Interval
 from blythdsl.objects.numbers import Estimate, Floats
@@ -53,7 +53,7 @@ def risks(context: Context, problem: Risks, rule: BayesRule) -> Estimate | Decli
     tables = context.cached((TabulatedRule, setting, rule), lambda: _tables(context, setting, rule))
     if isinstance(tables, Declined):
         return tables
-    if not count_of(problem.at):
+    if not problem.at.count:
         return Declined("no parameter value is asked for")
     with np.errstate(all="ignore"):
         points = tables[0].game.axes.places_of(problem.at)
@@ -87,9 +87,9 @@ def _tables(context: Context, setting: Setting, rule: BayesRule) -> list[Tabulat
 def _tabulated(context: Context, rule: BayesRule, game: Game) -> list[TabulatedRule]:
     setting, grids = rule.setting, game.observations
     orders = (17, 20) if grids[0].coarse else (9, 12)
-    products = [ProductRule.on(grids, {}, order=order) for order in orders]
+    products = [ProductRule.on(grids, Points(), order=order) for order in orders]
     columns = np.concatenate([grid_of(*nodes.places) for nodes in products]).T
-    statistics = {each.name: column for each, column in zip(grids, columns, strict=True)}
+    statistics = Points({each.name: column for each, column in zip(grids, columns, strict=True)})
     at = observations_in(setting).sample_at(statistics)
     actions = context.solve(BayesActions(setting, rule.prior, at)).answer.value
     parts = np.split(actions, [len(products[0])])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from blythdsl.decisions import LeastFavourable, Setting, Strategies
 from blythdsl.formula import ONE, Formula, substitute, var
-from blythdsl.objects import Points, values_at
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Simplex, Variable, interval
 from blythdsl_risks.rules import ExplicitRule
@@ -22,9 +22,9 @@ class Chart:
     original: dict[Formula, Formula]
 
     def points(self, at: Points) -> Points:
-        return {
-            x.value: at[x.value] if f is x else values_at(f, at) for x, f in self.original.items()
-        }
+        return Points(
+            {x.value: at[x.value] if f is x else at.evaluate(f) for x, f in self.original.items()}
+        )
 
 
 def chart_of(context: Context, setting: Setting) -> Chart | None:

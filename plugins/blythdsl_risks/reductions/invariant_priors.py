@@ -9,7 +9,7 @@ import numpy as np
 
 from blythdsl.decisions import BayesActions, Prior, Setting
 from blythdsl.formula import Formula, add
-from blythdsl.objects import Product
+from blythdsl.objects import Points, Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import POSITIVE, REAL, Interval
 from blythdsl_risks.analysis.equivariance import orbits_of
@@ -42,7 +42,7 @@ def equivariant_action(context: Context, setting: Setting, prior: Prior) -> Form
         moved, scaled = (motion.rate_of(part.density) for motion in orbits.motions)
         if moved == 0 and scaled is not None:
             data = np.r_[-(0.5**0.5), 0.5**0.5, np.zeros(len(sample) - 2)]
-            at = {x.value: data[j : j + 1] for j, x in enumerate(sample)}
+            at = Points({x.value: data[j : j + 1] for j, x in enumerate(sample)})
             found = context.solve(BayesActions(setting, prior, at)).answer
             value, error = float(found.value[0, 0]), float(np.max(found.error))
             if error <= 1e-10:

@@ -10,8 +10,8 @@ from blythdsl.analysis import enclose
 from blythdsl.decisions import BayesActions, Model, Prior, Setting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import ONE, ZERO, add, multiply, substitute
-from blythdsl.integration import marginal_of
-from blythdsl.objects import Product, constants_at, count_of, point_text
+from blythdsl.integration import Kernel
+from blythdsl.objects import Points, Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, Variable
 from blythdsl.objects.measures import Density
@@ -24,7 +24,7 @@ from blythdsl_risks.unsupported import Unsupported
 
 _MOST_POINTS = 2000
 _NO_DATA = Density((Variable("x", Finite((ZERO,))),), ONE)
-_AT = {"no data": np.zeros(1)}
+_AT = Points({"no data": np.zeros(1)})
 
 
 def _weight_moved(setting: Setting, prior: Prior) -> tuple[Setting, Prior]:
@@ -70,7 +70,9 @@ def one_parameter_problem(
         if mixed or others or support.variables:
             return None
         parts = (
-            marginal_of(part.times(law.density), kept.coordinates, Product(law.domains).inner_box())
+            Kernel.marginal(
+                part.times(law.density), kept.coordinates, Product(law.domains).inner_box()
+            )
             for part in prior.components
         )
         found = [part for part in parts if part and not part.domains[0][1].variables]
@@ -96,21 +98,21 @@ def by_marginal(context: Context, problem: BayesActions | PosteriorLosses) -> Es
     if isinstance(problem, BayesActions):
         setting, prior = _weight_moved(setting, prior)
     kept, posterior = marginal_posterior(context, setting, prior)
-    if count_of(problem.at) > _MOST_POINTS:
+    if problem.at.count > _MOST_POINTS:
         raise Unverified(f"this rule is found point by point, for at most {_MOST_POINTS} at once")
     model = Model(setting.model.name, (kept,), {"no data": _NO_DATA})
     scalar, values = replace(setting, model=model), posterior.statistics_at(problem.at)
     found = []
-    for row in range(count_of(values)):
-        here = constants_at(values, row)
+    for row in range(values.count):
+        here = values.constants(row)
         if any(substitute(kernel.proper, here) is ZERO for kernel in posterior.kernels):
             raise NoAnswer("no action is best: the posterior is improper")
         parts = tuple(part.substituted(here) for part in posterior.components)
         try:
             found.append(context.solve(type(problem)(scalar, Prior(prior.name, parts), _AT)).answer)
         except NoAnswer as failure:
-            said, place = failure.diagnostic, point_text(problem.at, row)
-            message = said.message.replace(point_text(_AT, 0), place)
+            said, place = failure.diagnostic, problem.at.text(row)
+            message = said.message.replace(_AT.text(0), place)
             raise type(failure)(message, hint=said.hint) from None
     errors = [np.broadcast_to(each.error, each.value.shape) for each in found]
     best = np.concatenate([each.value for each in found])

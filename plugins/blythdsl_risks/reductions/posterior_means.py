@@ -23,7 +23,7 @@ from blythdsl.formula import (
     where,
 )
 from blythdsl.integration import Integral, Kernel, TooManyCoordinates, log_of_positive
-from blythdsl.objects import Points, Product, count_of, values_at
+from blythdsl.objects import Points, Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component, Landmark
@@ -122,16 +122,18 @@ class Posterior:
         return tuple(opaque(_Mean(self, j), *statistics) for j in range(len(self._means)))
 
     def statistics_at(self, at: Points) -> Points:
-        return {
-            name.value: values_at(formula, at)
-            for name, formula in self.likelihood.statistics.items()
-        }
+        return Points(
+            {
+                name.value: at.evaluate(formula)
+                for name, formula in self.likelihood.statistics.items()
+            }
+        )
 
     def integrals(self, values: Points) -> Integrals:
         """Row 0 is the normaliser. The last answer is kept, since each mean asks in turn."""
-        if not self.affords(count_of(values)):
+        if not self.affords(values.count):
             raise Unverified(
-                f"this needs {count_of(values):,} posteriors, each an integral over "
+                f"this needs {values.count:,} posteriors, each an integral over "
                 f"{self.dimension} parameter(s); the limit is {self._most:,}"
             )
         key = repr([v.tolist() for v in values.values() if v.dtype == object]).encode()
@@ -145,7 +147,7 @@ class Posterior:
         return self._last[1]
 
     def _over_atoms(self, values: Points) -> Integrals:
-        prior, count = self._prior, count_of(values)
+        prior, count = self._prior, values.count
         found = Integrals.zeros(
             1 + len(self._means), count, "exact sums" if len(prior.masses) else "quadrature"
         )
@@ -190,6 +192,8 @@ class _Mean(Opaque):
     def with_error(self, *args: Any) -> tuple[Floats, Floats]:
         arrays = np.broadcast_arrays(*args)
         names = (name.value for name in self.posterior.likelihood.statistics)
-        found = self.posterior.integrals({n: a.ravel() for n, a in zip(names, arrays, strict=True)})
+        found = self.posterior.integrals(
+            Points({n: a.ravel() for n, a in zip(names, arrays, strict=True)})
+        )
         value, error = mean_where_known(found, self.index + 1)
         return value.reshape(arrays[0].shape), error.reshape(arrays[0].shape)

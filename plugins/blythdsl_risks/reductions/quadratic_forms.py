@@ -29,7 +29,7 @@ from blythdsl.formula import (
 )
 from blythdsl.integration import Integral, normal_moment
 from blythdsl.measures import normal_law, quadratic_form
-from blythdsl.objects import Points, values_at
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import POSITIVE
 from blythdsl.objects.families import Law
@@ -76,7 +76,7 @@ class Transform:
         found = self.integral.run(at, 1e-11).estimate()
         if np.isnan(found.value).any() or (found.value == -np.inf).any():
             raise Unverified("the terms of an expectation are infinite, with both signs")
-        terms = np.array([values_at(f, at) for f in self.plain])
+        terms = np.array([at.evaluate(f) for f in self.plain])
         size = abs(terms).sum(axis=0)
         error = found.error + 8 * EPSILON * size + self.rounding * (size + abs(found.value))
         reason = found.reason and "the loss is not integrable where the rule divides by zero"

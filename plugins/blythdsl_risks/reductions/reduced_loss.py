@@ -23,7 +23,7 @@ from blythdsl.formula import (
     substitute,
     var,
 )
-from blythdsl.objects import Points, values_at
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Estimate
@@ -93,9 +93,9 @@ class ReducedLoss:
         return transform_of(self.context, self.integrand, laws) if normal else None
 
     def mean(self, at: Points) -> Estimate:
-        values = dict(at)
+        values = Points(at)
         for name, formula in self.derived.items():
-            values[name] = values_at(formula, at)
+            values[name] = at.evaluate(formula)
         return after(self.steps, self.expectations.of(self.integrand, values))
 
     def enter(self, step: str, integrand: Formula, factors: Sequence[Factor]) -> bool:

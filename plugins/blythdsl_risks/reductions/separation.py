@@ -36,7 +36,7 @@ from blythdsl.formula import (
     walk,
 )
 from blythdsl.integration import independent_parts, summands
-from blythdsl.objects import Points, count_of, rows_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Variable
 from blythdsl.objects.measures import Component, Measure
@@ -198,17 +198,17 @@ def _at_points(
     at: Points,
 ) -> list[Estimate]:
     """Each part's answer, with the parts that are alike solved as one batch."""
-    count, found = count_of(at), {}
+    count, found = at.count, {}
     for group in groups:
         names = [
             [c.value for c in (s.parameters if kind is Risks else s.observations)]
             for s in (rows[j][0] for j in group)
         ]
-        points = {
-            each[0]: np.concatenate([at[n] for n in each]) for each in zip(*names, strict=True)
-        }
+        points = Points(
+            {each[0]: np.concatenate([at[n] for n in each]) for each in zip(*names, strict=True)}
+        )
         distinct, back = distinct_rows([*points.values()], count * len(group))
-        answer = context.solve(kind(*rows[group[0]], rows_of(points, distinct))).answer
+        answer = context.solve(kind(*rows[group[0]], points.rows(distinct))).answer
         known: dict[bytes, Estimate] = {}
         for j, own in zip(group, back.reshape(len(group), count), strict=True):
             if own.tobytes() not in known:
@@ -246,13 +246,13 @@ def _plan(
 
 def distinct_risks(context: Context, problem: Risks) -> list[Risks]:
     """For many parameters, one scalar problem for each kind of part and each distinct value."""
-    is_long = len(problem.setting.parameters) > MANY_PARAMETERS and count_of(problem.at) == 1
+    is_long = len(problem.setting.parameters) > MANY_PARAMETERS and problem.at.count == 1
     rows, groups = (_plan(context, problem) if is_long else None) or ([], [])
     found = []
     for group in groups:
         names = [rows[j][0].parameters[0].value for j in group]
         cells = {problem.at[name].item(): problem.at[name] for name in names}
-        found += [Risks(*rows[group[0]], {names[0]: cell}) for cell in cells.values()]
+        found += [Risks(*rows[group[0]], Points({names[0]: cell})) for cell in cells.values()]
     return found
 
 

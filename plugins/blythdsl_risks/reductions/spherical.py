@@ -26,7 +26,6 @@ from blythdsl.formula import (
     var,
 )
 from blythdsl.integration import Integral, log_of_positive
-from blythdsl.numerics import Pieces
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import POSITIVE, REAL, Finite, Interval
@@ -38,6 +37,7 @@ from blythdsl_risks.analysis.losses import loss_shape
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.analysis.shells import Shell, log_sphere_area
 from blythdsl_risks.expectations.estimates import for_integrals, mean_where_known
+from blythdsl_risks.interpolated_rule.chebyshev import Pieces
 
 _FARTHEST_OCTAVE = 40
 

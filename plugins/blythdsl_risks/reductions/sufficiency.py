@@ -21,6 +21,7 @@ from blythdsl.decisions import (
     Strategies,
 )
 from blythdsl.errors import Unverified
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.observations import observations_in
@@ -39,7 +40,9 @@ def of_a_rule(context: Context, problem: Risks | IntegratedRisks | Gaps) -> Esti
 
 def given_data(context: Context, problem: BayesActions | PosteriorLosses) -> Estimate:
     smaller, statistic = _smaller(context, problem.setting, codes=False)
-    at = {t.value: numbers(formula, problem.at) for t, formula in statistic.formulas.items()}
+    at = Points(
+        {t.value: numbers(formula, problem.at) for t, formula in statistic.formulas.items()}
+    )
     return context.solve(replace(problem, setting=smaller, at=at)).answer
 
 

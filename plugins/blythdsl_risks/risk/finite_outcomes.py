@@ -12,6 +12,7 @@ from blythdsl.errors import Unverified
 from blythdsl.formula import (
     evaluate_formula,
 )
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.observations import observations_in
@@ -43,7 +44,9 @@ def integrated_risks(context: Context, problem: IntegratedRisks) -> Estimate:
     choices = rule_choices(context, setting, problem.rule)
     outcomes: list[Any] = [outcomes_of(factor) for factor in observations_in(setting).factors]
     grids = np.meshgrid(*outcomes, indexing="ij")
-    data = {x.value: grid.ravel() for x, grid in zip(setting.observations, grids, strict=True)}
+    data = Points(
+        {x.value: grid.ravel() for x, grid in zip(setting.observations, grids, strict=True)}
+    )
     if choices is None or len(choices) > 1:
         raise Unsupported("the rule draws lots" if choices else NO_FORM)
     for a, formula in zip(setting.action.coordinates, choices[0].action, strict=True):

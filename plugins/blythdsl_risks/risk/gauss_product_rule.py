@@ -39,7 +39,9 @@ def _nodes(part: Component, order: int) -> tuple[Points, Floats]:
     shares = weights * np.sin(2 * angles)
     (p, (a, b)), (q, (c, d)) = Product(part.domains).box().items()
     places = np.sin(angles) ** 2
-    points = {p: np.repeat(a + (b - a) * places, order), q: np.tile(c + (d - c) * places, order)}
+    points = Points(
+        {p: np.repeat(a + (b - a) * places, order), q: np.tile(c + (d - c) * places, order)}
+    )
     return points, (b - a) * (d - c) * np.outer(shares, shares).ravel()
 
 
@@ -72,7 +74,9 @@ def _meets_every_outcome(setting: Setting, points: Points, order: int) -> bool:
         assert outcomes is not None
         kept = tuple(slice(None if name in used else 1) for name in points)
         grid = {name: values.reshape(order, order)[kept] for name, values in points.items()}
-        chances = chances_of(factor, outcomes, {name: v.ravel() for name, v in grid.items()})
+        chances = chances_of(
+            factor, outcomes, Points({name: v.ravel() for name, v in grid.items()})
+        )
         roots = np.sqrt(chances).reshape(*next(iter(grid.values())).shape, -1)
         overlaps = ((each[1:] * each[:-1]).sum(axis=2) for each in (roots, roots.swapaxes(0, 1)))
         if any((each < _LEAST_OVERLAP).any() for each in overlaps):

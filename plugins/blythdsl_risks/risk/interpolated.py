@@ -18,8 +18,8 @@ import numpy as np
 from blythdsl.analysis import enclose
 from blythdsl.decisions import Choice, Risks, Rule, Setting
 from blythdsl.integration import Integral
-from blythdsl.numerics import TABULATED, Wide
-from blythdsl.objects import Evidence, Points, rows_of
+from blythdsl.numerics import Wide
+from blythdsl.objects import Evidence, Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Finite, Integers, Stretch
 from blythdsl.objects.integrals import Integrals, Status
@@ -34,6 +34,7 @@ from blythdsl_risks.bayes.quadrature_nodes import QuadratureNodes
 from blythdsl_risks.bayes.scalar_rule import ScalarRule, scalar_rule
 from blythdsl_risks.bayes.windows import Windows, sampling_nodes
 from blythdsl_risks.expectations.estimates import LOOSEST
+from blythdsl_risks.interpolated_rule.chebyshev import TABULATED
 from blythdsl_risks.interpolated_rule.columns import choices_along
 from blythdsl_risks.interpolated_rule.rule_tail import RuleTail
 from blythdsl_risks.interpolated_rule.sampler import RuleSampler, sampler_of
@@ -91,14 +92,14 @@ class _InterpolatedRisk:
             rows = np.flatnonzero(slack > allowed)
             if not len(rows):
                 break
-            wider = self._attempt(rows_of(at, rows), reach)
+            wider = self._attempt(at.rows(rows), reach)
             better = _slack(wider) < slack[rows]
             found.put(rows[better], wider.of(better))
             if not (_slack(wider) < slack[rows] / 2).any() and not 0.01 < slack.max() < np.inf:
                 break
         unknown = np.flatnonzero(found.status[0] == Status.UNKNOWN)
         if len(unknown):
-            self._blame_rule(rows_of(at, unknown[:1]))
+            self._blame_rule(at.rows(unknown[:1]))
         estimate = verified_risks(found, self.name, at)
         if not all(isinstance(law.domains[0][1], Finite) for law in self.setting.sampling):
             # The rule is not computed at observations whose chance underflows, and may err there.
@@ -201,7 +202,7 @@ class _InterpolatedRisk:
         for law in self.setting.sampling:
             nodes = sampling_nodes(self.context, law, at)
             self.bayes.found(
-                {law.domains[0][0].value: nodes.quantiles(levels)[~nodes.empty].ravel()}
+                Points({law.domains[0][0].value: nodes.quantiles(levels)[~nodes.empty].ravel()})
             )
 
 

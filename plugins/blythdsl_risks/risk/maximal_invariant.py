@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, Switch, line_of, switches
+from blythdsl.analysis import Algebra, Switch, line_of
 from blythdsl.decisions import Choice, Rule, Setting
 from blythdsl.errors import Unverified
 from blythdsl.formula import (
@@ -54,9 +54,12 @@ class MaximalInvariant:
 
     def points(self, t: Any) -> Points:
         t = np.asarray(t, float)
-        return {
-            n: np.broadcast_to(evaluate_formula(f, {"t": t}), t.shape) for n, f in self.line.items()
-        }
+        return Points(
+            {
+                n: np.broadcast_to(evaluate_formula(f, {"t": t}), t.shape)
+                for n, f in self.line.items()
+            }
+        )
 
 
 def maximal_invariant(
@@ -102,7 +105,7 @@ def _of_orbits(orbits: Orbits) -> MaximalInvariant | None:
 def _about_a_null_value(setting: Setting, choices: Sequence[Choice]) -> MaximalInvariant | None:
     """A test of `mu <= 3` is invariant under changes of scale once 3 is made the origin."""
     lines = {each.symbol for each in setting.model.parameters if each.axis == REAL}
-    gaps = (s.gap for s in switches(setting.loss) if len(s.gap.variables) == 1)
+    gaps = (s.gap for s in Switch.all_in(setting.loss) if len(s.gap.variables) == 1)
     nulls = {(x, line_of(gap, x)) for gap in gaps if (x := var(*gap.variables)) in lines}
     centres = {(x, line[1]) for x, line in nulls if line and line[1] is not ZERO}
     if len(centres) != 1 or any(d != REAL for c in setting.sampling for _, d in c.domains):

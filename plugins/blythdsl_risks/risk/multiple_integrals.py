@@ -6,7 +6,6 @@ import numpy as np
 
 from blythdsl.decisions import Risks, Rule, Setting
 from blythdsl.errors import NoAnswer
-from blythdsl.objects import point_text
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.factors import Factor
@@ -29,7 +28,7 @@ def by_reduction(context: Context, problem: Risks) -> Estimate:
         require_several(problem.setting)
     found, rule = reduced_risks(context, problem), problem.rule
     if isinstance(rule, BayesRule) and np.isnan(found.value).any():
-        place = point_text(problem.at, int(np.isnan(found.value).argmax()))
+        place = problem.at.text(int(np.isnan(found.value).argmax()))
         raise NoAnswer(
             f"`{rule.name}` has no risk at {place}: at some possible data it has no action, "
             "or the loss has no value",

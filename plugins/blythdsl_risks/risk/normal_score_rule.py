@@ -18,7 +18,7 @@ from blythdsl.analysis import Algebra, derivative, enclose
 from blythdsl.decisions import Rule, Setting
 from blythdsl.errors import Unverified
 from blythdsl.formula import Formula, evaluate_formula, plain_powers, var
-from blythdsl.objects import Evidence, Points, count_of, rows_of
+from blythdsl.objects import Evidence, Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval, Stretch
 from blythdsl.objects.numbers import Estimate, Floats
@@ -53,7 +53,7 @@ class ScoredRisk:
     plain: bool
 
     def run(self, at: Points) -> Estimate:
-        count = count_of(at)
+        count = at.count
         steps = [step for step in _STEPS if self.posterior.affords(count * self._work(step))]
         if len(steps) < _FEWEST_STEPS:
             raise Unverified(
@@ -67,7 +67,7 @@ class ScoredRisk:
         for step in steps:
             rows = np.flatnonzero(~(errors < _WANTED * abs(values)))
             if len(rows):
-                value, error = self._sums(rows_of(at, rows), step)
+                value, error = self._sums(at.rows(rows), step)
                 errors[rows], values[rows] = abs(value - values[rows]) + error, value
         if not np.isfinite(errors).all():
             raise Unverified("the loss is not finite at some possible data")
@@ -88,8 +88,8 @@ class ScoredRisk:
     def _sums(self, at: Points, step: float) -> tuple[Floats, Floats]:
         factors = self.posterior.likelihood.factors
         scores, weights = _lattice(len(factors), step)
-        here = {name: np.repeat(column, len(weights)) for name, column in at.items()}
-        found = self.posterior.integrals(_quantiles(factors, np.tile(scores, count_of(at)), here))
+        here = Points({name: np.repeat(column, len(weights)) for name, column in at.items()})
+        found = self.posterior.integrals(_quantiles(factors, np.tile(scores, at.count), here))
         if found.verified().status.any():
             raise Unverified("some data leave the posterior without the means that the rule needs")
         means = {mean.value: found.ratio(j) for j, mean in enumerate(self.means, 1)}
@@ -105,8 +105,8 @@ class ScoredRisk:
             for name, mean in means.items()
         )
         # The outermost points stand for what lies beyond them.
-        rim = np.tile(np.linalg.norm(scores, axis=0) > _REACH - step, count_of(at))
-        terms = np.reshape([loss, slack + (rim + 1e-12) * abs(loss)], (2, count_of(at), -1))
+        rim = np.tile(np.linalg.norm(scores, axis=0) > _REACH - step, at.count)
+        terms = np.reshape([loss, slack + (rim + 1e-12) * abs(loss)], (2, at.count, -1))
         value, error = terms @ weights
         return value, error
 
@@ -114,12 +114,12 @@ class ScoredRisk:
         """Whether bounds on the loss's curvature between the points leave no room for a window."""
 
         def spread(values: Any) -> Any:
-            rows = np.broadcast_to(values, count_of(here)).reshape(-1, len(weights))
+            rows = np.broadcast_to(values, here.count).reshape(-1, len(weights))
             return abs(rows - (rows @ weights)[:, None]) @ weights
 
         reach = {m.value: np.repeat(step * spread(here[m.value]), len(weights)) for m in self.means}
         boxes = {n: (v - reach.get(n, 0), v + reach.get(n, 0)) for n, v in here.items()}
-        bend = np.zeros(count_of(here))
+        bend = np.zeros(here.count)
         for mean in self.means:
             slope = derivative(self.loss, mean)
             curvature = slope and derivative(slope, mean)
@@ -138,7 +138,7 @@ def _lattice(dimension: int, step: float) -> tuple[Floats, Floats]:
 
 
 def _quantiles(factors: Sequence[Factor], scores: Floats, at: Points) -> Points:
-    points = {}
+    points = Points()
     for factor, row in zip(factors, scores, strict=True):
         assert factor.law and factor.law.family.inverse_cdf
         parameters = {name: evaluate_formula(f, at) for name, f in factor.law.parameters.items()}

@@ -17,7 +17,7 @@ from blythdsl.decisions import Choice, IntegratedRisks, Prior, Risks, Rule, Sett
 from blythdsl.errors import Unverified
 from blythdsl.formula import ONE, Formula, Opaque, Program, add, compare, exp, opaque, var, walk
 from blythdsl.integration import Integral
-from blythdsl.objects import rows_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Integers, Interval, Stretch
 from blythdsl.objects.integrals import Integrals, Status
@@ -114,7 +114,7 @@ class _Integrand:
             np.array([np.broadcast_to(each, len(x)) for each in part], float)
             for part in (self._decision.values(trace), self._decision.errors(trace, {}))
         )
-        values = {self.x.value: x, **rows_of(self.weights.values, rows)}
+        values = Points({self.x.value: x, **self.weights.values.rows(rows)})
         posteriors = Posteriors(self.joint, values, self.form.a, _INNER_TOLERANCE)
         table = np.full((5, len(x)), np.nan)
         decided = np.isfinite(columns).all(axis=0)
@@ -226,7 +226,7 @@ class Integrated:
         method = interpolated if isinstance(self.rule, BayesRule) else quadrature
         try:
             found = method.risks(
-                self.context, Risks(self.setting, self.rule, {name: thetas[known].ravel()})
+                self.context, Risks(self.setting, self.rule, Points({name: thetas[known].ravel()}))
             )
         except Unverified:
             return infinite, ""
@@ -285,7 +285,7 @@ class Integrated:
             and failed
         ):
             # The rule's own failure is the better message.
-            bayes.found({x.value: np.array(sorted(failed, key=abs)[:_BLAMED])})
+            bayes.found(Points({x.value: np.array(sorted(failed, key=abs)[:_BLAMED])}))
         return total.settled()
 
     def _as_written(self, joint: JointMeasure) -> tuple[Choice, ...] | ScalarRule:

@@ -22,7 +22,7 @@ from blythdsl.formula import (
     opaque,
     substitute,
 )
-from blythdsl.objects import Points, rows_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl_risks.analysis.factors import variance_of
@@ -89,7 +89,7 @@ class _Risk(Opaque):
         columns = [each.ravel() for each in arrays]
         names = (theta.value for theta in self.setting.parameters)
         at: Points = (
-            self.axis.points(*columns) if self.axis else dict(zip(names, columns, strict=True))
+            self.axis.points(*columns) if self.axis else Points(zip(names, columns, strict=True))
         )
         self.allowance -= len(columns[0])
         if self.allowance < 0:
@@ -104,9 +104,7 @@ class _Risk(Opaque):
             if not len(rows):
                 continue
             try:
-                found = reduced_risks(
-                    self.context, Risks(self.setting, self.rule, rows_of(at, rows))
-                )
+                found = reduced_risks(self.context, Risks(self.setting, self.rule, at.rows(rows)))
             except Unverified:
                 if not start:
                     raise

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from blythdsl.decisions import Risks
 from blythdsl.integration import Integral
-from blythdsl.objects import Points, count_of, point_text, rows_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.integrals import Integrals
 from blythdsl.objects.numbers import Estimate
@@ -37,11 +37,11 @@ def risks(context: Context, problem: Risks) -> Estimate:
 
 
 def in_blocks(run: Callable[[Points], Estimate], at: Points) -> Estimate:
-    blocks = [run(rows_of(at, slice(i, i + _BLOCK))) for i in range(0, count_of(at), _BLOCK)]
+    blocks = [run(at.rows(slice(i, i + _BLOCK))) for i in range(0, at.count, _BLOCK)]
     return Estimate.joined(blocks) if blocks else Estimate.listed([])
 
 
 def verified_risks(found: Integrals, name: str, at: Points) -> Estimate:
     return accurate_integrals(
-        found, lambda row: f"the risk of `{name}` at {point_text(at, row)}", _NEGLIGIBLE
+        found, lambda row: f"the risk of `{name}` at {at.text(row)}", _NEGLIGIBLE
     )

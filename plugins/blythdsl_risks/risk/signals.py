@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from blythdsl.decisions import IntegratedRisks, Risks, Signal, Signals
-from blythdsl.objects import Points, count_of
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Component
 from blythdsl_risks.reductions.separation import distinct_risks
@@ -26,7 +26,7 @@ def signals(context: Context, asked: Signals) -> Sequence[Signal]:
     formulas = [setting.incurred(choices) if choices else setting.loss]
 
     def at_rows(points: Points) -> list[Signal]:
-        count = count_of(points)
+        count = points.count
         rows = range(count) if count <= MOST_ROWS else (0, count - 1)
         each = ({name: cells[row] for name, cells in points.items()} for row in rows)
         return [s for values in each for s in Signal.of_law(setting.sampling, formulas, values)]

@@ -27,7 +27,7 @@ from blythdsl.formula import (
 )
 from blythdsl.integration import Integral
 from blythdsl.measures import SQUARED_NORM
-from blythdsl.objects import Evidence, Points, Product, constants_at, count_of, rows_of
+from blythdsl.objects import Evidence, Points, Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Integers
 from blythdsl.objects.integrals import Status
@@ -143,7 +143,7 @@ def _quantile_function(factor: Factor) -> Callable[[Floats], Any]:
         low, high = law.support.bounds()
         for length in (64, 4096, _LONGEST_TABLE):
             outcomes = np.arange(low, min(high + 1, low + length)) if low > -np.inf else np.zeros(1)
-            cdf = chances_of(factor, outcomes, {})[0].cumsum()
+            cdf = chances_of(factor, outcomes, Points())[0].cumsum()
             if cdf[-1] > 1 - 1e-10:
                 return partial(_looked_up, outcomes, cdf)
     elif law.family.inverse_cdf:
@@ -157,7 +157,7 @@ def _looked_up(outcomes: Floats, cdf: Floats, levels: Floats) -> Any:
 
 def _spread_over_cases(integrand: Formula, draws: Points) -> float:
     """By how much the loss at a typical draw could differ, were its cases decided otherwise."""
-    some = rows_of(draws, slice(256))
+    some = draws.rows(slice(256))
     boxes = {name: (values, values) for name, values in some.items()}
     cases = [node for node in walk(integrand) if node.is_step or node.op in ("min", "max")]
     if not cases:
@@ -186,7 +186,7 @@ def _one_risk(
     for seed in range(_SCRAMBLES):
         # Half a step keeps the points off 0, where a quantile is infinite.
         levels = qmc.Sobol(len(factors), rng=seed, bits=40).random(points) + 2.0**-41
-        draws = {name: quantiles[name](levels[:, j]) for j, name in enumerate(quantiles)}
+        draws = Points({name: quantiles[name](levels[:, j]) for j, name in enumerate(quantiles)})
         losses = np.broadcast_to(evaluate_with_ties(integrand, draws), points).astype(float)
         means.append(losses.mean())
         sizes.append(abs(losses).mean())
@@ -207,12 +207,12 @@ def _sampled_risks(integrand: Formula, factors: Sequence[Factor], at: Points) ->
     if not used or not all(factor.law for factor in used):
         raise Unverified("sampling needs independent observations, each from a family of numbers")
     points = 2 ** min(14, int(math.log2(_MOST_CELLS / len(used))))
-    work = count_of(at) * _SCRAMBLES * points * sum(1 for _ in walk(integrand))
+    work = at.count * _SCRAMBLES * points * sum(1 for _ in walk(integrand))
     if work > _MOST_WORK:
-        raise Unverified(f"sampling at {count_of(at)} parameter values would take too long")
+        raise Unverified(f"sampling at {at.count} parameter values would take too long")
     found = []
-    for row in range(count_of(at)):
-        here = constants_at(rows_of(at, [row]), 0)
+    for row in range(at.count):
+        here = at.rows([row]).constants(0)
         laws = [Factor.of(f.law.substituted(here), f.coordinates) for f in used if f.law]
         loss = substitute(integrand, here)
         _require_variance(loss, laws)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from blythdsl.decisions import Choice
 from blythdsl.errors import Unverified
 from blythdsl.formula import Formula, evaluate_formula
+from blythdsl.objects import Points
 from blythdsl.objects.domains import Variable
 from blythdsl.objects.numbers import Floats
 from blythdsl.search import Axes, peaks
@@ -143,7 +144,7 @@ class Game:
 
     @cached_property
     def _regular_nodes(self) -> ProductRule:
-        return ProductRule.on(self.observations, {})
+        return ProductRule.on(self.observations, Points())
 
     def chances(self, points: Floats, nodes: ProductRule) -> Floats:
         """Those of the nodes. The last are kept, since an iteration asks for them again."""

@@ -16,7 +16,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.polynomial.chebyshev import chebder, chebroots, chebtrim, chebvander
 
-from blythdsl.numerics.arrays import Flags, Floats
+from blythdsl.numerics import Flags
+from blythdsl.objects.numbers import Floats
 
 Sampler: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 """`sampler(points)` gives values and errors, each an array (points, columns). NaN is no value."""
