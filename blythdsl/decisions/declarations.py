@@ -83,7 +83,7 @@ class Model(Value):
             tied = variable.tie.holds(variable.coordinates) if variable.tie else ONE
             for row in np.flatnonzero(evaluate_formula(tied, points) == 0)[:1]:
                 raise ProgramError(
-                    f"{lead}{(Points({name: points[name] for name in names})).text(row)}"
+                    f"{lead}{Points({name: points[name] for name in names}).text(row)}"
                     f"{', which' if lead else ''} lies outside the model `{self.name}`, where "
                     f"{variable}"
                 )

@@ -172,7 +172,7 @@ class Claim:
             found = f": it does so at {point.text(0)}"
         elif point or (self.action.is_constant and not self.is_whole):
             cell = evaluate_formula(self.action, point).ravel()[:1]
-            gives = "no value" if cell[0] != cell[0] else (Points({"a": cell})).text(0)[4:]
+            gives = "no value" if cell[0] != cell[0] else Points({"a": cell}).text(0)[4:]
             found = f": {f'at {point.text(0)} ' if point else ''}it gives {gives}"
         return ProgramError(
             f"the rule `{self.name}` takes an action outside the domain of the loss "

@@ -56,6 +56,4 @@ def rough_text(points: Points, row: int, digits: int = 4) -> str:
     def rounded(cell: Any) -> Any:
         return cell if isinstance(cell, str) else float(f"{cell:.{digits}g}")
 
-    return (Points({name: np.array([rounded(v[row])], object) for name, v in points.items()})).text(
-        0
-    )
+    return Points({name: np.array([rounded(v[row])], object) for name, v in points.items()}).text(0)

@@ -109,7 +109,7 @@ class _Method:
         self.probed = ProbedWeights.of(prior, weights)
 
     def _at(self, row: int) -> str:
-        return (Points({self.index: self.indices})).text(row)
+        return Points({self.index: self.indices}).text(row)
 
     def findings(self, theorem: Callable[[], Judgement]) -> BlythTable:
         sequence, count = self.sequence, len(self.indices)

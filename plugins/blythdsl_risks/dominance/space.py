@@ -261,9 +261,7 @@ def axes_of(
         axis = _listed(name, domains)
         if axis is None:
             assert isinstance(domain, Stretch)
-            held = (Points({other: c for other, c in typical.items() if other != name})).constants(
-                0
-            )
+            held = Points({other: c for other, c in typical.items() if other != name}).constants(0)
             seeds = seeds_of(setting, name, domain, held, marks)
             distances = partial(fisher_distances, setting, partial(_varied, typical, name))
             fineness = bounded if is_bounded(domain) else endless

@@ -62,7 +62,7 @@ class Frame:
         means = self.block.means
         origin = self.centre or (self.mean_level,) * len(means)
         gaps = (m if c is ZERO else m - c for m, c in zip(means, origin, strict=True))
-        return add(*(gap**2 for gap in gaps)) ** (_HALF)
+        return add(*(gap**2 for gap in gaps)) ** _HALF
 
     @cached_property
     def shell(self) -> Shell:
@@ -93,7 +93,7 @@ class Frame:
 
     @property
     def average_factor(self) -> Factor:
-        sd = self.shell.sd / const(len(self.origin)) ** (_HALF)
+        sd = self.shell.sd / const(len(self.origin)) ** _HALF
         law = self.block.normals[0].family(mean=self.mean_level, sd=sd)
         return Factor.of(law, [self.average])
 

@@ -49,9 +49,9 @@ def _law_of(laws: Sequence[Law], weights: Sequence[Fraction]) -> Law:
     pairs = list(zip(weights, laws, strict=True))
     mean = add(*(w * law.parameters["mean"] for w, law in pairs))
     if len({law.parameters["sd"] for law in laws}) == 1:
-        sd = first.parameters["sd"] * sum(w * w for w in weights) ** (_HALF)
+        sd = first.parameters["sd"] * sum(w * w for w in weights) ** _HALF
     else:
-        sd = add(*(w * w * variance_of(law) for w, law in pairs)) ** (_HALF)
+        sd = add(*(w * w * variance_of(law) for w, law in pairs)) ** _HALF
     return first.family(mean=mean, sd=sd)
 
 

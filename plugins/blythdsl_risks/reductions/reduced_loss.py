@@ -223,7 +223,7 @@ def _shrinkage(
     squared = frame.shell.squared_error(rule.gain)
     if frame.centre is None:
         squared += len(choice.action) * (frame.average + rule.level - frame.mean_level) ** 2
-    loss = substitute(loss, {distance**2: squared, distance: squared ** (_HALF)})
+    loss = substitute(loss, {distance**2: squared, distance: squared**_HALF})
     if frame.shell.dimension == 1 and not frame.shell.is_linear(loss):
         return None
     result = ReducedLoss(context, choice.probability * loss)
