@@ -59,8 +59,9 @@ def _product(polynomials: list[list[Formula]]) -> list[Formula]:
     for other in others:
         columns: list[list[Formula]] = [[] for _ in range(len(result) + len(other) - 1)]
         for (i, left), (j, right) in itertools.product(enumerate(result), enumerate(other)):
-            columns[i + j].append(left * right)
-        result = [add(*column) for column in columns]
+            if left is not ZERO and right is not ZERO:
+                columns[i + j].append(right if left is ONE else left * right)
+        result = [column[0] if len(column) == 1 else add(*column) for column in columns]
     return result
 
 

@@ -136,6 +136,9 @@ class Weighting:
         sides = (self.formula, -self.formula)
         return [apply("max", side, 0) for side in sides] if self.is_signed else [self.formula]
 
+    def at(self, row: int) -> Formula:
+        """One weight as a formula in the parameters alone."""
+        return substitute(self.formula, self.values.constants(row))
+
     def each(self) -> list[Formula]:
-        """Each weight as a formula in the parameters alone."""
-        return [substitute(self.formula, self.values.constants(j)) for j in range(len(self))]
+        return [self.at(row) for row in range(len(self))]

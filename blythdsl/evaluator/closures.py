@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any
 
@@ -77,13 +78,16 @@ class Closure(Value):
         return [(f"the function {self.signature}")]
 
 
+_NUMBERS = (int, float, Fraction)
+
+
 def unknowns_in(value: Any) -> frozenset[str]:
     """The variables that a value still depends on."""
     if isinstance(value, Formula):
         return value.variables
     if isinstance(value, tuple | dict):
         items = value.values() if isinstance(value, dict) else value
-        distinct = {id(item): item for item in items if not isinstance(item, int)}
+        distinct = {id(item): item for item in items if type(item) not in _NUMBERS}
         return frozenset().union(*map(unknowns_in, distinct.values()))
     return value.unknowns if isinstance(value, Measure) else frozenset()
 

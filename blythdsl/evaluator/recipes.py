@@ -21,7 +21,7 @@ from blythdsl.objects.estimates import Estimate
 from blythdsl.objects.numbers import as_items, is_list, plain
 from blythdsl.objects.values import Value
 
-_WORTH_A_LOOK = (Estimate, Fraction, Value, tuple, dict)
+_WORTH_A_LOOK = (Estimate, Value, tuple, dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,9 @@ def received(
     if type(value) is not tuple and not isinstance(value, dict):
         return value
     items = value if isinstance(value, tuple) else value.values()
-    if not any(issubclass(kind, _WORTH_A_LOOK) for kind in set(map(type, items))):
+    kinds = set(map(type, items))
+    holds_more = any(issubclass(kind, _WORTH_A_LOOK) for kind in kinds)
+    if not (holds_more or (Fraction in kinds and any(map(is_wide, items)))):
         return value
     taken = [received(context, item, declared=declared, keeps_range=keeps_range) for item in items]
     if all(new is old for new, old in zip(taken, items, strict=True)):

@@ -25,7 +25,8 @@ def _gate(value: Any, condition: Any) -> Any:
 
 
 def _line(anchor: Any, slope: Any, root: Any, intercept: Any) -> Any:
-    return np.where(np.isfinite(root), slope * (anchor - root), intercept)
+    values, has_root = slope * (anchor - root), np.isfinite(root)
+    return values if has_root.all() else np.where(has_root, values, intercept)
 
 
 def _log1p_of_sum(total: Any, start: Any, step: Any) -> Any:
@@ -51,7 +52,10 @@ ABSORBING = {"mul": 0.0, "add_logs": -np.inf}
 
 
 def _sum_error(value: Any, args: list[Any], errors: list[Any]) -> Any:
-    return errors[0] + errors[1] + ROUNDING * abs(value)
+    error = ROUNDING * abs(value)
+    for inherited in errors:
+        error = error if _is_exact(inherited) else error + inherited
+    return error
 
 
 def _product_error(value: Any, args: list[Any], errors: list[Any]) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from blythdsl.numerics.panels import Panels
 # In standard deviations. Each piece takes one panel, and 9 leaves 1e-19 outside.
 _AROUND_A_BELL = np.array([-9, -5.6, -2.7, 0, 2.7, 5.6, 9])[:, None, None]
 MOST_CENTRES = 60
+_FEW_BELLS = 2
 # For its size: a place that two formulas give differs by their rounding, and a feature that is two
 # floats wide has no room for a node.
 _SAME_PLACE = 2e-15
@@ -65,10 +66,13 @@ class Cuts:
     def breaks(self, batch: Batch) -> Floats:
         return batch.table(self._breaks)
 
-    def landmarks(self, batch: Batch) -> Floats:
+    def landmarks(self, batch: Batch, cut_off: Callable[[Floats], Floats]) -> Floats:
+        """`cut_off` gives the distance from each of some places to where the weight begins."""
         bells = batch.table(self._bells)
         places, scales = bells[::2], abs(bells[1::2])
-        around = places + _AROUND_A_BELL * scales
+        # From a distance d on, a bell falls as far by sqrt(d^2 + z^2) as from its peak by z.
+        gaps = cut_off(places) if 0 < len(places) <= _FEW_BELLS else 0.0
+        around = places + np.sign(_AROUND_A_BELL) * np.hypot(_AROUND_A_BELL * scales, gaps)
         for index in range(len(places) if len(places) > 1 else 0):
             # Within a narrower bell, a wider one needs no edges of its own.
             wider = (scales > scales[index]) | (

@@ -66,7 +66,7 @@ class Batch:
 
     def __getitem__(self, items: Indices) -> Batch:
         def rows(arrays: Mapping[Formula, Any]) -> dict[Formula, Any]:
-            return {name: a[items] if np.ndim(a) else a for name, a in arrays.items()}
+            return {name: a[items] if getattr(a, "ndim", 0) else a for name, a in arrays.items()}
 
         cuts = None if self.cuts is None else self.cuts[:, items]
         values, errors = rows(self.values), rows(self.errors)

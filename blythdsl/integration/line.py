@@ -160,7 +160,8 @@ class LineIntegral:
         self, source: Probed, batch: Batch, low: Floats, high: Floats
     ) -> tuple[Floats, Floats]:
         """The breaks, and the places that only guide the panels."""
-        breaks, guides = self._cuts.breaks(batch), self._cuts.landmarks(batch)
+        breaks = self._cuts.breaks(batch)
+        guides = self._cuts.landmarks(batch, partial(_cut_off, source, breaks, low, high))
         edges = self._cuts.edges(batch)
         if self._humps:
             guides = np.vstack([guides, self._humps.peaks(batch, low, high)])
@@ -373,3 +374,13 @@ def _doubt(slivers: Slivers, source: Probed, ledger: Ledger, top: Floats) -> Non
         # A window may not even be open at any float.
         telling = (logs > top[j, items] - _PRUNED) | (is_window & (top[j, items] == LEAST_LOG))
         ledger.slivers[items[telling]] = places[telling]
+
+
+def _cut_off(source: Probed, breaks: Floats, low: Floats, high: Floats, places: Floats) -> Floats:
+    """How far places are from the range; or where the weight is 0, from the nearest break."""
+    gaps = np.fmax(np.fmax(low - places, places - high), 0)
+    if isinstance(source, BoundIntegrand) and source.integrand.has_gaps and not source.costly:
+        is_idle = source.log_weight(np.arange(len(low)), np.zeros(len(low)), places) == -np.inf
+        nearest = np.fmin.reduce(abs(breaks[:, None] - places), initial=np.inf)
+        gaps = np.fmax(gaps, np.where(is_idle, nearest, 0))
+    return np.where(gaps < np.inf, gaps, 0)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from blythdsl.numerics.arrays import LEAST_LOG, Floats, Indices
+from blythdsl.numerics.arrays import LEAST_LOG, Flags, Floats, Indices
 from blythdsl.numerics.panels import EDGES, NEAR_EDGES, NODES, Panels, Runs
 
 # In logs. A fall this steep from the highest node to the next is a peak that is not resolved.
@@ -65,8 +65,10 @@ class Survey:
     sums: Floats
     hints: Floats
 
-    def __getitem__(self, chosen: Any) -> Survey:
-        return Survey(self.panels[chosen], self.sums[..., chosen], self.hints[:, chosen])
+    def __getitem__(self, chosen: Flags) -> Survey:
+        # An index would lay the result out by panel, which slows every later pass.
+        kept = np.flatnonzero(chosen)
+        return Survey(self.panels[kept], self.sums.take(kept, -1), self.hints.take(kept, -1))
 
     @staticmethod
     def joined(parts: Sequence[Survey]) -> Survey:

@@ -76,7 +76,7 @@ class PriorSequence:
             value, error = risks.value - gaps.value, risks.error + gaps.error
         lost = (error > _CANCELLED * abs(value)) & (abs(value) < abs(risks.value) / 10)
         for row in np.flatnonzero(lost | (risks.value == np.inf)):
-            prior = self._weighted(self.weights.each()[row])
+            prior = self._weighted(self.weights.at(int(row)))
             rule = BayesRule(f"bayes({prior.name})", self.setting, prior)
             try:
                 found = self.context.solve(IntegratedRisks(self.setting, rule, prior)).answer[0]
@@ -101,6 +101,6 @@ class PriorSequence:
 
     def masses_above(self, row: int, level: float) -> Estimate:
         """Each weighted prior's mass on the fixed set where one of the weights reaches a level."""
-        inside = compare("ge", self.weights.each()[row], level)
+        inside = compare("ge", self.weights.at(row), level)
         weights = replace(self.weights, formula=self.weights.formula * inside)
         return replace(self, weights=weights).masses()

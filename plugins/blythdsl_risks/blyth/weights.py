@@ -46,11 +46,10 @@ class ProbedWeights:
     @classmethod
     def of(cls, prior: Prior, weights: Weighting) -> ProbedWeights:
         """Where bounds leave nothing to refute, the features of the first weight are enough."""
-        each = weights.each()
-        found = cls._at(prior, weights, prior_points(prior, each[:1], 6))
-        if len(each) == 1 or (found._all_within(0, 1) and found.table.any(axis=1).all()):
+        found = cls._at(prior, weights, prior_points(prior, [weights.at(0)], 6))
+        if len(weights) == 1 or (found._all_within(0, 1) and found.table.any(axis=1).all()):
             return found
-        return cls._at(prior, weights, prior_points(prior, each, 6))
+        return cls._at(prior, weights, prior_points(prior, weights.each(), 6))
 
     @classmethod
     def _at(cls, prior: Prior, weights: Weighting, at: Points) -> ProbedWeights:
@@ -158,7 +157,7 @@ def require_nonnegative(prior: Prior, weights: Weighting) -> None:
 def fading_point(prior: Prior, weights: Weighting, limit: float) -> str | None:
     """A parameter value at which the weights do not tend to 1 as the index nears its limit."""
     (index,) = weights.values
-    at = prior_points(prior, weights.each()[:1], 2)
+    at = prior_points(prior, [weights.at(0)], 2)
     final = substitute(weights.formula, {var(index): _LAST if limit == math.inf else 1 / _LAST})
     found = decide_where_mass(compare("le", abs(1 - final), _ROUNDING), prior, _REMOTE[1])
     if found.counterexample:
