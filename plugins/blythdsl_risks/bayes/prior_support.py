@@ -78,6 +78,12 @@ class PriorSupport:
         """A row of panel edges for each weight, padded with NaN."""
         points, widths = self.windows.offsets(8)
         middle = points.shape[1] // 2
+        # One panel does not resolve a whole side of a sharp feature.
+        beside = [middle - 1, middle + 1]
+        halves = (points[:, beside] + points[:, middle, None]) / 2
+        points = np.insert(points, [middle, middle + 1], halves, axis=1)
+        widths = np.insert(widths, [middle, middle + 1], widths[:, beside] / 2, axis=1)
+        middle += 1
         # Towards a finite end, the quadrature makes its own approach.
         low, high = domain.bounds()
         near = np.minimum(self.windows.middle - low, high - self.windows.middle)[:, None]
