@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -63,14 +64,17 @@ class Fusion:
 
     def crossed(self, other: Fusion, weights: Floats) -> Floats:
         """The weight of each pair of cells, as a matrix."""
-        # Written at once, it is in the cache when the rows are scattered over it.
-        table = np.full(self.cells * other.cells, 0.0)
-        for part in blocks(len(weights), _BLOCK):
+        cells = self.cells * other.cells
+
+        def of_part(part: slice) -> Floats:
             pairs = self.codes[part].astype(np.intp)
             pairs *= other.cells
             pairs += other.codes[part]
-            _add_by_code(table, pairs, weights[part])
-        return table.reshape(self.cells, -1)
+            return np.asarray(np.bincount(pairs, weights[part], cells), float)
+
+        # Scattered over a table that outgrows the cache, `bincount` is the quicker.
+        parts = map(of_part, blocks(len(weights), max(_BLOCK, 2 * cells)))
+        return reduce(operator.iadd, parts).reshape(self.cells, -1)
 
     def sparse_cross(self, other: Fusion, weights: Floats) -> tuple[Floats, Codes, Codes]:
         """`crossed` in compressed rows: the weights, their columns, and where each row starts."""
@@ -98,7 +102,7 @@ class Fusion:
 
 
 def _add_by_code(sums: Floats, codes: Codes, weights: Floats) -> None:
-    """This is quicker than `bincount`, which first checks the codes."""
+    """On a small table this is quicker than `bincount`, which first checks the codes."""
     # An unpickled array has its own copy of the dtype, on which `at` is fifteen times slower.
     np.add.at(sums, codes.astype(np.intp, copy=False), weights.view(weights.dtype.type))
 
