@@ -22,6 +22,8 @@ STEPS = 60
 _BLOCK_NUMBERS = 200_000
 # Outside this range of v / p, rounding cannot tell the edge of the data from a point just inside.
 _EDGE = 1e-9, 1e12
+# Up to this bound on the change in v / p, the change itself is usually within a half.
+_LOOSE_BOUND = 1.25
 
 
 def reverse_newton(context: Context, program: LeastEntropy) -> Optimum | Declined:
@@ -103,17 +105,22 @@ def _maximise(
     rows: Shifted, signed: Flags, v: Floats, lowest: float, highest: float
 ) -> tuple[Floats, float] | None:
     """The multipliers, and the relative error of the probabilities, if v / p stays in a range."""
-    dual, drift = np.zeros(len(signed)), np.inf
+    dual, drift, ahead = np.zeros(len(signed)), np.inf, None
     for _ in range(STEPS):
         # The Hessian is kept while the probabilities are within 1% of those that gave it.
-        gradient, fresh = _sweep(rows, v, dual, drift > 1e-2)
+        (gradient, fresh), ahead = ahead or _sweep(rows, v, dual, drift > 1e-2), None
         if fresh:
             hessian, least, most = fresh
             if not (least > lowest and most < highest):
                 return None
             stepper, drift = _stepper(hessian, signed), 0.0
         step, length = stepper(gradient, dual), 1.0
-        if (size := float(np.abs(step) @ rows.reach) / (least * (1 - drift))) > 0.5:
+        size = float(np.abs(step) @ rows.reach) / (least * (1 - drift))
+        if 0.5 < size < _LOOSE_BOUND and not dual.any():
+            # The sweep after a first step measures that step too.
+            trial = _sweep(rows, v, step, curved=True)
+            ahead = trial if trial[1] and trial[1][1] >= 0.5 and trial[1][2] <= 1.5 else None
+        if size > 0.5 and not ahead:
             change = _tilt(rows, step, len(v))
             if dual.any():
                 change /= 1 + _tilt(rows, dual, len(v))
