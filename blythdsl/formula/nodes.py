@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import partial
 from operator import attrgetter
@@ -89,10 +89,10 @@ class Formula:
         return add(other, self)
 
     def __neg__(self) -> Formula:
-        return multiply(-1, self)
+        return multiply(_MINUS_ONE, self)
 
     def __sub__(self, other: Operand) -> Formula:
-        return add(self, multiply(-1, other))
+        return add(self, multiply(_MINUS_ONE, other))
 
     def __rsub__(self, other: Operand) -> Formula:
         return add(other, -self)
@@ -104,10 +104,10 @@ class Formula:
         return multiply(other, self)
 
     def __truediv__(self, other: Operand) -> Formula:
-        return multiply(self, power(other, -1))
+        return multiply(self, power(other, _MINUS_ONE))
 
     def __rtruediv__(self, other: Operand) -> Formula:
-        return multiply(other, power(self, -1))
+        return multiply(other, power(self, _MINUS_ONE))
 
     def __pow__(self, other: Operand) -> Formula:
         return power(self, other)
@@ -145,7 +145,8 @@ class Formula:
     def split_coefficient(self) -> tuple[Scalar, Formula]:
         """Write a formula as a number times the rest."""
         if self.op == "mul" and self.args[0].is_constant:
-            return self.args[0].value, joined("mul", list(self.args[1:]), ONE)
+            rest = self.args[1] if len(self.args) == 2 else Formula("mul", self.args[1:])
+            return self.args[0].value, rest
         return _UNIT, self
 
     def depends_on(self, x: Formula) -> bool:
@@ -197,7 +198,7 @@ def walk(*roots: Formula) -> Iterator[Formula]:
 
 
 _SMALL_INTEGERS = {n: Formula("const", (), Fraction(n)) for n in range(-2, 5)}
-_NONE, _UNIT = Fraction(0), Fraction(1)
+_UNIT = Fraction(1)
 
 
 def const(value: Fraction | float | str) -> Formula:
@@ -217,6 +218,7 @@ ZERO = const(0)
 """The exact 0. Test for it with `is`."""
 ONE = const(1)
 """The exact 1. Test for it with `is`."""
+_MINUS_ONE = const(-1)
 
 
 def lift(value: Operand) -> Formula:
@@ -249,49 +251,55 @@ def joined(op: str, parts: list[Formula], empty: Formula) -> Formula:
 
 def add(*operands: Operand) -> Formula:
     """A sum with like terms collected, so that (p + x) - p is x."""
-    offset: Scalar = _NONE
+    offset = ZERO
+    terms: dict[Formula, Formula] = {}
     coefficients: dict[Formula, Scalar] = {}
     for part in flattened("add", operands):
-        if part is ZERO:
-            continue
         if part.is_constant:
-            offset = number_of(part) if offset is _NONE else scalars.plus(offset, number_of(part))
+            offset = _folded(scalars.plus, offset, part, ZERO)
             continue
         coefficient, rest = part.split_coefficient()
-        if rest in coefficients:
-            coefficient = scalars.plus(coefficients[rest], coefficient)
-        coefficients[rest] = coefficient
-    parts = [
-        rest if c is _UNIT or c == 1 else multiply(c, rest)
-        for rest, c in coefficients.items()
-        if c is _UNIT or c != 0
-    ]
-    if any(part.op == "add" for part in parts):
+        if rest in terms:
+            earlier = coefficients.get(rest, terms[rest].split_coefficient()[0])
+            coefficients[rest] = scalars.plus(earlier, coefficient)
+        else:
+            terms[rest] = part
+    for rest, coefficient in coefficients.items():
+        terms[rest] = multiply(coefficient, rest)
+    parts = [part for part in terms.values() if part is not ZERO]
+    if coefficients and any(part.op == "add" for part in parts):
         return add(*parts, offset)
-    return joined("add", parts if offset is _NONE or offset == 0 else [*parts, const(offset)], ZERO)
+    return joined("add", parts if offset is ZERO or not offset.value else [*parts, offset], ZERO)
 
 
 def multiply(*operands: Operand) -> Formula:
     """A product with its constants joined. A factor 0 makes it 0, even beside an infinity."""
-    coefficient: Scalar = _UNIT
-    parts = []
+    factor, parts = ONE, []
     for part in flattened("mul", operands):
         if part is ZERO:
             return ZERO
-        if part is ONE:
-            continue
         if part.is_constant:
-            number = number_of(part)
-            coefficient = number if coefficient is _UNIT else scalars.times(coefficient, number)
+            factor = _folded(scalars.times, factor, part, ONE)
         else:
             parts.append(part)
-    if coefficient is _UNIT:
+    if factor is ONE:
         return joined("mul", parts, ONE)
-    if len(parts) == 1 and parts[0].op == "add" and coefficient == -1:
+    # Exact constants are told by identity, since comparing fractions is slow.
+    rounded = factor.value if type(factor.value) is float else None
+    if len(parts) == 1 and parts[0].op == "add" and (factor is _MINUS_ONE or rounded == -1):
         return add(*(-part for part in parts[0].args))
-    if not coefficient:
+    if factor is ZERO or rounded == 0:
         return ZERO
-    return joined("mul", parts if coefficient == 1 else [const(coefficient), *parts], ONE)
+    return joined("mul", parts if rounded == 1 else [factor, *parts], ONE)
+
+
+def _folded(
+    combine: Callable[[Scalar, Scalar], Scalar], total: Formula, more: Formula, neutral: Formula
+) -> Formula:
+    number = number_of(more)
+    if total is neutral or more is neutral:
+        return total if more is neutral else more
+    return const(combine(total.value, number))
 
 
 def power(base: Operand, exponent: Operand) -> Formula:
