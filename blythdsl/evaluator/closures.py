@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, partial
@@ -32,6 +33,9 @@ from blythdsl.objects.values import NeedsNumbers, Value, evidence_of
 from blythdsl.syntax import nodes
 
 _MOST_KEPT = 1000
+# Cells are decimals. A solver's points have up to 15 digits by chance, and exactness is slow.
+_CELL_DIGITS, _WRITTEN_DIGITS = 15, 12
+_NUMBERS = (int, float, Fraction)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +80,6 @@ class Closure(Value):
 
     def summary(self, context: Context) -> Sequence[Block]:
         return [(f"the function {self.signature}")]
-
-
-_NUMBERS = (int, float, Fraction)
 
 
 def unknowns_in(value: Any) -> frozenset[str]:
@@ -244,11 +245,19 @@ class Pointwise(Opaque):
 
     def _at(self, point: tuple[Any, ...]) -> tuple[float, float]:
         numbers = dict(zip(self.variables, point, strict=True))
+        digits = _CELL_DIGITS if self.scope.table else _WRITTEN_DIGITS
+        decimals = {name: _as_written(number, digits) for name, number in numbers.items()}
+        if any(decimals[name] is not numbers[name] for name in numbers):
+            # Exact arithmetic keeps the ties that floats break, but has its own limits.
+            with suppress(ProgramError):
+                return self._given(partial(_exactly, decimals))
+        return self._given(lambda formula: evaluate_formula(formula, numbers).item())
 
+    def _given(self, value_of: Callable[[Formula], Any]) -> tuple[float, float]:
         def known(value: Any) -> Any:
             if isinstance(value, tuple):
                 return tuple(map(known, value))
-            return evaluate_formula(value, numbers).item() if isinstance(value, Formula) else value
+            return value_of(value) if isinstance(value, Formula) else value
 
         scope = replace(
             self.scope,
@@ -262,3 +271,17 @@ class Pointwise(Opaque):
             number = as_float(value, "this expression")
         self.session.rest_on(evidence_of(value))
         return number, float(value.error) if isinstance(value, Estimate) else 0.0
+
+
+def _as_written(number: Any, digits: int) -> Any:
+    """The decimal that a float stands for, if it has so few digits."""
+    if type(number) is float and (number == 0 or 10.0**-digits < abs(number) < 10.0**digits):
+        text = f"{number:.{digits}g}"
+        return Fraction(text) if float(text) == number else number
+    return number
+
+
+def _exactly(numbers: Mapping[str, Any], formula: Formula) -> Any:
+    folded = substitute(formula, {var(name): numbers[name] for name in formula.variables})
+    value = plain(folded) if folded.is_constant else evaluate_formula(folded, {}).item()
+    return bool(value) if formula.is_condition else value

@@ -43,6 +43,7 @@ from blythdsl.objects.numbers import (
     wrong_kind,
 )
 from blythdsl.objects.sizes import check_length
+from blythdsl.objects.values import NeedsNumbers
 
 CONSTANTS: dict[str, Any] = {
     "inf": math.inf,
@@ -210,8 +211,11 @@ def sort(context: Context, /, values: Any, *, descending: Any = False) -> Any:
         keys = items
     else:
         items = as_items(items, "a list")
-        if items and all(isinstance(item, Formula) for item in items) and is_list(values):
-            return order_statistics(items)[:: -1 if reverse else 1]
+        if is_list(values) and any(isinstance(item, Formula) for item in items):
+            if any(isinstance(item, str) for item in items):
+                raise NeedsNumbers
+            formulas = [as_formula(item, "each item of `sort`") for item in items]
+            return order_statistics(formulas)[:: -1 if reverse else 1]
         is_text = all(isinstance(item, str) for item in items)
         keys = np.array([v if is_text else as_float(v, "each item of `sort`") for v in items])
     if (keys != keys).any():

@@ -21,6 +21,8 @@ class Opaque:
 
     name: str = "f"
     """For messages."""
+    selects: bool = False
+    """Whether its value is always that of one argument, whose ties it then keeps."""
     watch: Any = None
     """Of an expression with queries in it: the record of what they have compared so far."""
 

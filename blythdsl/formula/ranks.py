@@ -24,6 +24,7 @@ class _Ranked(Opaque):
     """The argument that has `rank` others before it."""
 
     rank: int
+    selects = True
 
     @property
     def name(self) -> str:  # type: ignore[override]

@@ -33,7 +33,7 @@ class Ties:
 
     @classmethod
     def among(cls, steps: Sequence[Step], strict: Collection[int]) -> Ties | None:
-        rounding = {step[0]: step for step in steps if step[1] in ERRORS}
+        rounding = {step[0]: step for step in steps if _error_rule(*step[1:3])}
         feeders = {}
         for target, op, _, args in steps:
             found: dict[int, Step] = {}
@@ -77,16 +77,21 @@ def blurs_at(
             blurs[slot] = (value != np.rint(value)) * of_input * abs(value)
         return blurs[slot]
 
-    for slot, op, _, inputs in steps:
-        if slot not in blurs and op in ERRORS:
+    for slot, op, function, inputs in steps:
+        if slot not in blurs and (rule := _error_rule(op, function)):
             inherited = [blur(each) for each in inputs]
-            blurs[slot] = ERRORS[op](values[slot], [values[i] for i in inputs], inherited)
+            blurs[slot] = rule(values[slot], [values[i] for i in inputs], inherited)
             if op in _EXACT_ON_WHOLES:
                 rounds = (inherited[0] + inherited[-1] != 0) | (
                     abs(values[slot]) > WHOLE_IN_A_FLOAT
                 )
                 blurs[slot] = blurs[slot] * rounds
     return [blur(slot) for slot in slots]
+
+
+def _error_rule(op: str, function: Any) -> Any:
+    """None for a step whose value counts as an input."""
+    return function.error if op == "opaque" and function.selects else ERRORS.get(op)
 
 
 def nearest_jump(op: str, args: Sequence[Any]) -> Any:

@@ -33,11 +33,15 @@ _SPARE_DIGITS = 3
 _PASSING_ON = ("abs", "min", "max", "if")
 
 
+def _passes_on(node: Formula) -> bool:
+    return node.op in _PASSING_ON or (node.op == "opaque" and node.value.selects)
+
+
 def rounded_nodes(formula: Formula) -> set[Formula]:
     """The parts of a formula whose values are neither cells nor exact."""
     rounded = set()
     for node in walk(formula):
-        if node.op in _PASSING_ON:
+        if _passes_on(node):
             rounds = any(arg in rounded for arg in node.args)
         elif isinstance(value := node.value, Fraction):
             rounds = 10**22 % value.denominator != 0
@@ -85,7 +89,7 @@ class Rounding:
                 continue
             parts = [sizes.get(arg, math.inf) for arg in node.args]
             operands += len(parts) + 1
-            if node.op in ("add", "mul", *_PASSING_ON):
+            if node.op in ("add", "mul") or _passes_on(node):
                 sizes[node] = math.prod(parts) if node.op == "mul" else sum(parts)
             elif node.op == "pow" and isinstance(power := node.args[1].value, Fraction):
                 base, operands = node.args[0], operands * max(1, abs(float(power)))

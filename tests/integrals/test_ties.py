@@ -107,3 +107,21 @@ def test_the_error_of_a_posterior_median_between_two_modes(apart):
         loss absolute(t, a) = abs(a - t)
     """
     assert_covers(estimate("bayes(two)(1)", preamble), 1, 1e-9 if apart == 2 else 4 * apart)
+
+
+@pytest.mark.parametrize(
+    ("event", "holds"),
+    [
+        (
+            "sort([x / 10 - 0.5, -x - 1, -2 * x - 1, x + 1, 2 * x + 1, 3 * x + 1])[3] < 0.2",
+            lambda k: k < 7,
+        ),
+        ("sum([0.1 for j in 0..x]) * x / 10 <= 0.06", lambda k: k * (k + 1) <= 6),
+    ],
+)
+def test_a_tie_in_a_part_that_has_no_formula(event, holds):
+    assert_covers(estimate(f"Binomial(10, 0.5).P[{event}]"), binomial_mean(10, "0.5", holds))
+
+
+def test_a_point_too_long_for_fractions_is_run_in_floats():
+    assert value("t.E[sum([a^(-400) > 1 for j in 1..k])]", t={"a": [0.1, 3], "k": [2, 1]}) == 1

@@ -35,6 +35,20 @@ def sign(x):
         ("ceil(10 * (b - a))", lambda a, b: math.ceil(10 * (b - a))),
         ("sign(b - 100 - a)", lambda a, b: sign(b - 100 - a)),
         ("floor(floor(10 * b) * 0.1 + a)", lambda a, b: math.floor(a + b)),
+        ("median([a + 0.2, -5, b]) <= 0.3", lambda a, b: a <= F(1, 10)),
+        (
+            "sort([a + 0.2, -b, -2 * b, b, 2 * b, 3 * b])[3] <= 0.3",
+            lambda a, b: a <= F(1, 10),
+        ),
+        # A range that depends on the row has no formula, so these are run point by point.
+        (
+            "sum([a for j in 1..(2 + (b > 100))]) <= 0.3",
+            lambda a, b: a * (2 + (b > 100)) <= F(3, 10),
+        ),
+        (
+            "floor(sum([(b - 100) / 0.1 for j in 1..(1 + (a > 0))]))",
+            lambda a, b: 10 * (b - 100) * (1 + (a > 0)),
+        ),
         ("b - 100 + a", lambda a, b: b - 100 + a),
         ("a^2 * (b - 100)", lambda a, b: a * a * (b - 100)),
     ],
