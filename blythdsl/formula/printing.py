@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, Protocol
@@ -21,11 +22,14 @@ _INFIX = {
     "pow": ("^", 8),
 }
 
+# A backslash stands for itself, unless a quote or another follows it.
+_NEEDS_ESCAPE = re.compile(r'"|\\(?=["\\]|\Z)')
+
 
 def constant_text(value: Fraction | float | str) -> str:
     """A number or label as a program would write it, with a short fraction kept as one."""
     if isinstance(value, str):
-        return f'"{value}"'
+        return '"' + _NEEDS_ESCAPE.sub(r"\\\g<0>", value) + '"'
     if isinstance(value, Fraction):
         if abs(value) > 1e300 or 0 < abs(value) < 1e-300:
             return _beyond_floats(value)

@@ -69,7 +69,7 @@ def cell_text(value: Any, most: int = MOST_DIGITS, *, quoted: bool = False) -> s
     """One line for any value. Text is in quotes only inside a list or a map."""
     value = plain(value)
     if value is None or isinstance(value, str):
-        return f'"{value}"' if quoted and value is not None else value or ""
+        return constant_text(value) if quoted and value is not None else value or ""
     if isinstance(value, bool):
         return str(value).lower()
     if is_list(value):

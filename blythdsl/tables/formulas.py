@@ -334,6 +334,8 @@ def _label(level: Any) -> Any:
 
 def _matches(levels: Sequence[Any], constant: Any) -> list[int]:
     label = label_of(constant)
+    if isinstance(label, str):
+        return [code for code, level in enumerate(levels) if level == label]
     same = [code for code, level in enumerate(levels) if _label(level) == label]
     if isinstance(constant, str) or (isinstance(label, int) and abs(label) > 2**53):
         return same

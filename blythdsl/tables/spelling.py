@@ -53,13 +53,15 @@ class Spellings:
             return self._by_value.get(label, label)
         if not self._levels:
             return by_value(label)
-        if label.endswith(".0") and by_value(label) is not label and label not in self._known:
+        if label in self._known:
+            return label
+        if label.endswith(".0") and by_value(label) is not label:
             return by_value(label)
         return self._by_lower_case.get(label.casefold()) or self._as_date(label)
 
     def _as_date(self, label: str) -> str:
         """A date in the file's spelling, as its column now has it."""
-        if not looks_like_date(label) or label in self._known:
+        if not looks_like_date(label):
             return label
         found = moments([label], self._date_order)
         return own if found.known[0] and (own := found.labels()[0]) in self._known else label

@@ -169,8 +169,9 @@ def _holds_codes(text: pl.Series, numbers: NDArray[Any]) -> bool:
 
 def _places(cells: pl.Series, levels: pl.Series) -> Codes:
     """Each cell's place among distinct texts; a missing cell comes after them."""
-    places = cells.cast(pl.Enum(levels)).to_physical().cast(pl.UInt32)
-    return places.fill_null(len(levels)).to_numpy()
+    places = pl.int_range(len(levels), dtype=pl.UInt32, eager=True)
+    found = cells.replace_strict(levels, places, default=None, return_dtype=pl.UInt32)
+    return found.fill_null(len(levels)).to_numpy()
 
 
 def _without(cells: pl.Series, marks: Collection[str]) -> pl.Series:
