@@ -24,6 +24,7 @@ from blythdsl.sets import (
     residual,
     verify,
 )
+from blythdsl_projections.bounds.by_label import greatest_by_label
 from blythdsl_projections.bounds.proximal import stationary_member
 from blythdsl_projections.convex.general import conic_member
 from blythdsl_projections.convex.members import (
@@ -68,6 +69,8 @@ def greatest_in(
     context: Context, piece: Piece, values: Floats, per: Floats | None = None
 ) -> Extreme:
     """The maximum over one piece, of the mean or of its ratio to the mean of `per`."""
+    if per is None and (direct := greatest_by_label(piece, values)):
+        return direct
     if not piece.of(View):
         body = cached_body(context, piece)
         with nullcontext() if per is not None else having_members():

@@ -24,13 +24,14 @@ from blythdsl.sets import (
     labels_text,
     read,
 )
+from blythdsl_projections.bounds.by_label import greatest_by_label
 from blythdsl_projections.explain.audit import range_text, written_units
 from blythdsl_projections.explain.pricing import range_by_pricing
 from blythdsl_projections.explain.trials import Group, Trials
-from blythdsl_projections.solvers.cells import collapsed
+from blythdsl_projections.solvers.cells import collapsed, on_rows
 from blythdsl_projections.solvers.projection import solve_piece
 
-_LARGE = 50_000
+_LARGE, _MANY_LABELS = 50_000, 500
 
 
 def attainable(trials: Trials, constraint: Constraint, others: Group) -> str | None:
@@ -74,6 +75,12 @@ def _range(trials: Trials, others: Group, values: Floats, per: Floats | None = N
     if per is None and all(isinstance(each, RowBound) for each in others):
         box = [None if end is None else end[live] for end in piece.box()]
         return np.array([sign * fullest(sign * values[live], *box)[0] for sign in (-1, 1)])
+    if per is None and len(others) == 1 and (held := on_rows(piece, np.flatnonzero(live))):
+        least, most = (greatest_by_label(held, sign * values[live]) for sign in (-1, 1))
+        if least and most:
+            return np.array([-least.value, most.value])
+    if sum(len(each.labels) for each in piece.of(Margin)) > _MANY_LABELS:
+        raise Unverified("this range would take far longer than the projection")
     if len(live) > _LARGE:
         if per is not None or (found := range_by_pricing(piece, values)) is None:
             raise Unverified("this range would take far longer than the projection")

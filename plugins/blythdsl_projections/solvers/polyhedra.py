@@ -20,6 +20,7 @@ from blythdsl_projections.solvers.faces import (
     plain_face,
     without_idle_ends,
 )
+from blythdsl_projections.solvers.nesting import check_nesting
 from blythdsl_projections.solvers.newton import LARGE, Newton
 from blythdsl_projections.solvers.starts import started
 
@@ -36,6 +37,7 @@ def nearest(piece: Piece, near: Multipliers | None = None) -> Solution:
         probs = looked_up(solution.probs / np.where(small.base > 0, small.base, 1), codes)
         probs *= piece.base
         return replace(solution, probs=probs)
+    check_nesting(piece)
     design = Design.of(piece)
     # Views need every digit: a quantile sits on an edge, and a search compares close solutions.
     precise = near is not None or any(linear.view for linear in piece.of(Linear))
