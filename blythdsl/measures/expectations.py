@@ -28,6 +28,10 @@ from blythdsl.objects.numbers import EPSILON, Estimate, Floats
 from blythdsl.objects.values import NeedsNumbers
 
 _MOST_AT_ONCE = 24
+_SHORTEST_CHORD = 1e-6
+"""As a share of a chance: the normal scores of two that are closer differ mostly by rounding."""
+_FARTHEST_START = 2.5
+"""In spreads. Past it, a law is seldom near enough to normal to say where a quantile lies."""
 _ONE_SCALE = 1e-200
 """An integral that is this small beside another on its scale may have lost parts to underflow."""
 _UNDERFLOW = 1e-300
@@ -216,7 +220,7 @@ def quantile(
     if not target and (bound := _attained_bound(tail)):
         return replace(bound, method=mass.method, evidence=mass.evidence)
     centre, spread = _rough_place(context, measure, formula, given)
-    steered = _steered(excess, centre, spread) if target else None
+    steered = _steered(excess, centre, spread, sign * target) if target else None
     low, high = steered or _located(excess, centre, spread, edge=not target)
     if math.isinf(low) or math.isinf(high):
         end = low if math.isinf(low) else high
@@ -245,16 +249,38 @@ def _located(excess: Any, centre: float, spread: float, *, edge: bool) -> tuple[
     return _narrowed(excess, bracket, 1e-17 * (high - low) if edge or low <= 0 <= high else 0.0)
 
 
-def _steered(excess: Any, centre: float, spread: float) -> tuple[float, float] | None:
-    """Located by trials, which are far quicker. It stands if the full integrals agree there."""
-    trial = partial(excess, is_trial=True)
+def _steered(
+    excess: Any, centre: float, spread: float, target: float
+) -> tuple[float, float] | None:
+    """Located by trials, which are far quicker. It stands if the full integrals agree there.
+
+    `target` is the tail's probability, negative for the upper tail.
+    """
+    trial, chance = partial(excess, is_trial=True), max(abs(target), _ONE_SCALE)
+
+    def in_scores(thresholds: Floats, _: Any = None) -> tuple[Floats, Floats]:
+        """In normal scores most tails are nearly straight. No sign changes, nor any doubt."""
+        value, error = trial(thresholds)
+        changes = value / math.copysign(chance, target)
+        changes = np.where(abs(changes) > _SHORTEST_CHORD, changes, _SHORTEST_CHORD)
+        others = (chance * np.maximum(1 + changes, _SHORTEST_CHORD)).clip(max=1 - _SHORTEST_CHORD)
+        slopes = (np.array([*map(_score, others)]) - _score(chance)) / (changes * chance)
+        return value * slopes, error * slopes
+
+    start = centre + math.copysign(min(-_score(chance), _FARTHEST_START), -target) * spread
     with suppress(Unverified):
-        ends = np.array(_located(trial, centre, spread, edge=False))
+        ends = np.array(_located(in_scores, start, spread / 2, edge=False))
         if np.isfinite(ends).all():
             (rough, _), (full, errors) = trial(ends), excess(ends)
             if (abs(full - rough) <= errors).all():
                 return float(ends[0]), float(ends[1])
     return None
+
+
+def _score(chance: float) -> float:
+    from statistics import NormalDist
+
+    return NormalDist().inv_cdf(chance)
 
 
 def _interval_bound(tail: _Tail) -> float:

@@ -194,7 +194,7 @@ def test_a_quantile_from_trials_stands_only_if_the_full_integrals_agree(hidden, 
     def excess(thresholds, _=None, is_trial=False):
         return thresholds - 0.25 + hidden * (not is_trial), np.full(len(thresholds), 1e-14)
 
-    assert _steered(excess, 0.0, 1.0) == ends
+    assert _steered(excess, 0.0, 1.0, 0.25) == ends
 
 
 @pytest.mark.parametrize(
