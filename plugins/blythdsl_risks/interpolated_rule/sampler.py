@@ -27,6 +27,8 @@ from blythdsl_risks.interpolated_rule.staircase import Staircase
 _BESIDE = np.outer([-1, 1], 10.0 ** -np.arange(3, 11, 2)).ravel()
 # Among more atoms than this, the rule is so often held that no piece is long.
 _MOST_LEVELS = 32
+# A smooth cell takes a few pieces, and one with a kink or a jump more than this.
+_MANY_PIECES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +117,12 @@ class RuleSampler:
         return table[:, 0], table[:, 1]
 
     def pieces(self, edges: Floats) -> Pieces:
+        # Closing in on a kink takes many batches, so a cell that holds one serves wider ones too.
+        for (start, stop), known in self._cells.items():
+            after = np.searchsorted(edges, start, "right")
+            is_dear = len(known.low) > _MANY_PIECES and not self.whole
+            if is_dear and 0 < after < len(edges) and stop <= edges[after]:
+                edges = np.union1d(edges, [start, stop])
         cells = list(zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True))
         new = [cell for cell in cells if cell not in self._cells]
         if new:
