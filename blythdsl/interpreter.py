@@ -13,7 +13,7 @@ from typing import Any
 from blythdsl import interrupts
 from blythdsl.check.statements import check_program
 from blythdsl.decisions.declarations import Loss, Model
-from blythdsl.errors import AssertionFailed, BlythError, Diagnostic, ProgramError, Unverified
+from blythdsl.errors import AssertionFailed, BlythError, Diagnostic, Note, ProgramError, Unverified
 from blythdsl.evaluator import vocabulary
 from blythdsl.evaluator.assertions import failure_of
 from blythdsl.evaluator.closures import outside_brackets, unknowns_in
@@ -294,6 +294,7 @@ def guarded() -> Iterator[None]:
     except Exception as error:
         raise InternalError(
             f"internal error: {type(error).__name__}: {error}",
+            notes=map(Note, getattr(error, "__notes__", ())[:1]),
             hint="this is a fault of blythdsl or of a plugin: please report it with the program",
         ) from error
 

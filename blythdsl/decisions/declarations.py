@@ -66,7 +66,7 @@ class Model(Value):
 
     def summary(self, context: Context) -> Sequence[Block]:
         parameters, lines = self.exported(context).values()
-        return [(f"model {self.name}({', '.join(parameters)})"), *lines]
+        return [f"model {self.name}({', '.join(parameters)})", *lines]
 
     def check_parameters(self, points: Points, lead: str = "") -> None:
         """Refuse parameter values outside their domains. `lead` begins the message."""
@@ -131,7 +131,7 @@ class Written(Value):
 
     def summary(self, context: Context) -> Sequence[Block]:
         (parameters,) = self.exported(context).values()
-        return [(f"the {self.kind} {self.name}({', '.join(parameters)})")]
+        return [f"the {self.kind} {self.name}({', '.join(parameters)})"]
 
 
 class WrittenRule(Written, Rule):

@@ -51,6 +51,8 @@ class Risks(Quantities):
     at: Points
 
     def verified(self, context: Context, answer: Estimate) -> Estimate:
+        if np.shape(answer.value) != (self.at.count,):
+            raise Unverified(f"{answer.method} did not give one risk for each parameter value")
         for law in self.setting.model.observations.values():
             check_at(context, law, self.at)
         return super().verified(context, answer)

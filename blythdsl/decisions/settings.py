@@ -51,6 +51,7 @@ class Setting:
 
     @cached_property
     def parameters(self) -> tuple[Formula, ...]:
+        """A variable for each coordinate, as `action.coordinates` has for the action."""
         return tuple(c for each in self.model.parameters for c in each.coordinates)
 
     @property
@@ -75,6 +76,7 @@ class Setting:
 
     @cached_property
     def observations(self) -> tuple[Formula, ...]:
+        """A variable for each coordinate. Their laws are in `model.observations`, by name."""
         return coordinates_of(self.shape)
 
     @cached_property
@@ -86,6 +88,7 @@ class Setting:
         )
 
     def loss_at(self, action: Sequence[Formula]) -> Formula:
+        """The loss with a formula in place of each coordinate of the action."""
         return substitute(self.loss, dict(zip(self.action.coordinates, action, strict=True)))
 
     def incurred(self, choices: Sequence[Choice]) -> Formula:

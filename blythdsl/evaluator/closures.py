@@ -79,7 +79,7 @@ class Closure(Value):
         return traced(evaluator, self.body, scope)
 
     def summary(self, context: Context) -> Sequence[Block]:
-        return [(f"the function {self.signature}")]
+        return [f"the function {self.signature}"]
 
 
 def unknowns_in(value: Any) -> frozenset[str]:

@@ -78,6 +78,9 @@ def ask_in_turn(context: Context, backends: Sequence[Backend], problem: Problem[
         except Unverified as error:
             # The first backend to accept is the most special, and knows the cause best.
             failure = failure or error
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as fault:
+            fault.add_note(f"in the backend `{backend.name}`, or in the check of its answer")
+            raise
     why = "; ".join(dict.fromkeys(filter(None, reasons)))
     raise failure or Unverified(why or "no backend accepts this problem")
 

@@ -96,7 +96,7 @@ class Domain(Value):
         return Space(self, dimension)
 
     def summary(self, context: Context) -> Sequence[Block]:
-        return [(str(self))]
+        return [str(self)]
 
 
 @dataclass(frozen=True)

@@ -386,7 +386,7 @@ class Law(Member):
         return sufficient(tuple(sample), **self.parameters) if sufficient else None
 
     def summary(self, context: Context) -> Sequence[Block]:
-        return [(f"{self}, on {self.support}."), *self.moment_table(context)]
+        return [f"{self}, on {self.support}.", *self.moment_table(context)]
 
     def quantile(
         self, context: Context, formula: Formula, level: Any, given: Formula | None
@@ -471,4 +471,4 @@ class VectorLaw(Member):
         return draws.quantile(context, rewritten, level, event)
 
     def summary(self, context: Context) -> Sequence[Block]:
-        return [(f"{self}."), *self.moment_table(context)]
+        return [f"{self}.", *self.moment_table(context)]

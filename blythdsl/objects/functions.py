@@ -79,7 +79,7 @@ class Function(Value):
         return self.run(context, *args, **named)
 
     def summary(self, context: Context) -> Sequence[Block]:
-        return [(f"the function {self.signature}"), (self.help.split("\n\n")[0])]
+        return [f"the function {self.signature}", self.help.split("\n\n")[0]]
 
 
 @dataclass(frozen=True)

@@ -273,7 +273,7 @@ class Measure(Distribution):
         try:
             mass = self.total_mass(context)
         except Unverified as failure:
-            return [heading, (f"Its mass is unknown: {failure.diagnostic.message}.")]
+            return [heading, f"Its mass is unknown: {failure.diagnostic.message}."]
         moments = self.moment_table(context) if 0 < mass.value < math.inf else []
         return [heading, Facts([("mass", mass)]), *moments]
 

@@ -21,7 +21,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Facts:
-    """Named values, one a line."""
+    """Named values, one a line: a list of pairs, each a name and a value."""
 
     items: Sequence[tuple[str, Any]]
 

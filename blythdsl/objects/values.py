@@ -167,7 +167,8 @@ class Record(Value):
         return {name: v for name, v in self.fields.items() if not isinstance(v, Deferred)}
 
     def summary(self, context: Context) -> Sequence[Block]:
-        return self.blocks or super().summary(context)
+        blocks = [self.blocks] if isinstance(self.blocks, str) else self.blocks
+        return blocks or super().summary(context)
 
     def pictures(self, context: Context) -> Sequence[Picture]:
         return self.draw(context) if self.draw else super().pictures(context)

@@ -44,7 +44,7 @@ def heading_of(label: Any, most: int = MOST_DIGITS) -> str:
 
 def _objects(context: Context, values: tuple[Value, ...]) -> Iterator[Block]:
     for index, value in enumerate(values[:_MOST_OBJECTS], start=1):
-        yield (f"Item {index} of {len(values)}:")
+        yield f"Item {index} of {len(values)}:"
         yield from context.applied(_summary, value)
 
 

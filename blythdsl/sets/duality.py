@@ -77,10 +77,11 @@ class Tilt:
             total += fusion.by_row(slopes, part)
         return total
 
-    def noise(self) -> float:
-        """How far the rounding of the targets can move a score."""
+    def noise(self, roundings: int = 64) -> float:
+        """How far so many roundings of the targets can move a score, and so the divergence."""
         size = sum(abs(slope * end) for slope, _, end in self.rows)
-        return 64 * EPSILON * (size + sum(float(np.abs(each).max()) for each, _ in self.margins))
+        size += sum(float(np.abs(each).max()) for each, _ in self.margins)
+        return roundings * EPSILON * size
 
     @staticmethod
     def open_rows(piece: Piece, faces: Sequence[Multipliers], probs: Floats) -> Floats:

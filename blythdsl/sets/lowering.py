@@ -19,6 +19,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Measure
 from blythdsl.objects.sizes import check_cells
 from blythdsl.sets.binder import Binder, linear_parts
+from blythdsl.sets.centring import centred
 from blythdsl.sets.claims import Claim, on_measure
 from blythdsl.sets.clauses import Clause, all_of, alternatives
 from blythdsl.sets.constraints import (
@@ -189,7 +190,7 @@ def _piece(stated: Sequence[Stated], rows: RowValues, strict: bool) -> Piece:
         with _located(origin.span):
             constraints += _lowered(origin, clause, binder)
     in_weights = any(_is_in_weights(clause) for _, clause in stated)
-    return Piece(table.probs, float(total), simplified(constraints), total_by, in_weights)
+    return Piece(table.probs, float(total), centred(simplified(constraints)), total_by, in_weights)
 
 
 def _is_in_weights(clause: Clause | Targets) -> bool:

@@ -193,4 +193,4 @@ class Set(Value):
 
     def summary(self, context: Context) -> Sequence[Block]:
         texts = ("; ".join(line.expression.source for line in lines) for lines in self.pieces)
-        return [(" or ".join(f"{{ {text} }}" for text in texts))]
+        return [" or ".join(f"{{ {text} }}" for text in texts)]

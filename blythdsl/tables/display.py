@@ -32,9 +32,9 @@ def table_summary(table: Rows) -> Sequence[Block]:
         cells += [table.weights[:shown].tolist(), table.probs[:shown].tolist()]
     others = table.columns[_COLUMNS_SHOWN:]
     return [
-        (f"{size}."),
+        f"{size}.",
         Grid(headers, list(zip(*cells, strict=True)), table.rows - shown),
-        *([(f"More columns: {', '.join(others)}.")] if others else []),
+        *([f"More columns: {', '.join(others)}."] if others else []),
     ]
 
 

@@ -6,6 +6,7 @@ false factor makes it irrelevant there. A spoilt row that is needed is an error.
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
@@ -48,6 +49,8 @@ from blythdsl.tables.sentinels import singles_out
 from blythdsl.tables.spelling import spelling_key
 from blythdsl.tables.ties import Rounding, of_long_integers, rounded_nodes
 
+# A file's cell that is spelled so became a number, and the same text in a program must find it.
+_READ_AS_A_NUMBER = re.compile(r"\+[1-9][0-9]*(\.[0-9]+)?|[-+]?[0-9](\.[0-9]+)?[eE][-+]?[0-9]+")
 TRUTH_VALUES = {"true": 1, "false": 0}
 _ORDERS = {"eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal}
 
@@ -337,7 +340,7 @@ def _matches(levels: Sequence[Any], constant: Any) -> list[int]:
     if isinstance(label, str):
         return [code for code, level in enumerate(levels) if level == label]
     same = [code for code, level in enumerate(levels) if _label(level) == label]
-    if isinstance(constant, str) or (isinstance(label, int) and abs(label) > 2**53):
+    if isinstance(constant, str) or (isinstance(label, int) and abs(label) >= 2**53):
         return same
     # A number matches each of its spellings, but 250.1 is not the code "250.10" beside "250.1".
     return [
@@ -352,6 +355,8 @@ def _equals_constant(node: Formula, side: Outcome, constant: Any) -> Outcome:
     if not isinstance(content, Coded):
         if isinstance(label, str):
             label = TRUTH_VALUES.get(label.lower(), by_value(label))
+        if isinstance(label, str) and _READ_AS_A_NUMBER.fullmatch(label):
+            label = float(label)
         if isinstance(label, str):
             return Outcome(np.zeros((), bool), side.spoilt)
         return Outcome(np.isnan(content) if label != label else content == label, side.spoilt)

@@ -57,7 +57,7 @@ def as_numbers(node: Formula, outcome: Outcome) -> Outcome:
     if not isinstance(coded, Coded):
         return outcome
     numbers = coded.numbers()
-    is_long = node.op == "var" and (np.abs(numbers) > 2**53).any()
+    is_long = node.op == "var" and (np.abs(numbers) >= 2**53).any()
     if is_long and all(map(_fits_64_bits, coded.levels)):
         numbers = np.array([int(level or 0) for level in coded.levels])
     return by_level(outcome, numbers, ("text", node))

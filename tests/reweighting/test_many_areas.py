@@ -40,3 +40,53 @@ def test_bounds_under_one_margin_take_each_area_at_its_ends():
     lines = f"set s {{ {BY_AREA} }}\nlet b = bounds(t, s, E[y])"
     found = value("[b.lower, b.upper, b.at_upper.E[y]]", lines, t=ROWS)
     assert list(found) == pytest.approx([*ends, ends[1]], abs=1e-12)
+
+
+def small_areas():
+    random = np.random.default_rng(8)
+    area = np.repeat(np.arange(150), 4)
+    return {"area": area, "sex": np.tile([0, 1], 300), "y": random.normal(size=600).round(2)}
+
+
+def test_bounds_under_a_band_favour_the_best_areas():
+    rows = small_areas()
+    tops = np.sort(rows["y"].reshape(150, 4).max(axis=1))
+    band = (
+        "set s { {k: 0.9 / 150 for k in 0..149} <= share[area] <= {k: 1.1 / 150 for k in 0..149} }"
+    )
+    best = (0.9 * tops[:75].sum() + 1.1 * tops[75:].sum()) / 150
+    assert value("bounds(t, s, E[y]).upper", band, t=rows) == pytest.approx(best, abs=1e-11)
+
+
+def test_bounds_under_two_margins_give_each_sex_the_areas_where_it_gains_most():
+    rows = small_areas()
+    tops = rows["y"].reshape(150, 2, 2).max(axis=1)
+    gains = np.sort(tops[:, 1] - tops[:, 0])
+    lines = "set s {\nshare[area] == {k: 1 / 150 for k in 0..149}\nP[sex == 1] == 0.4\n}"
+    best = (tops[:, 0].sum() + gains[-60:].sum()) / 150
+    assert value("bounds(t, s, E[y]).upper", lines, t=rows) == pytest.approx(best, abs=1e-11)
+    among_ones = np.sort(tops[:, 1])[-60:].mean()
+    found = value("bounds(t, s, E[y | sex == 1]).upper", lines, t=rows)
+    assert found == pytest.approx(among_ones, abs=1e-10)
+
+
+def test_bounds_name_a_clash_among_many_areas():
+    lines = "set s {\nshare[area] == {k: 1 / 150 for k in 0..149}\nE[y] >= 3\n}"
+    with pytest.raises(NoAnswer, match="no distribution meets"):
+        value("bounds(t, s, E[y]).upper", lines, t=small_areas())
+
+
+@pytest.mark.parametrize("areas", [2, 149])
+def test_a_condition_that_no_member_allows(areas):
+    rows = {"area": np.arange(areas + 1), "y": np.arange(areas + 1)}
+    lines = f"set s {{ share[area] == {{k: (k > 0) / {areas} for k in 0..{areas}}} }}"
+    with pytest.raises(NoAnswer, match="its condition has probability 0 in every member"):
+        value("bounds(t, s, E[y | area == 0]).upper", lines, t=rows)
+
+
+def test_a_reverse_projection_onto_a_margin_keeps_the_shape_within_each_area():
+    rows = small_areas()
+    shares = np.arange(100, 250) / np.arange(100, 250).sum()
+    lines = "set s { share[area] == normalize({k: 100 + k for k in 0..149}) }"
+    found = value("reverse_project(t, onto = s).kl", lines, t=rows)
+    assert found == pytest.approx(-np.log(150 * shares).mean(), abs=1e-12)

@@ -20,6 +20,8 @@ from blythdsl.tables.io.doubts import number_doubts, point_doubts
 from blythdsl.tables.io.judged import Judged
 
 _PADDED_CODE, _LONG_ID = r"^[+-]?0[0-9]", r"^[+-]?[0-9]{16,}$"
+# No program writes a number so, with neither a point nor a sign.
+_LETTERED_CODE = r"^(?:0|[0-9]{2,})[eE][0-9]+$"
 _LOCAL = r"^\W*\d+(?:[,'\u2019\s]\d|\.\d+[.,-])|^\s*\(|^(?:\pL+\.?,? )?\s*\d\d?[-/]\d\d?[-/]"
 _ROWS_GLANCED_AT = 100
 
@@ -159,7 +161,9 @@ def _parsed(text: pl.Series, kind: type[pl.DataType] = pl.Float64) -> NDArray[An
 
 
 def _holds_codes(text: pl.Series, numbers: NDArray[Any]) -> bool:
-    """Whether a cell is like 007, or is a whole number with more digits than a float keeps."""
+    """Whether a cell is like 007 or 12E45, or is a whole number too long for a float."""
+    if text.head(_ROWS_GLANCED_AT).str.contains(_LETTERED_CODE).any():
+        return True
     longer = text.filter((text < "1") & (text.str.len_bytes() > 1))
     if longer.str.contains(_PADDED_CODE).any():
         return True

@@ -107,9 +107,9 @@ class Normalised(Measure):
 
     def summary(self, context: Context) -> Sequence[Block]:
         if not self.proper:
-            return [(f"An improper {self.noun}: {self.fault}.")]
+            return [f"An improper {self.noun}: {self.fault}."]
         return [
-            (f"A {self.noun} on {self.support_text}."),
+            f"A {self.noun} on {self.support_text}.",
             Facts([("normalizer", self.normalizer)]),
             *self.moment_table(context),
         ]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from blythdsl.errors import Unverified
+from blythdsl.numerics import Flags
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl.sets import (
@@ -24,7 +26,11 @@ from blythdsl.sets import (
     residual,
     verify,
 )
-from blythdsl_projections.bounds.by_label import greatest_by_label
+from blythdsl_projections.bounds.margins import (
+    greatest_by_label,
+    greatest_by_simplex,
+    has_many_labels,
+)
 from blythdsl_projections.bounds.proximal import stationary_member
 from blythdsl_projections.convex.general import conic_member
 from blythdsl_projections.convex.members import (
@@ -71,6 +77,12 @@ def greatest_in(
     """The maximum over one piece, of the mean or of its ratio to the mean of `per`."""
     if per is None and (direct := greatest_by_label(piece, values)):
         return direct
+    if has_many_labels(piece):
+        try:
+            return _under_many_labels(piece, values, per)
+        except Unverified:
+            # The projection proves that a piece is empty, which a linear program only reports.
+            solve_piece(context, piece.opened())
     if not piece.of(View):
         body = cached_body(context, piece)
         with nullcontext() if per is not None else having_members():
@@ -93,6 +105,13 @@ def greatest_in(
         probs_error=found.probs_error + 100 * best.movement if best.tangents else POINT_ACCURACY,
         optimum="global" if best.is_global else "local",
     )
+
+
+def _under_many_labels(piece: Piece, values: Floats, per: Floats | None) -> Extreme:
+    def greatest(of: Floats) -> tuple[Extreme, Multipliers]:
+        return greatest_by_label(piece, of) or greatest_by_simplex(piece, of), {}
+
+    return (greatest(values) if per is None else _greatest_ratio(greatest, per > 0, values, per))[0]
 
 
 def _by_cvxpy(context: Context, piece: Piece, values: Floats) -> Extreme | None:
@@ -190,7 +209,8 @@ def _greatest(
 ) -> tuple[Extreme, Multipliers]:
     """The maximum, and its derivative in each target."""
     if per is not None:
-        return _greatest_ratio(context, body, values, per)
+        greatest = partial(_greatest, context, body)
+        return _greatest_ratio(greatest, body.region.upper > 0, values, per)
     top = float(values.max())
     scale = top - float(values.min())
     if scale == 0:
@@ -208,18 +228,23 @@ def _greatest(
 
 
 def _greatest_ratio(
-    context: Context, body: Body, values: Floats, per: Floats
+    greatest: Callable[[Floats], tuple[Extreme, Multipliers]],
+    possible: Flags,
+    values: Floats,
+    per: Floats,
 ) -> tuple[Extreme, Multipliers]:
     """Dinkelbach's method: no member beats the ratio t if none has mean(values - t per) > 0."""
-    live = (per > 0) & (body.region.upper > 0)
+    live = (per > 0) & possible
     if not live.any():
         raise Empty
     ceiling = float((values[live] / per[live]).max())
-    rarest = _greatest(context, body, -per)[0]
-    best = _greatest(context, body, per)[0]
+    rarest = greatest(-per)[0]
+    best = greatest(per)[0]
+    if not best.probs @ per > 0:
+        raise Empty
     ratio = float(best.probs @ values / (best.probs @ per))
     for _ in range(100):
-        found, slopes = _greatest(context, body, values - ratio * per)
+        found, slopes = greatest(values - ratio * per)
         mass = float(found.probs @ per)
         if found.value <= found.error or mass < VANISHING * per.max():
             break

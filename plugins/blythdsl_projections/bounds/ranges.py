@@ -6,21 +6,28 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from blythdsl.errors import NoAnswer
 from blythdsl.objects import Block, Deferred, Facts, Picture, Record
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import EPSILON
-from blythdsl.sets import Extreme, Linear, OverSelf, Piece, Set, lower, lower_quantity
+from blythdsl.sets import Empty, Extreme, Linear, OverSelf, Piece, Set, lower, lower_quantity
 from blythdsl.tables import Table
 from blythdsl_projections.bounds.extremes import best_of, greatest_in
 from blythdsl_projections.bounds.statistics import statistic_ends
 from blythdsl_projections.explain.fit import optimal_value
 from blythdsl_projections.explain.side_by_side import distribution_pictures
 from blythdsl_projections.explain.unions import over_pieces
+from blythdsl_projections.solvers.projection import is_feasible
 
 
 def bounds_of(context: Context, table: Table, over: Set, quantity: OverSelf) -> Record:
     pieces = lower(context, over, table)
-    found = over_pieces(context, pieces, lambda piece: _ends(context, table, piece, quantity))
+    tried = over_pieces(context, pieces, lambda piece: _ends(context, table, piece, quantity))
+    if not (found := [(piece, ends) for piece, ends in tried if ends]):
+        raise NoAnswer(
+            f"`{quantity.source}` has no value on `{over.name}`: its condition has probability 0 "
+            "in every member"
+        )
     least = best_of([ends[0] for _, ends in found])
     most = best_of([ends[1] for _, ends in found])
     is_local = "local" in (least.optimum, most.optimum)
@@ -30,7 +37,7 @@ def bounds_of(context: Context, table: Table, over: Set, quantity: OverSelf) -> 
         table.reweighted(end.probs * found[0][0].total, end.probs_error) for end in (least, most)
     ]
     blocks: list[Block] = [
-        (f"The range of `{quantity.source}` over `{over.name}`."),
+        f"The range of `{quantity.source}` over `{over.name}`.",
         Facts([("lower", low), ("upper", high)]),
     ]
     if is_local:
@@ -51,13 +58,18 @@ def bounds_of(context: Context, table: Table, over: Set, quantity: OverSelf) -> 
 
 
 def _ends(context: Context, table: Table, piece: Piece, quantity: OverSelf) -> list[Extreme]:
-    """The greatest values of minus the quantity, and of the quantity."""
+    """The greatest values of minus the quantity, and of the quantity; none if it is undefined."""
     target = lower_quantity(context, quantity, table, piece)
     if not isinstance(target, Linear):
         return statistic_ends(context, piece, target)
     ends = []
     for sign in (-1, 1):
-        end = greatest_in(context, piece, sign * target.values, target.per)
+        try:
+            end = greatest_in(context, piece, sign * target.values, target.per)
+        except Empty:
+            if target.per is None or not is_feasible(context, piece.opened()):
+                raise
+            return []
         factor, offset = float(target.factor), sign * float(target.offset)
         error = factor * end.error + 2 * EPSILON * abs(offset)
         ends.append(replace(end, value=factor * end.value + offset, error=error))

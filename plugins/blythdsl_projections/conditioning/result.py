@@ -96,7 +96,7 @@ class _Conditioned(Record):
         shown, caveats = _compared(context, found)
         origin = f"from a {experiment.prior.name} prior after {experiment.n:,} draws"
         return [
-            (f"The posterior {origin}, {found.evidence.note}."),
+            f"The posterior {origin}, {found.evidence.note}.",
             outcome_grid(shown, {f"mean {side}": each for side, each in found.errors.items()}),
             Facts([*zip(("evidence", "log evidence"), found.evidence.estimates(), strict=True)]),
             *caveat_blocks(caveats),

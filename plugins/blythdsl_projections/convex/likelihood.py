@@ -19,6 +19,7 @@ from blythdsl_projections.convex.regions import Multipliers
 from blythdsl_projections.solvers.steps import newton_step
 
 STEPS = 60
+_FEW_ROWS = 32
 _BLOCK_NUMBERS = 200_000
 # Outside this range of v / p, rounding cannot tell the edge of the data from a point just inside.
 _EDGE = 1e-9, 1e12
@@ -91,8 +92,11 @@ def _sweep(
         for place, each in enumerate((p, weights) if curved and is_tilted else (p,)):
             sums[place] += product(block, each)
             masses[place] += each.sum()
-        # On so few rows, these products are quicker than one of two matrices.
-        for place, row in enumerate(block if curved else ()):
+        if curved and count > _FEW_ROWS:
+            scaled = block * np.sqrt(weights)
+            products += np.triu(scaled @ scaled.T)
+        # On few rows, these products are quicker than one of two matrices.
+        for place, row in enumerate(block if curved and count <= _FEW_ROWS else ()):
             products[place, place:] += product(block[place:], row * weights)
     gradient, last = rows.levels(sums[0], masses[0]), int(is_tilted)
     if not curved:
@@ -145,7 +149,7 @@ def _length(change: Floats, v: Floats, slope: float) -> float:
 def _stepper(hessian: Floats, signed: Flags) -> Callable[[Floats, Floats], Floats]:
     """Newton's step from a gradient and a point. No inequality's multiplier goes negative."""
     sizes = np.sqrt(hessian.diagonal())
-    if len(sizes) and sizes.all() and not signed.any():
+    if 0 < len(sizes) <= _FEW_ROWS and sizes.all() and not signed.any():
         values, vectors = np.linalg.eigh(hessian / sizes / sizes[:, None])
         if values[0] > 1e-6:
             vectors /= sizes[:, None]

@@ -24,7 +24,7 @@ from blythdsl.sets import (
     labels_text,
     read,
 )
-from blythdsl_projections.bounds.by_label import greatest_by_label
+from blythdsl_projections.bounds.margins import greatest_by_label
 from blythdsl_projections.explain.audit import range_text, written_units
 from blythdsl_projections.explain.pricing import range_by_pricing
 from blythdsl_projections.explain.trials import Group, Trials
@@ -36,6 +36,7 @@ _LARGE, _MANY_LABELS = 50_000, 500
 
 def attainable(trials: Trials, constraint: Constraint, others: Group) -> str | None:
     """None where no one figure tells the story, or it could not be confirmed."""
+    has_zeros = not trials.piece.base.all()
     if cells := collapsed(trials.piece.having([constraint, *others])):
         small = cells[0]
         # A bound on a cell is a bound on the ratio. Other bounds keep their own units.
@@ -44,7 +45,7 @@ def attainable(trials: Trials, constraint: Constraint, others: Group) -> str | N
             constraint, others = small.constraints[0], small.constraints[1:]
     try:
         if isinstance(constraint, Margin):
-            return _of_margin(trials, constraint, others)
+            return _of_margin(trials, constraint, others, has_zeros=has_zeros)
         if isinstance(constraint, RowBound):
             return _of_bound(trials, constraint, others)
         if isinstance(constraint, Linear) and not trials.piece_of(others).of(View):
@@ -121,11 +122,11 @@ def _of_linear(trials: Trials, linear: Linear, others: Group) -> str | None:
     return f"{under(others, linear)}`{linear.text}` {text}"
 
 
-def _of_margin(trials: Trials, margin: Margin, others: Group) -> str | None:
+def _of_margin(trials: Trials, margin: Margin, others: Group, *, has_zeros: bool) -> str | None:
     low, high = np.array(margin.low, float), np.array(margin.high, float)
     unit = float(margin.factor)
     if len(lacking := np.flatnonzero((margin.shares(trials.piece.base) == 0) & (low > 0))):
-        rows = "rows" if trials.piece.base.all() else "rows of positive weight"
+        rows = "rows of positive weight" if has_zeros else "rows"
         names = labels_text([margin.labels[code] for code in lacking])
         asked = f"{unit * low[lacking].sum():.7g}"
         return f"`{margin.text}` gives {asked} to {names}, but the data has no such {rows}"

@@ -163,7 +163,7 @@ def audit_grid(lines: Lines, after: str = "achieved") -> list[Block]:
 
 
 def summary(fit: Fit) -> list[Block]:
-    return [(_headline(fit)), *audit_grid(lines_of(fit)), Facts(_facts(fit))]
+    return [_headline(fit), *audit_grid(lines_of(fit)), Facts(_facts(fit))]
 
 
 def _headline(fit: Fit) -> str:

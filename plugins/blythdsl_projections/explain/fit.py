@@ -11,8 +11,8 @@ import numpy as np
 
 from blythdsl.objects import Evidence
 from blythdsl.objects.context import Context
-from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl.sets import Piece, Reweighting, Solution
+from blythdsl.objects.numbers import EPSILON, Estimate, Floats
+from blythdsl.sets import Linear, Piece, Reweighting, Solution
 from blythdsl.tables import read_only
 from blythdsl_projections.explain.multipliers import multipliers
 from blythdsl_projections.solvers.together import Groups, Together
@@ -28,6 +28,15 @@ def optimal_value(value: float, error: float, method: str, *, is_local: bool) ->
     """A local optimum says so, wherever its value is shown."""
     method = f"{method}, a local optimum" if is_local else method
     return Estimate(value, error, method, evidence=optimum_evidence(is_local=is_local))
+
+
+def _rounding_of_targets(piece: Piece, solution: Solution) -> float:
+    """A multiplier is the divergence's slope in its target, which is a double as the cells are."""
+    size = 0.0
+    for index, line in (solution.tangent or piece).indexed(Linear):
+        mass = 1.0 if line.per is None else float(line.per @ solution.probs)
+        size += float(np.abs(solution.multipliers.get(index, 0.0)).sum()) * abs(line.anchor) * mass
+    return EPSILON * size if size < np.inf else 0.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,8 +67,10 @@ class Fit(Reweighting):
 
     @property
     def kl(self) -> Estimate:
-        kl, error = self.solution.kl, self.solution.kl_error
-        return optimal_value(kl, error, self.backend, is_local=self.optimum == "local")
+        error = self.solution.kl_error + _rounding_of_targets(self.piece, self.solution)
+        return optimal_value(
+            self.solution.kl, error, self.backend, is_local=self.optimum == "local"
+        )
 
     @property
     def evidence(self) -> Evidence:

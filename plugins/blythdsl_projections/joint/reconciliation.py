@@ -94,7 +94,7 @@ def _summary(
 
 def caveat_blocks(caveats: Sequence[str]) -> list[Block]:
     text = f"The hypotheses of the convergence theorems fail: {'; '.join(caveats)}."
-    return [(text)] if caveats else []
+    return [text] if caveats else []
 
 
 def _pictures(

@@ -93,7 +93,7 @@ def _infinite(context: Context, sample: Table, piece: Piece) -> Record:
     return Record(
         "reverse projection",
         {"kl": kl, "gap": 0.0, "residual": 0.0, "status": "boundary", "reason": reason},
-        [(f"No member is closest: {reason}."), Facts([("kl", math.inf)])],
+        [f"No member is closest: {reason}.", Facts([("kl", math.inf)])],
         method=kl.method,
         absent=dict.fromkeys(_TABLE_FIELDS, reason),
     )

@@ -183,11 +183,11 @@ class Chance(Value):
 
     def summary(self, context: Context) -> Sequence[Block]:
         if self.chance.log == -math.inf:
-            return [(f"The chance is 0: {self._impossible}.")]
+            return [f"The chance is 0: {self._impossible}."]
         fields, how = self.exported(context), self.chance.note
         rows = [[label, fields[name], fields[f"log_{name}"]] for name, label in _ROWS.items()]
         return [
-            (f"The chance that {self.n:,} draws fall in `{self.name}`, {how}."),
+            f"The chance that {self.n:,} draws fall in `{self.name}`, {how}.",
             Grid(["", "value", "log"], rows),
             Facts([(name.replace("_", " "), x) for name, x in fields.items() if "rate" in name]),
             outcome_grid(self._compared()),

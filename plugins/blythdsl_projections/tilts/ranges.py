@@ -54,7 +54,7 @@ def bounds_on(context: Context, base: Measure, over: Set, quantity: OverSelf) ->
     ]
     notes += ["The problem is not convex: these are local extremes."] * is_local
     blocks: list[Block] = [
-        (f"The range of `{quantity.source}` over `{over.name}`."),
+        f"The range of `{quantity.source}` over `{over.name}`.",
         facts,
         *map(str, notes),
     ]

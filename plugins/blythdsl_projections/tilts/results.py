@@ -183,7 +183,7 @@ class Tilt(Measure):
         answer, lead = self.answer, f"Projection of a {self.base.kind}, by {self.backend}"
         if not self.attained:
             blocks: list[Block] = [
-                (f"{lead}: no member of the set is the closest, since {answer.reason}.")
+                f"{lead}: no member of the set is the closest, since {answer.reason}."
             ]
             return [
                 *blocks,
@@ -196,7 +196,7 @@ class Tilt(Measure):
         checks = f"residual {answer.residual:.1g}, duality gap {answer.gap:.1g}"
         facts = Facts([("kl", self.kl), ("status", self.status), ("verified", checks)])
         return [
-            (lead),
+            lead,
             *audit_grid(self._audit(context)),
             facts,
             *self.moment_table(context),

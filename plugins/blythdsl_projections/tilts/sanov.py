@@ -124,7 +124,7 @@ class Deviation(Value):
             if name in fields
         ]
         return [
-            (f"The chance that {self.n:,} draws fall in `{self.name}`."),
+            f"The chance that {self.n:,} draws fall in `{self.name}`.",
             *[Grid(["", "value", "log"], rows)] * bool(rows),
             Facts([("rate", fields["rate"])]),
         ]

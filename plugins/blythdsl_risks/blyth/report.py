@@ -78,7 +78,7 @@ def _bound_in_words(found: BlythTable) -> list[Block]:
     text = (
         f"No rule that dominates this one gains more than `bound` on average where {found.region}."
     )
-    return [(text)]
+    return [text]
 
 
 def _pictures(

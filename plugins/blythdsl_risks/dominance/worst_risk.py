@@ -86,7 +86,7 @@ def worst_risk_record(context: Context, setting: Setting, rule: Rule) -> Record:
     at = space.value_of(found.place, found.reach, METHOD)
     blocks: list[Block] = [
         Facts([("value", value), ("at", at)]),
-        (f"{reason[0].upper()}{reason[1:]}. The search covered {extent}."),
+        f"{reason[0].upper()}{reason[1:]}. The search covered {extent}.",
     ]
     fields = {"value": value, "at": at, "attained": attained, "reason": reason}
     marks = found.place[None][: int(found.attained)]

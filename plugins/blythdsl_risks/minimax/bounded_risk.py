@@ -63,7 +63,7 @@ def _unbound(context: Context, rule: BayesRule) -> BayesRule:
     mean = context.solve(IntegratedRisks(rule.setting, rule, rule.prior)).answer[0]
     fields = {"lower": mean.value - mean.error, "upper": mean.value + mean.error}
     reason = "the Bayes rule itself keeps within the bound"
-    blocks: list[Block] = [Facts(list(fields.items())), (f"{reason.capitalize()}.")]
+    blocks: list[Block] = [Facts(list(fields.items())), f"{reason.capitalize()}."]
     return replace(rule, certificate=Record(_KIND, fields, blocks, absent={"prior": reason}))
 
 

@@ -57,7 +57,7 @@ def atom_blocks(prior: Prior) -> list[Block]:
     shown = np.sort(heaviest[(prior.masses[heaviest] > 1e-9) | (count <= SHOWN_ATOMS)])
     columns = [column[shown].tolist() for column in (*prior.atoms.values(), prior.masses)]
     return [
-        (f"A least favourable prior, on {count:,} point{'s' * (count != 1)}:"),
+        f"A least favourable prior, on {count:,} point{'s' * (count != 1)}:",
         Grid([*prior.atoms, "prob"], list(zip(*columns, strict=True)), count - len(shown)),
     ]
 
