@@ -47,10 +47,16 @@ class Stack:
 
     def means(self, probs: Floats) -> Floats:
         """Each column times the probabilities."""
-        if (whole := self._whole) is None:
+        if self._whole is None:
             return np.array(on_each(lambda column: inner(column, probs), self._columns))
         parts = (slice(start, start + _BLOCK) for start in range(0, len(probs), _BLOCK))
-        return np.asarray(np.sum(on_each(lambda p: product(whole[:, p], probs[p]), parts), axis=0))
+        return np.asarray(np.sum(on_each(lambda part: self.sums(probs, part), parts), axis=0))
+
+    def sums(self, probs: Floats, part: slice) -> Floats:
+        """The share of some rows in those means."""
+        if self._whole is None:
+            return np.array([inner(column[part], probs[part]) for column in self._columns])
+        return product(self._whole[:, part], probs[part])
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -22,7 +22,7 @@ from blythdsl.tables.codes import blocks
 
 Multipliers: TypeAlias = Mapping[int, Floats]
 
-_BLOCK = 1 << 16
+_BLOCK, _CACHED_ROWS = 1 << 16, 18_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +61,12 @@ class Tilt:
         return sum(parts) if len(parts) > 4 and sum(map(abs, parts)) < 16 else 0.0
 
     @cached_property
-    def _stack(self) -> Stack:
+    def columns(self) -> Stack:
         return Stack([values for _, values, _ in self.rows])
 
     def scores(self, part: slice, count: int) -> Floats:
         if self._offset:
-            total = self._stack.combined([slope for slope, _, _ in self.rows], part)
+            total = self.columns.combined([slope for slope, _, _ in self.rows], part)
             total += self.constant + self._offset
         else:
             total, term = np.full(count, self.constant), np.empty(count)
@@ -159,18 +159,31 @@ def _log_mean_exp(tilt: Tilt, base: Floats) -> float:
     ):
         return tilt.constant + math.log(_mean_product(tilt.margins, base))
 
-    def log_sum(part: slice) -> float:
-        weights = base[part]
-        scores = tilt.scores(part, len(weights))
-        top = scores.max()
-        shifted = scores - top
-        if not (size := inner(weights, np.exp(shifted, out=shifted))) > 1e-200:
-            scores = np.where(weights > 0, scores + np.log(weights), -np.inf)
-            top = scores.max()
-            size = np.exp(scores - top).sum() if top > -np.inf else 1.0
-        return float(top + np.log(size))
+    parts = blocks(len(base), _BLOCK)
+    return float(np.logaddexp.reduce(on_each(partial(_log_sum, tilt, base), parts)))
 
-    return float(np.logaddexp.reduce(on_each(log_sum, blocks(len(base), _BLOCK))))
+
+def bound_and_means(tilt: Tilt, base: Floats, probs: Floats) -> tuple[float, Floats]:
+    """`dual_bound` without row bounds, and the mean of each of the tilt's rows, in one pass."""
+
+    def of_part(part: slice) -> tuple[float, Floats]:
+        return _log_sum(tilt, base, part), tilt.columns.sums(probs, part)
+
+    with np.errstate(all="ignore"):
+        logs, sums = zip(*on_each(of_part, blocks(len(base), _CACHED_ROWS)), strict=True)
+        return -float(np.logaddexp.reduce(logs)), np.sum(sums, axis=0)
+
+
+def _log_sum(tilt: Tilt, base: Floats, part: slice) -> float:
+    weights = base[part]
+    scores = tilt.scores(part, len(weights))
+    top = scores.max()
+    shifted = scores - top
+    if not (size := inner(weights, np.exp(shifted, out=shifted))) > 1e-200:
+        scores = np.where(weights > 0, scores + np.log(weights), -np.inf)
+        top = scores.max()
+        size = np.exp(scores - top).sum() if top > -np.inf else 1.0
+    return float(top + np.log(size))
 
 
 def _mean_product(margins: Sequence[tuple[Floats, Fusion]], base: Floats) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +32,7 @@ CONDITIONING = (
     "this happens when lines are all but dependent, as high powers of a year are: centre the "
     "columns before multiplying them, or drop a line"
 )
-_BLOCK, _LONG = 1 << 14, 50_000
+_BLOCK, LONG = 1 << 14, 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,16 +120,19 @@ def _read_bound(bound: RowBound, probs: Floats) -> Reading:
     return Reading(math.nan, 1.0, worst)
 
 
-def _readings(piece: Piece, probs: Floats) -> list[Reading]:
+def _readings(
+    piece: Piece, probs: Floats, means: Mapping[int, float] | None = None
+) -> list[Reading]:
     """`read` for each constraint, with one pass over the rows for several margins."""
     shares: dict[int, Any] = {}
     for fusion in piece.fusions:
         cells = fusion.sums(probs)
         for index, levels in zip(fusion.members, fusion.levels, strict=True):
             shares[index] = np.bincount(levels, cells)
-    plain = {index: each.values for index, each in piece.indexed(Linear) if each.per is None}
-    found = Stack([*plain.values()]).means(probs).tolist() if len(probs) > _LONG else ()
-    means = dict(zip(plain, found, strict=False))
+    if means is None:
+        plain = {index: each.values for index, each in piece.indexed(Linear) if each.per is None}
+        found = Stack([*plain.values()]).means(probs).tolist() if len(probs) > LONG else ()
+        means = dict(zip(plain, found, strict=False))
 
     def reading(index: int, each: Constraint) -> Reading:
         if isinstance(each, Linear):
@@ -147,15 +151,15 @@ def residual(piece: Piece, probs: Floats) -> float:
     return max([_off_simplex(probs), *(each.residual for each in _readings(piece, probs))])
 
 
-def verify(piece: Piece, probs: Floats) -> float:
-    """The residual, if it is within the tolerance."""
+def verify(piece: Piece, probs: Floats, means: Mapping[int, float] | None = None) -> float:
+    """The residual, if it is within the tolerance. `means` are those of lines already summed."""
     worst = _off_simplex(probs)
     if not worst <= TOLERANCE:
         raise Unverified("the weights that were found are not a distribution")
     for view in piece.of(View):
         for part in view.statistic.terms:
             part.check(probs)
-    for constraint, reading in zip(piece.constraints, _readings(piece, probs), strict=True):
+    for constraint, reading in zip(piece.constraints, _readings(piece, probs, means), strict=True):
         if not reading.residual <= TOLERANCE:
             raise Unverified(
                 f"the weights that were found miss {constraint.origin} by {reading.residual:.2g} "

@@ -28,7 +28,9 @@ def run_with(solve):
     class Plugin(SimpleNamespace):
         __name__ = "guesswork"
 
-    return blythdsl.evaluate(PROGRAM, plugins=[Plugin(blythdsl_risk_backends=blythdsl_risk_backends)])
+    return blythdsl.evaluate(
+        PROGRAM, plugins=[Plugin(blythdsl_risk_backends=blythdsl_risk_backends)]
+    )
 
 
 def test_one_risk_for_two_values_passes_to_the_next_backend():

@@ -171,9 +171,17 @@ class Design:
         return slopes
 
     def taken(self, rows: Any) -> Design:
-        def some(values: Any) -> Any:
-            return None if values is None else np.ascontiguousarray(values[rows])
+        return self._with_rows(lambda values: np.ascontiguousarray(values[rows]))
 
+    def runs(self, length: int, stride: int) -> Design:
+        """So many neighbouring rows in each stride. The extents stay those of all the rows."""
+        whole = self.rows // stride * stride
+        some = self._with_rows(
+            lambda values: values[:whole].reshape(-1, stride)[:, :length].ravel()
+        )
+        return replace(some, known_extents=self.known_extents)
+
+    def _with_rows(self, some: Callable[[Any], Any]) -> Design:
         return replace(
             self,
             base=some(self.base),
@@ -182,8 +190,8 @@ class Design:
                 replace(group, fusion=replace(group.fusion, codes=some(group.fusion.codes)))
                 for group in self.groups
             ),
-            floor=some(self.floor),
-            cap=some(self.cap),
+            floor=None if self.floor is None else some(self.floor),
+            cap=None if self.cap is None else some(self.cap),
             known_extents=None,
         )
 

@@ -50,8 +50,7 @@ def _run(cheap: Dual | None, start: Start | None, enough: float, exact: Dual) ->
 
 def _sample(design: Design) -> Dual | None:
     # Runs of neighbours are read far faster than single rows.
-    starts = np.arange(0, design.rows - _RUN, _RUN * _FIRST_STRIDE)
-    sample = design.taken((starts[:, None] + np.arange(_RUN)).ravel())
+    sample = design.runs(_RUN, _RUN * _FIRST_STRIDE)
     mass = sample.base.sum()
     floor, cap = (None if end is None else end / mass for end in (sample.floor, sample.cap))
     if (floor is not None and floor.sum() >= 1) or (cap is not None and cap.sum() <= 1):
