@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from blythdsl_risks.interpolated_rule.chebyshev import Pieces
+from blythdsl_risks.chebyshev import Pieces
 
 from blythdsl.numerics.roots import find_roots
 

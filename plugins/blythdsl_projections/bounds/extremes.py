@@ -26,11 +26,6 @@ from blythdsl.sets import (
     residual,
     verify,
 )
-from blythdsl_projections.bounds.margins import (
-    greatest_by_label,
-    greatest_by_simplex,
-    has_many_labels,
-)
 from blythdsl_projections.bounds.proximal import stationary_member
 from blythdsl_projections.convex.general import conic_member
 from blythdsl_projections.convex.members import (
@@ -46,6 +41,11 @@ from blythdsl_projections.nonlinear.forward import member_near_base
 from blythdsl_projections.nonlinear.objective import Candidate, Objective
 from blythdsl_projections.nonlinear.relaxations import MOST_CUTS, Relaxation
 from blythdsl_projections.nonlinear.search import Search
+from blythdsl_projections.solvers.margin_extremes import (
+    greatest_by_label,
+    greatest_by_simplex,
+    has_many_labels,
+)
 from blythdsl_projections.solvers.projection import solve_piece
 
 # An event that is rarer than this counts as vanishing: the solver's 1e-11 leaves it two digits.

@@ -24,11 +24,11 @@ from blythdsl.sets import (
     labels_text,
     read,
 )
-from blythdsl_projections.bounds.margins import greatest_by_label
 from blythdsl_projections.explain.audit import range_text, written_units
 from blythdsl_projections.explain.pricing import range_by_pricing
 from blythdsl_projections.explain.trials import Group, Trials
 from blythdsl_projections.solvers.cells import collapsed, on_rows
+from blythdsl_projections.solvers.margin_extremes import greatest_by_label
 from blythdsl_projections.solvers.projection import solve_piece
 
 _LARGE, _MANY_LABELS = 50_000, 500

@@ -13,7 +13,7 @@ from blythdsl.decisions import Choice
 from blythdsl.formula import Formula, Opaque, const, opaque
 from blythdsl.objects.domains import Stretch
 from blythdsl.objects.numbers import Floats
-from blythdsl_risks.interpolated_rule.chebyshev import Pieces
+from blythdsl_risks.chebyshev import Pieces
 from blythdsl_risks.interpolated_rule.crossings import Crossing, crossings
 from blythdsl_risks.interpolated_rule.rule_tail import RuleTail
 from blythdsl_risks.interpolated_rule.sampler import RuleSampler

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from blythdsl.objects.numbers import Floats
-from blythdsl_risks.interpolated_rule.chebyshev import Pieces
+from blythdsl_risks.chebyshev import Pieces
 
 # Each later option is handicapped by this much more, so that a tie goes to the first.
 _HANDICAP = 1e-11

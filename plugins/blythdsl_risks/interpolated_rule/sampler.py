@@ -17,7 +17,7 @@ from blythdsl_risks.bayes.actions import option_losses
 from blythdsl_risks.bayes.posteriors import JointMeasure
 from blythdsl_risks.bayes.scalar_rule import ScalarRule
 from blythdsl_risks.bayes.windows import Windows, windows_of
-from blythdsl_risks.interpolated_rule.chebyshev import TABULATED, Pieces
+from blythdsl_risks.chebyshev import TABULATED, Pieces
 from blythdsl_risks.interpolated_rule.crossings import crossings
 from blythdsl_risks.interpolated_rule.lower_envelope import lowest
 from blythdsl_risks.interpolated_rule.outline import outline, singled_out

@@ -18,7 +18,7 @@ from blythdsl.objects import Points
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl_risks.bayes.posteriors import JointMeasure
 from blythdsl_risks.bayes.scalar_rule import ScalarRule
-from blythdsl_risks.interpolated_rule.chebyshev import Pieces
+from blythdsl_risks.chebyshev import Pieces
 
 _RIVAL = var("a rival action")
 # Where each cell is sampled: just inside its ends, at which the rule may jump.

@@ -36,8 +36,8 @@ from blythdsl_risks.analysis.invariants import Vector, centre_in, merged_exponen
 from blythdsl_risks.analysis.losses import loss_shape
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.analysis.shells import Shell, log_sphere_area
+from blythdsl_risks.chebyshev import Pieces
 from blythdsl_risks.expectations.estimates import for_integrals, mean_where_known
-from blythdsl_risks.interpolated_rule.chebyshev import Pieces
 
 _FARTHEST_OCTAVE = 40
 

@@ -33,8 +33,8 @@ from blythdsl_risks.bayes.joint import moves
 from blythdsl_risks.bayes.quadrature_nodes import QuadratureNodes
 from blythdsl_risks.bayes.scalar_rule import ScalarRule, scalar_rule
 from blythdsl_risks.bayes.windows import Windows, sampling_nodes
+from blythdsl_risks.chebyshev import TABULATED
 from blythdsl_risks.expectations.estimates import LOOSEST
-from blythdsl_risks.interpolated_rule.chebyshev import TABULATED
 from blythdsl_risks.interpolated_rule.columns import choices_along
 from blythdsl_risks.interpolated_rule.rule_tail import RuleTail
 from blythdsl_risks.interpolated_rule.sampler import RuleSampler, sampler_of
