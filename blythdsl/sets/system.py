@@ -6,6 +6,8 @@ import math
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from blythdsl.numerics.stacks import Shifted, Stack
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl.sets.constraints import Linear, Margin, Piece
 from blythdsl.sets.scales import spread
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # The relative error of a target that has been through a little arithmetic.
 _ROUNDING = 16 * EPSILON
@@ -35,6 +40,17 @@ class _End:
     factor: float
     equal: bool
     extent: tuple[float, float] | None = None
+
+    def fill(self, row: Floats) -> Floats:
+        if isinstance(self.values, Margin):
+            np.subtract(self.values.codes == self.place, self.target, out=row)
+        else:
+            np.subtract(self.values, self.target, out=row)
+            # A value that is the target but for rounding is the target.
+            if doubt := _ROUNDING * abs(self.target):
+                row[(row <= doubt) & (row >= -doubt)] = 0
+        row *= self.factor
+        return row
 
 
 class LinearSystem:
@@ -90,18 +106,30 @@ class LinearSystem:
         rows = np.empty((len(self), self._size))
         equal = self._equalities()
         for place, (row, end) in enumerate(zip(rows, self._ends, strict=True)):
-            if isinstance(end.values, Margin):
-                np.subtract(end.values.codes == end.place, end.target, out=row)
-            else:
-                np.subtract(end.values, end.target, out=row)
-                # A value that is the target but for rounding is the target.
-                if doubt := _ROUNDING * abs(end.target):
-                    row[(row <= doubt) & (row >= -doubt)] = 0
-            row *= end.factor
+            end.fill(row)
             # A line that every distribution meets must not put them all on its edge.
             if not (row[0] or row.any()):
                 row[:], equal[place] = -1, False
         return rows, equal
+
+    def sparse(self) -> tuple[csr_array, Floats, Flags]:
+        """The same system as rows @ p <= targets, or ==, so that a label's row is mostly 0."""
+        from scipy.sparse import csr_array, vstack
+
+        size = self._size
+        blocks, targets = [csr_array((0, size))], []
+        for _, group in groupby(self._ends, lambda end: end.index):
+            ends = list(group)
+            if isinstance(margin := ends[0].values, Margin):
+                places = margin.codes, np.arange(size)
+                labels = csr_array((np.ones(size), places), (len(margin.labels), size))
+                factors = np.array([[end.factor] for end in ends])
+                blocks.append(labels[[end.place for end in ends]] * factors)
+                targets += [end.target * end.factor for end in ends]
+            else:
+                blocks.append(csr_array(np.array([end.fill(np.empty(size)) for end in ends])))
+                targets += [0.0] * len(ends)
+        return vstack(blocks, format="csr"), np.array(targets), self._equalities()
 
     def by_constraint(self, multipliers: Floats) -> dict[int, Floats]:
         """From those of the rows in cost + multipliers @ rows @ p, to d cost / d target."""

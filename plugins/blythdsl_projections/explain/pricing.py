@@ -8,13 +8,12 @@ from __future__ import annotations
 import numpy as np
 
 from blythdsl.objects.numbers import Floats
-from blythdsl.sets import LinearSystem, Multipliers, Piece, Tilt, spread
+from blythdsl.sets import Piece, Tilt, spread
 from blythdsl_projections.solvers.cells import on_rows
+from blythdsl_projections.solvers.simplex import simplex
 
 _FIRST_ROWS = 500
 _ROUNDS = 12
-# Ten times the solver's own tolerance, in units of a row's spread.
-_MISS = 1e-6
 
 
 def range_by_pricing(piece: Piece, values: Floats) -> Floats | None:
@@ -29,9 +28,10 @@ def _greatest(piece: Piece, values: Floats) -> float | None:
     barred = np.flatnonzero(piece.base == 0)
     for _ in range(_ROUNDS):
         few = on_rows(piece, rows) if len(rows) else None
-        if few is None or (found := _solved(few, values[rows], scale)) is None:
+        if few is None or (found := simplex(few, values[rows], scale)) is None:
             return None
-        best, prices = found
+        probs, prices = found
+        best = float(values[rows] @ probs)
         scores = Tilt.of(piece, prices).scores(slice(None), len(values))
         scores += values
         scores[barred] = -np.inf
@@ -43,25 +43,3 @@ def _greatest(piece: Piece, values: Floats) -> float | None:
         )
         rows = np.union1d(rows, entering[scores[entering] > best])
     return None
-
-
-def _solved(piece: Piece, values: Floats, scale: float) -> tuple[float, Multipliers] | None:
-    from scipy.optimize import linprog
-
-    system = LinearSystem(piece)
-    rows, equal = system.rows, system.equal
-    result = linprog(
-        (values[0] - values) / scale,
-        rows[~equal],
-        np.zeros(np.count_nonzero(~equal)),
-        np.vstack([np.ones(len(values)), rows[equal]]),
-        np.append(1.0, np.zeros(np.count_nonzero(equal))),
-    )
-    if result.status != 0:
-        return None
-    levels = rows @ result.x
-    if np.where(equal, np.abs(levels), levels).max(initial=0) > _MISS:
-        return None
-    marginals = np.zeros(len(rows))
-    marginals[~equal], marginals[equal] = result.ineqlin.marginals, result.eqlin.marginals[1:]
-    return float(values @ result.x), system.by_constraint(-scale * marginals)
