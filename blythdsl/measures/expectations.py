@@ -278,6 +278,7 @@ def _steered(
 
 
 def _score(chance: float) -> float:
+    # Loading scipy.special for its `ndtri` would take longer than most quantiles do.
     from statistics import NormalDist
 
     return NormalDist().inv_cdf(chance)

@@ -18,7 +18,7 @@ from blythdsl.sets.constraints import Constraint, Linear, View
 
 # In spreads. Nearer to 0, rounding costs a target fewer than two digits.
 _FAR = 100
-# A computed number is within rounding of a decimal this short only once in a hundred times.
+# A computed number is within rounding of a decimal this short at most about once in ten times.
 _DIGITS = 14
 
 

@@ -7,6 +7,7 @@ v @ log(1 + y @ rows). One row gives Appendix II of Ben-Tal, Brown and Smith (19
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -76,10 +77,18 @@ def _tilt(rows: Shifted, dual: Floats, size: int) -> Floats:
     return tilt
 
 
+class _Curvature(NamedTuple):
+    """Minus the dual's Hessian, and the range of v / p where it was taken."""
+
+    hessian: Floats
+    least: float
+    most: float
+
+
 def _sweep(
     rows: Shifted, v: Floats, dual: Floats, curved: bool
-) -> tuple[Floats, tuple[Floats, float, float] | None]:
-    """The dual's gradient; and if `curved`, minus its Hessian and the range of v / p."""
+) -> tuple[Floats, _Curvature | None]:
+    """The dual's gradient, and its curvature if `curved`."""
     count, is_tilted, ends = len(dual), dual.any(), [1.0]
     sums, products, masses = np.zeros((2, count)), np.zeros((count, count)), np.zeros(2)
     for part, block in _blocks(rows, len(v)):
@@ -95,14 +104,15 @@ def _sweep(
         if curved and count > _FEW_ROWS:
             scaled = block * np.sqrt(weights)
             products += np.triu(scaled @ scaled.T)
-        # On few rows, these products are quicker than one of two matrices.
-        for place, row in enumerate(block if curved and count <= _FEW_ROWS else ()):
-            products[place, place:] += product(block[place:], row * weights)
+        elif curved:
+            # On few rows, these products are quicker than one of two matrices.
+            for place, row in enumerate(block):
+                products[place, place:] += product(block[place:], row * weights)
     gradient, last = rows.levels(sums[0], masses[0]), int(is_tilted)
     if not curved:
         return gradient, None
     hessian = rows.gram(products + np.triu(products, 1).T, sums[last], masses[last])
-    return gradient, (hessian, np.min(ends), np.max(ends))
+    return gradient, _Curvature(hessian, np.min(ends), np.max(ends))
 
 
 def _maximise(
@@ -122,8 +132,8 @@ def _maximise(
         size = float(np.abs(step) @ rows.reach) / (least * (1 - drift))
         if 0.5 < size < _LOOSE_BOUND and not dual.any():
             # The sweep after a first step measures that step too.
-            trial = _sweep(rows, v, step, curved=True)
-            ahead = trial if trial[1] and trial[1][1] >= 0.5 and trial[1][2] <= 1.5 else None
+            _, there = trial = _sweep(rows, v, step, curved=True)
+            ahead = trial if there and there.least >= 0.5 and there.most <= 1.5 else None
         if size > 0.5 and not ahead:
             change = _tilt(rows, step, len(v))
             if dual.any():

@@ -56,7 +56,7 @@ def bounds_on(context: Context, base: Measure, over: Set, quantity: OverSelf) ->
     blocks: list[Block] = [
         f"The range of `{quantity.source}` over `{over.name}`.",
         facts,
-        *map(str, notes),
+        *notes,
     ]
     return Record("range", known, blocks, method=most.value.method)
 

@@ -70,7 +70,7 @@ class Shell:
         return exp(log_sphere_area(self.dimension) + (self.dimension - 1) * log(length))
 
     def landmark(self, length: Formula, other: Formula) -> Landmark:
-        place = (other**2 + (self.dimension - 1) * self.sd**2) ** (Fraction(1, 2))
+        place = (other**2 + (self.dimension - 1) * self.sd**2) ** Fraction(1, 2)
         return Landmark(length, place, self.sd)
 
     def squared_error(self, gain: Formula) -> Formula:

@@ -59,10 +59,10 @@ def record(found: BlythTable) -> Record:
             f"and the weights `{sequence.weights.name}`."
         ),
         Grid((found.index, *found.numbers), rows),
-        *map(str, found.notes),
+        *found.notes,
         *_bound_in_words(found),
         *(
-            (f"{number}. {step}: {'yes' if check.holds else 'NO'}; {check.text}.")
+            f"{number}. {step}: {'yes' if check.holds else 'NO'}; {check.text}."
             for number, (step, check) in enumerate(zip(_STEPS, found.checks, strict=True), 1)
         ),
         Verdict(found.verdict, found.reason),

@@ -142,7 +142,7 @@ def comparison_record(context: Context, setting: Setting, first: Rule, second: R
     blocks: list[Block] = [Verdict(verdict, reason)]
     if len(places):
         blocks.append(Facts([(f"crossings in {space.axes[0].name}", fields["crossings"])]))
-    blocks += [(f"{tail[0].upper()}{tail[1:]}.") for tail in tails]
+    blocks += [f"{tail[0].upper()}{tail[1:]}." for tail in tails]
     gap = f"; {found.omissions[0]}" if found.omissions and verdict == "crosses" else ""
     blocks.append(f"The search covered {space.extent(seen)}{gap}.")
     through = seen[np.argmax(np.abs(seen[:, -3]) / (seen[:, -1] + 1e-300)), :-3]
