@@ -19,7 +19,7 @@ from blythdsl.numerics.arrays import Flags
 from blythdsl.objects.numbers import Floats
 from blythdsl.sets.divergences import Divergence
 from blythdsl.sets.fusion import Fusion, fusions
-from blythdsl.sets.scales import extent, spread
+from blythdsl.sets.scales import extent, is_far, spread
 from blythdsl.sets.statistics import Statistic
 from blythdsl.tables.codes import Codes, Grouping
 
@@ -86,6 +86,10 @@ class Linear(Constraint):
     def anchor(self) -> float:
         """A finite end of the range. Sums about it lose no digits to an offset."""
         return next((float(end) for end in (self.low, self.high) if abs(end) != np.inf), 0.0)
+
+    @property
+    def is_far(self) -> bool:
+        return is_far(self.anchor, self.spread)
 
     def rows(self) -> list[tuple[Floats, Scalar, Scalar]]:
         """The same as rows with no denominator: low <= row @ p <= high."""
@@ -228,11 +232,15 @@ class Single(Constraint):
 
 @dataclass(frozen=True, eq=False)
 class View(Constraint):
-    """low <= statistic.value(p) <= high, for a statistic that is not linear in p."""
+    """low <= statistic.value(p) <= high, for a statistic that is not linear in p.
+
+    The written quantity is the statistic plus `offset`.
+    """
 
     statistic: Statistic
     low: Scalar
     high: Scalar
+    offset: Scalar = Fraction(0)
 
     def is_convex_towards(self, multiplier: float) -> bool:
         """Whether the end that binds, the lower if the multiplier is positive, leaves a convex set.

@@ -190,7 +190,7 @@ def _piece(stated: Sequence[Stated], rows: RowValues, strict: bool) -> Piece:
         with _located(origin.span):
             constraints += _lowered(origin, clause, binder)
     in_weights = any(_is_in_weights(clause) for _, clause in stated)
-    return Piece(table.probs, float(total), centred(simplified(constraints)), total_by, in_weights)
+    return Piece(table.probs, float(total), simplified(centred(constraints)), total_by, in_weights)
 
 
 def _is_in_weights(clause: Clause | Targets) -> bool:

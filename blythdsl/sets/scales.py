@@ -9,11 +9,22 @@ from blythdsl.objects.numbers import Floats
 from blythdsl.tables.codes import blocks
 
 _SAMPLE = 1024
+# In spreads. Nearer to 0, rounding costs a target fewer than two digits.
+_FAR = 100
+
+
+def sampled(values: Floats) -> Floats:
+    return values[:: max(1, len(values) // _SAMPLE)]
+
+
+def is_far(number: float, typical: float) -> bool:
+    """Whether it is so far from 0 that its rounding matters beside a `typical` distance."""
+    return abs(number) > _FAR * typical
 
 
 def spread(values: Floats) -> float:
     """A typical distance between the values, which no outlier and no offset changes."""
-    sample = np.sort(values[:: max(1, len(values) // _SAMPLE)])
+    sample = np.sort(sampled(values))
     distances = np.abs(sample - sample[len(sample) // 2])
     distances = np.sort(distances[distances > 0])
     if len(distances):

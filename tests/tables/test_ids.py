@@ -24,6 +24,10 @@ def test_each_id_finds_its_own_row(tmp_path, ids):
     assert [rows_with(tmp_path, ids, f'"{each}"') for each in ids] == [1] * len(ids)
 
 
+def test_lettered_ids_that_first_appear_late(tmp_path):
+    assert rows_with(tmp_path, [*range(99_000, 100_001), "10E4"], '"10E4"') == 1
+
+
 @pytest.mark.parametrize("first", [2**53 - 1, 2**53, 2**53 + 1])
 def test_neighbours_at_the_last_exact_double(tmp_path, first):
     assert rows_with(tmp_path, [first, first + 1], first) == 1

@@ -162,8 +162,10 @@ def _parsed(text: pl.Series, kind: type[pl.DataType] = pl.Float64) -> NDArray[An
 
 def _holds_codes(text: pl.Series, numbers: NDArray[Any]) -> bool:
     """Whether a cell is like 007 or 12E45, or is a whole number too long for a float."""
-    if text.head(_ROWS_GLANCED_AT).str.contains(_LETTERED_CODE).any():
-        return True
+    if numbers.dtype.kind == "f":
+        wholes = text.filter(pl.Series(numbers == np.rint(numbers)))
+        if wholes.str.contains(_LETTERED_CODE).any():
+            return True
     longer = text.filter((text < "1") & (text.str.len_bytes() > 1))
     if longer.str.contains(_PADDED_CODE).any():
         return True

@@ -228,8 +228,11 @@ def _nearest(trials: Trials, constraint: Linear | View | Ball, others: Group) ->
         return None
     word = "lower" if good > high else "higher"
     edge = _edge(clashes, bad, good, _digits(trials, [constraint, *others]))
+    size = abs(edge)
     edge, low, high = (written_units(constraint, end) for end in (edge, low, high))
+    # The digits of a centre come before those that were found.
+    more = int(np.clip(math.log10(abs(edge) / size), 0, 8)) if edge and size else 0
     return (
         f"{under(others, constraint)}`{constraint.text}` can be no {word} than about "
-        f"{edge:.6g}, not {range_text(low, high)}"
+        f"{edge:.{6 + more}g}, not {range_text(low, high, 7 + more)}"
     )

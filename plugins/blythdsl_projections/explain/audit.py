@@ -24,6 +24,8 @@ _DIGITS = 7
 def written_units(constraint: Constraint, value: Any) -> Any:
     if isinstance(constraint, Linear | Ball):
         return float(constraint.factor) * value + float(constraint.offset)
+    if isinstance(constraint, View):
+        return value + float(constraint.offset)
     return float(constraint.factor) * value if isinstance(constraint, Margin) else value
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,13 +30,25 @@ def optimal_value(value: float, error: float, method: str, *, is_local: bool) ->
     return Estimate(value, error, method, evidence=optimum_evidence(is_local=is_local))
 
 
-def _rounding_of_targets(piece: Piece, solution: Solution) -> float:
-    """A multiplier is the divergence's slope in its target, which is a double as the cells are."""
-    size = 0.0
+def with_targets_rounded(piece: Piece, solution: Solution) -> Solution:
+    """The errors that come of holding each target, like the cells, in a double.
+
+    A multiplier is the divergence's slope in its target. Moving a target by d moves the log of a
+    probability by d times the row's distance from the mean, over the variance. That is worth a
+    pass over the rows only where a line far from 0 could not be centred.
+    """
+    blur = error = 0.0
     for index, line in (solution.tangent or piece).indexed(Linear):
+        slope = float(np.abs(solution.multipliers.get(index, 0.0)).sum())
         mass = 1.0 if line.per is None else float(line.per @ solution.probs)
-        size += float(np.abs(solution.multipliers.get(index, 0.0)).sum()) * abs(line.anchor) * mass
-    return EPSILON * size if size < np.inf else 0.0
+        moved = EPSILON * abs(line.anchor) * mass
+        blur += slope * moved
+        if line.is_far and (slope or line.low == line.high):
+            gaps = line.values - line.anchor * (1.0 if line.per is None else line.per)
+            if variance := float(solution.probs @ gaps**2):
+                error += moved * (slope + float(np.abs(gaps[solution.probs > 0]).max()) / variance)
+    blur, error = (each if each < np.inf else 0.0 for each in (blur, error))
+    return replace(solution, blur=solution.blur + blur, error=solution.error + error)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,9 +79,9 @@ class Fit(Reweighting):
 
     @property
     def kl(self) -> Estimate:
-        error = self.solution.kl_error + _rounding_of_targets(self.piece, self.solution)
+        is_local = self.optimum == "local"
         return optimal_value(
-            self.solution.kl, error, self.backend, is_local=self.optimum == "local"
+            self.solution.kl, self.solution.kl_error, self.backend, is_local=is_local
         )
 
     @property

@@ -13,7 +13,7 @@ from blythdsl.objects.context import Context, Solved
 from blythdsl.objects.numbers import as_kind
 from blythdsl.sets import Multipliers, Piece, Response, Set, Solution, lower
 from blythdsl.tables import Codes, Table
-from blythdsl_projections.explain.fit import Fit
+from blythdsl_projections.explain.fit import Fit, with_targets_rounded
 from blythdsl_projections.explain.unions import projected
 from blythdsl_projections.solvers.together import Groups, Together
 
@@ -56,7 +56,7 @@ def projection_of(
     base: Table, onto: Set, piece: Piece, solved: Solved[Solution], **more: Any
 ) -> Projection:
     """The result for a solution whose `kl`, `residual` and `gap` are known."""
-    solution = solved.answer
+    solution = with_targets_rounded(piece, solved.answer)
     return Projection(
         base.frame,
         solution.probs * piece.total,
