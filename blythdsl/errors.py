@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
@@ -112,6 +113,16 @@ class NoAnswer(BlythError):
 
 class Unverified(NoAnswer):
     """There may be an answer, but none could be confirmed to the promised accuracy."""
+
+
+@contextmanager
+def located(span: Span) -> Iterator[None]:
+    """Give errors this place, unless they have a more exact one."""
+    try:
+        yield
+    except BlythError as error:
+        error.locate(span)
+        raise
 
 
 def spelling_hint(name: str, known: Iterable[str]) -> str | None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from blythdsl.errors import BlythError, Diagnostic, ProgramError
+from blythdsl.errors import Diagnostic, ProgramError, located
 from blythdsl.evaluator.recipes import received
 from blythdsl.evaluator.rounding import passes_for_exact
 from blythdsl.evaluator.scope import Scope
@@ -126,14 +126,9 @@ class Evaluator(ABC):
     @abstractmethod
     def value(self, node: nodes.Node, scope: Scope) -> Any: ...
 
-    @contextmanager
-    def at(self, node: nodes.Node) -> Iterator[None]:
+    def at(self, node: nodes.Node) -> AbstractContextManager[None]:
         """Give errors this node's place."""
-        try:
-            yield
-        except BlythError as error:
-            error.locate(node.span)
-            raise
+        return located(node.span)
 
     def place(self, node: nodes.Node, scope: Scope) -> Place:
         return Place(self.session, node.span, scope.defaults)

@@ -4,21 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
-from fractions import Fraction
 from functools import cache, partial
-from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
-from blythdsl.errors import BlythError, ProgramError, Span
-from blythdsl.formula import Formula, add, multiply, walk
-from blythdsl.formula.scalars import Scalar
+from blythdsl.errors import ProgramError, Span, located
+from blythdsl.formula import Formula, walk
 from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Measure
 from blythdsl.objects.sizes import check_cells
-from blythdsl.sets.binder import Binder, linear_parts
+from blythdsl.sets.binder import Binder
 from blythdsl.sets.centring import centred
 from blythdsl.sets.claims import Claim, on_measure
 from blythdsl.sets.clauses import Clause, all_of, alternatives
@@ -33,24 +27,26 @@ from blythdsl.sets.constraints import (
     View,
 )
 from blythdsl.sets.entries import Relation, Same
-from blythdsl.sets.margins import ROUNDING, Targets, margin_of, row_bounds, targets_of, unit_of
+from blythdsl.sets.margins import Targets, margin_of, row_bounds, targets_of, unit_of
 from blythdsl.sets.quantities import Quantity, RowValues, Total
 from blythdsl.sets.ranges import Range
 from blythdsl.sets.simplify import simplified
+from blythdsl.sets.total_weight import Stated, TotalWeight, of_sample, total_weight
 from blythdsl.sets.written import Line, OverSelf, Set, Unknown, check_union
 from blythdsl.tables.table import Table
 
-Stated: TypeAlias = tuple[Origin, Clause | Targets]
 
-
-def lower(context: Context, lines: Set, table: Table, *, strict: bool = True) -> tuple[Piece, ...]:
+def lower(
+    context: Context, lines: Set, table: Table, *, strict: bool = True, draws: int | None = None
+) -> tuple[Piece, ...]:
     """The set on the rows of the table, as a union of pieces.
 
     Unless `strict`, shares need not sum to 1 nor totals agree, so one target can be moved alone.
+    With `draws`, the members are samples of that size.
     """
     table.require_weight()
-    if not (table.frame.origin.designs and strict):
-        return _lowered_set(context, lines, table, strict)
+    if draws or not (table.frame.origin.designs and strict):
+        return _lowered_set(context, lines, table, strict, draws)
     # Each replicate of a sample meets the same set, on the same cells with other weights.
     key = lower, lines.name
     last, pieces = table.frame.groupings.get(key, (None, ()))
@@ -86,19 +82,25 @@ def lower_on(context: Context, lines: Set, base: Measure) -> tuple[tuple[Constra
     """The set on the space of a measure, as a union of intersections."""
 
     def lowered(origin: Origin, clause: Clause | Targets) -> Constraint:
-        with _located(origin.span):
+        with located(origin.span):
             return on_measure(origin, clause) if isinstance(clause, Range) else _false(origin)
 
     pieces = _stated(context, lines, Unknown(base), strict=True)
     return tuple(tuple(lowered(*each) for each in stated) for stated in pieces)
 
 
-def _lowered_set(context: Context, lines: Set, table: Table, strict: bool) -> tuple[Piece, ...]:
+def _lowered_set(
+    context: Context, lines: Set, table: Table, strict: bool, draws: int | None = None
+) -> tuple[Piece, ...]:
     pieces = _stated(context, lines, Unknown(table), strict)
     check_cells(len(pieces), table.rows, "pieces of a union")
     check_cells(len(_computed_terms(pieces)), table.rows, "computed quantities of a set")
     rows = RowValues(table)
-    return tuple(_piece(stated, rows, strict) for stated in pieces)
+    totals = [
+        of_sample(each, table, draws) if draws else total_weight(context, each, table)
+        for each in pieces
+    ]
+    return tuple(_piece(*each, rows, strict) for each in zip(pieces, totals, strict=True))
 
 
 def _computed_terms(pieces: Sequence[Sequence[Stated]]) -> set[Quantity]:
@@ -140,21 +142,12 @@ def _open(context: Context, expression: OverSelf, base: Table | Measure) -> tupl
     return origin, Range(quantity, -math.inf, math.inf)
 
 
-@contextmanager
-def _located(span: Span) -> Iterator[None]:
-    try:
-        yield
-    except BlythError as error:
-        error.locate(span)
-        raise
-
-
 def _read(
     context: Context, unknown: Unknown, strict: bool, index: int, line: Line
 ) -> list[list[Stated]]:
     origin = Origin(index, line.label, line.expression.source, line.span)
     descending = ">=" in origin.source and "<=" not in origin.source
-    with _located(line.span):
+    with located(line.span):
         return [
             [(origin, clause) for clause in _with_targets(clauses, strict)]
             for clauses in alternatives(
@@ -181,13 +174,12 @@ def _with_targets(clauses: Sequence[Clause], strict: bool) -> Iterator[Clause | 
         yield from [targets] if targets.entries.given is None else targets.ranges()
 
 
-def _piece(stated: Sequence[Stated], rows: RowValues, strict: bool) -> Piece:
-    table = rows.table
-    total, total_by, clashes = _total_weight(stated, table)
+def _piece(stated: Sequence[Stated], weight: TotalWeight, rows: RowValues, strict: bool) -> Piece:
+    table, (total, total_by, clashes) = rows.table, weight
     binder = Binder(rows, total)
     constraints: list[Constraint] = [*clashes] if strict else []
     for origin, clause in stated:
-        with _located(origin.span):
+        with located(origin.span):
             constraints += _lowered(origin, clause, binder)
     in_weights = any(_is_in_weights(clause) for _, clause in stated)
     return Piece(table.probs, float(total), simplified(centred(constraints)), total_by, in_weights)
@@ -217,68 +209,3 @@ def _lowered(origin: Origin, clause: Clause | Targets, binder: Binder) -> Sequen
 
 def _false(origin: Origin) -> Never:
     return Never(origin, "this line is false whatever the distribution")
-
-
-class _Claim(NamedTuple):
-    """The range that a line leaves for the total weight, in so many words or with others."""
-
-    origin: Origin
-    low: Scalar
-    high: Scalar
-    is_stated: bool = True
-
-
-def _total_weight(
-    stated: Sequence[Stated], table: Table
-) -> tuple[Scalar, Origin | None, list[Never]]:
-    """Exact counts and totals set the total weight; failing that, the middle of their bands."""
-    claims = sorted(_claims(stated, table), key=lambda c: (c.low != c.high, not c.is_stated))
-    closed = [each for each in claims if math.isfinite(each.low + each.high)]
-    if not closed:
-        return (Fraction(table.rows) if table.row_weights is None else table.total_weight), None, []
-    first, low, high, _ = closed[0]
-    for each in claims:
-        if max(low, each.low) <= min(high, each.high):
-            low, high = max(low, each.low), min(high, each.high)
-    total = (low + high) / 2
-    if total <= 0:
-        never = Never(first, f"it sets the total weight to {float(total):.12g}")
-        return Fraction(1), first, [never]
-    for origin, other, end, is_stated in closed[1:]:
-        if is_stated and other == end and abs(float(other - total)) > ROUNDING * total:
-            text = f"they set different total weights, {float(total):.13g} and {float(other):.13g}"
-            hint = "correct the counts, or give one margin as `share[...] == normalize({...})`"
-            return total, first, [Never(first, text, (origin,), hint)]
-    return total, first, []
-
-
-def _claims(stated: Sequence[Stated], table: Table) -> Iterator[_Claim]:
-    equations: list[tuple[Origin, np.ndarray, Scalar]] = []
-    for origin, clause in stated:
-        if isinstance(clause, Targets):
-            if clause.entries.in_weights:
-                yield _Claim(origin, *clause.sums)
-        elif isinstance(clause, Range) and (parts := linear_parts(clause.quantity, Total)):
-            formula = add(*(multiply(c, part.integrand) for part, c in parts.items()))
-            middle = (clause.low + clause.high) / 2
-            if formula.is_constant and formula.value:
-                ends = clause.undone(formula.value, 0, formula)
-                yield _Claim(origin, ends.low, ends.high)
-            elif clause.low == clause.high and math.isfinite(middle):
-                with _located(origin.span):
-                    equations.append((origin, RowValues(table).finite(formula), middle))
-    if equations:
-        yield from _implied_total(equations)
-
-
-def _implied_total(
-    equations: Sequence[tuple[Origin, np.ndarray, Scalar]],
-) -> Iterator[_Claim]:
-    """Totals over the parts of a partition add up to the total weight."""
-    matrix = np.column_stack([values for _, values, _ in equations])
-    sizes = np.abs(matrix).max(axis=0).clip(min=1e-300)
-    fit = np.linalg.lstsq(matrix / sizes, np.ones(len(matrix)))[0] / sizes
-    if np.abs(matrix @ fit - 1).max() < ROUNDING:
-        total = math.fsum(c * float(each[2]) for c, each in zip(fit, equations, strict=True))
-        total = float(f"{total:.14g}")
-        yield _Claim(equations[0][0], total, total, is_stated=False)

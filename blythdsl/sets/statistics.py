@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.formula import Formula, evaluate_formula, term, walk
+from blythdsl.formula import Formula, walk
 from blythdsl.formula.arrays import evaluate_node
 from blythdsl.formula.scalars import Scalar
 from blythdsl.numerics.threads import inner
@@ -266,23 +266,20 @@ class Statistic:
     def terms(self) -> tuple[Term, ...]:
         return tuple(node.value for node in walk(self.formula) if node.op == "term")
 
-    def _nodes(self, probs: Floats) -> dict[Formula, float]:
-        values: dict[Formula, float] = {}
+    def _nodes(self, probs: Floats) -> dict[Formula, Any]:
+        values: dict[Formula, Any] = {}
         with np.errstate(all="ignore"):
             for node in walk(self.formula):
                 args = [values[arg] for arg in node.args]
-                is_term = node.op == "term"
-                values[node] = float(node.value.value(probs)) if is_term else _at(node, args)
+                values[node] = node.value.value(probs) if node.op == "term" else _at(node, args)
         return values
 
     def value(self, probs: Floats) -> float:
-        return self._nodes(probs)[self.formula]
+        return float(self.values(probs))
 
     def values(self, many: Floats) -> Floats:
         """The value at each row of probabilities."""
-        with np.errstate(all="ignore"):
-            known = {term(part): part.value(many) for part in self.terms}
-            return np.asarray(evaluate_formula(self.formula, {}, known))
+        return np.asarray(self._nodes(many)[self.formula], float)
 
     @cached_property
     def curvature(self) -> int | None:
@@ -318,8 +315,9 @@ class Statistic:
         return float(size) if 0 < size < math.inf else 1.0
 
 
-def _at(node: Formula, args: list[float]) -> float:
-    return math.prod(args) if node.op == "mul" else float(evaluate_node(node, args))
+def _at(node: Formula, args: list[Any]) -> Any:
+    """A product is not the language's, where 0 * inf is 0: a constant has no correlation."""
+    return math.prod(args) if node.op == "mul" else np.asarray(evaluate_node(node, args), float)[()]
 
 
 def _partial(node: Formula, args: list[float], place: int) -> float:
@@ -336,7 +334,7 @@ def _partial(node: Formula, args: list[float], place: int) -> float:
         return float(_SLOPES[node.op](x))
     step = 1e-5 * (abs(args[place]) or 1.0)
     ahead, behind = ([*args[:place], args[place] + h, *args[place + 1 :]] for h in (step, -step))
-    return (_at(node, ahead) - _at(node, behind)) / (2 * step)
+    return float(_at(node, ahead) - _at(node, behind)) / (2 * step)
 
 
 _SLOPES: dict[str, Any] = {"abs": np.sign, "exp": np.exp, "log": np.reciprocal}

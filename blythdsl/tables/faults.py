@@ -17,6 +17,8 @@ from blythdsl.tables.dates import why_not_a_date
 Kind: TypeAlias = Literal["missing", "doubt", "code", "text", "date", "undefined", "underflow"]
 Cause: TypeAlias = tuple[Kind, Formula]
 
+_YES_OR_NO = ("yes", "no", "y", "n", "t", "f")
+
 
 def fault(frame: Frame, cause: Cause, rows: Codes, content: Content) -> BlythError:
     """`content` has the values of the cause's formula."""
@@ -80,16 +82,34 @@ def refuse_tainted(frame: Frame) -> None:
 
 
 def refuse_code_for_label(frame: Frame, test: Formula) -> None:
-    """`sex == 1`, as in SPSS, would match no row of a column that holds its value labels."""
-    column, code = sorted(test.args, key=lambda side: side.is_constant)
-    if column.op != "var" or not code.is_constant or isinstance(code.value, str):
+    """`sex == 1` would match no row of a column of words, nor `died == "yes"` one of 0 and 1."""
+    name, code = sorted(test.args, key=lambda side: side.is_constant)
+    if name.op != "var" or not code.is_constant:
         return
-    labels = frame.columns[column.value].value_labels
-    if code.value in labels and code.value not in map(number_in, labels.values()):
+    column = frame.columns[name.value]
+    content, labels = column.content, column.value_labels
+    if isinstance(code.value, str):
+        if not isinstance(content, Coded) and code.value.lower() in _YES_OR_NO:
+            raise ProgramError(
+                f"`{name}` holds numbers or truth values, so no row of it is {code}",
+                hint=f"compare it with a number, as in `{name} == 1`",
+            )
+    elif code.value in labels and code.value not in map(number_in, labels.values()):
         raise ProgramError(
-            f"`{column}` holds its value labels, not their codes",
+            f"`{name}` holds its value labels, not their codes",
             hint=f'write "{labels[code.value]}" for {code}',
         )
+    elif isinstance(content, Coded) and (word := _word_among_words(content)):
+        raise ProgramError(
+            f"`{name}` holds only text, so no row of it is a number or a truth value",
+            hint=f'compare it with a label, as in `{name} == "{word}"`',
+        )
+
+
+def _word_among_words(coded: Coded) -> str | None:
+    """The last label, if none is a number or is in doubt."""
+    words = [level for level in coded.levels if level is not None and not coded.doubts]
+    return words[-1] if words and all(np.isnan(number_in(word)) for word in words) else None
 
 
 def quoted_name(frame: Frame, node: Formula) -> ProgramError | None:

@@ -166,3 +166,37 @@ def test_numbers_that_only_look_like_codes(cells):
 def test_other_codes(cells):
     write("x / " + cells.replace(" ", " / "))
     assert "far below" in failure('show read("f.csv").E[x | not missing(x)]')
+
+
+@pytest.mark.parametrize(
+    ("text", "total"),
+    [
+        ("g,x / a,57609 / b,68985 / c,126266 / d,78588 / United States,331449", 331448),
+        ("g,x / United States,331446 / a,57609 / b,68985 / c,126266 / d,78588", 331448),
+        ("g,x / a,28.4 / b,33.3 / c,38.2 / ,100.0", 99.9),
+    ],
+)
+def test_a_total_of_rounded_parts(text, total):
+    write(text)
+    assert "the sum of the rows" in failure('show read("f.csv").rows')
+    assert value('read("f.csv", totals = "drop").total[x]') == pytest.approx(total)
+
+
+@pytest.mark.parametrize(
+    ("cells", "test", "hint"),
+    [
+        ("Yes / No / Yes", "died == true", 'died == "Yes"'),
+        ("T / F / T", "died != 0", 'died == "T"'),
+        ("1 / 0 / 1", 'died == "Yes"', "died == 1"),
+    ],
+)
+def test_words_are_not_compared_with_codes(cells, test, hint):
+    write(f"died / {cells}")
+    assert hint in failure(f'show read("f.csv").P[{test}]')
+
+
+def test_a_percentage_that_lost_its_sign():
+    write("g,x,y / a,12%,12% / b,15,0.15 / c,8%,120%")
+    assert "no percent sign" in failure('show read("f.csv", percent = true).E[x]')
+    assert value('read("f.csv", percent = true).total[y]') == pytest.approx(1.47)
+    assert value('read("f.csv", unit = "%").total[x]') == 35

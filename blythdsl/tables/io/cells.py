@@ -16,7 +16,7 @@ from blythdsl.tables.codes import Coded, Codes, code_type, looked_up
 from blythdsl.tables.columns import Content, read_only
 from blythdsl.tables.formulas import TRUTH_VALUES
 from blythdsl.tables.io import numerals
-from blythdsl.tables.io.doubts import number_doubts, point_doubts
+from blythdsl.tables.io.doubts import number_doubts, percent_doubts, point_doubts
 from blythdsl.tables.io.judged import Judged
 
 _PADDED_CODE, _LONG_ID = r"^[+-]?0[0-9]", r"^[+-]?[0-9]{16,}$"
@@ -97,7 +97,19 @@ class TextCells(Judged):
             numbers = None if style.in_doubt else _parsed(text)
         if numbers is None or _holds_codes(text, numbers):
             return None
-        return numbers
+        lacks_sign = (
+            self._has_percents
+            and (~text.str.ends_with("e-2") & pl.Series(np.abs(numbers) > 1)).any()
+        )
+        return None if lacks_sign else numbers
+
+    @cached_property
+    def _has_percents(self) -> bool:
+        """In most cells. A few among plain numbers are only a spreadsheet's format."""
+        return self.options.percent and bool(
+            2 * self.cells.str.contains("%", literal=True).sum()
+            > self.cells.str.contains("[0-9]").sum()
+        )
 
     @property
     def _word(self) -> str:
@@ -123,6 +135,11 @@ class TextCells(Judged):
             if style.in_doubt:
                 return replace(coded, doubts=point_doubts(coded))
             coded = number_doubts(coded, [*plain, None][: len(coded.levels)], self.options)
+            coded = (
+                replace(coded, doubts={**coded.doubts, **percent_doubts(coded)})
+                if self._has_percents
+                else coded
+            )
         return coded if coded.doubts else self.settled(coded)
 
     def _are_codes(self, labels: pl.Series) -> bool:

@@ -118,6 +118,19 @@ def point_doubts(coded: Coded) -> dict[int, Doubt]:
     return {code: doubt for code, level in enumerate(coded.levels) if level and "." in level}
 
 
+def percent_doubts(coded: Coded) -> dict[int, Doubt]:
+    """Beside 12%, which is now 12e-2, the cell 0.15 is a share, but 15 has lost its sign."""
+    doubt = Doubt(
+        "which has no percent sign, though most cells do",
+        'add the sign, or give `read` the option `unit = "%"` to take each number as it is written',
+    )
+    return {
+        code: doubt
+        for code, level in enumerate(coded.levels)
+        if abs(number_in(level)) > 1 and not level.endswith("e-2")
+    }
+
+
 def _style_doubt(cell: str) -> Doubt | None:
     if not cell[-1].isdigit() and cell[-1] not in "%$€£¥₹":
         return None

@@ -48,15 +48,25 @@ def _may_open_with_sum(values: NDArray[np.float64]) -> bool:
     return bool(first > 0.99 * sums[-1] > 0 or is_met)
 
 
+def _rounding_of_parts(values: Floats) -> float:
+    """How far rounded parts may miss the sum before them, which three digits must still show.
+
+    Each errs evenly within half a unit, so this is more than three standard deviations.
+    """
+    unit = 2 * _rounding(values[:_GLANCE]).min()
+    return 1.02 * float(min(unit * np.sqrt(len(values) - 1), 1e-3 * abs(values[0])))
+
+
 def _sums_before_parts(values: Floats) -> tuple[int, ...]:
     """The places of sums, if the values are a sum and its parts, then another, to the end."""
     if not np.isfinite(values[0]):
         return ()
     values = np.nan_to_num(values, posinf=0.0, neginf=0.0)
-    # Parts that were rounded may miss their sum by a unit in its last place.
+    # The sum itself may have been rounded.
     slack = np.minimum(1.02 * _rounding(values[:1]), 1e-4 * abs(values[0]))[0]
     rest = values[1:].sum()
-    if values[0] and abs(rest - values[0]) <= slack and np.count_nonzero(values) > 2:
+    is_met = abs(rest - values[0]) <= max(slack, _rounding_of_parts(values))
+    if values[0] and is_met and np.count_nonzero(values) > 2:
         return (0,)
     if values.min() < 0:
         return ()

@@ -32,7 +32,7 @@ def conditioned(
 ) -> Record:
     if table.rows < 2:
         raise ProgramError("`condition` needs a table of at least two outcomes")
-    samples, truths = both_occupied(context, table, *sets)
+    samples, truths = both_occupied(context, table, *sets, draws=n)
     truths = _with_volume(context, truths, sets[1].name)
     experiment = Experiment(table, samples, truths, prior_of(context, prior, table.rows), n, seed)
     if _can_integrate(experiment):

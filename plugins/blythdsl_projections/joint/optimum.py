@@ -51,9 +51,11 @@ def occupied(context: Context, pieces: Sequence[Piece]) -> list[Piece]:
     return [piece for piece, _ in over_pieces(context, pieces, lambda p: some_member(context, p))]
 
 
-def both_occupied(context: Context, table: Table, *sets: Set) -> list[list[Piece]]:
+def both_occupied(
+    context: Context, table: Table, sample: Set, truth: Set, draws: int | None = None
+) -> list[list[Piece]]:
     """The pieces of the sample's set and of the truth's."""
-    unions = [lower(context, each, table) for each in sets]
+    unions = [lower(context, sample, table, draws=draws), lower(context, truth, table)]
     _check_pairs(*map(len, unions))
     return [occupied(context, pieces) for pieces in unions]
 

@@ -63,7 +63,7 @@ class Chance(Value):
 
     @classmethod
     def of(cls, context: Context, table: Table, event: Set, n: int, seed: int) -> Chance:
-        pieces, targets = lower(context, event, table), []
+        pieces, targets = lower(context, event, table, draws=n), []
         for piece in pieces:
             with suppress(Empty):
                 targets.append(Target(Lattice.of(piece, n), _projection(context, piece)))
