@@ -17,7 +17,7 @@ from blythdsl.formula import scalars
 from blythdsl.formula.nodes import Formula, lift
 from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.formula.operations import ROUNDING
-from blythdsl.formula.program import Program
+from blythdsl.formula.program import Program, Trace
 
 Coefficient: TypeAlias = "int | Fraction | float | Formula"
 
@@ -100,8 +100,9 @@ def applied(function: str | Opaque, value: Coefficient) -> Coefficient:
     return number(float(function(float(value))))
 
 
-def _with_errors(program: Program, values: Mapping[Formula, Any]) -> list[tuple[Any, Any]]:
-    trace = program.run(values)
+def _with_errors(
+    program: Program, trace: Trace, values: Mapping[Formula, Any]
+) -> list[tuple[Any, Any]]:
     rounded = {
         name: ROUNDING * abs(values[name]) for name in program.inputs if values[name].dtype == float
     }
@@ -111,13 +112,17 @@ def _with_errors(program: Program, values: Mapping[Formula, Any]) -> list[tuple[
 
 def signs(program: Program, values: Mapping[Formula, Any]) -> list[Any]:
     """Each output's sign: 0 within rounding error of zero; twice the sign for an infinity."""
-    found = []
+    found, trace = [], program.run(values)
     with np.errstate(all="ignore"):
-        for value, error in _with_errors(program, values):
+        for value, error in _with_errors(program, trace, values):
             sign = np.where(abs(value) <= _CLEAR * error, 0.0, np.sign(value))
             beyond = np.where(value < 0, -NOT_FINITE, NOT_FINITE)
             found.append(np.where(np.isfinite(value), sign, beyond))
-    return found
+    if not trace.underflowed:
+        return found
+    # A leading coefficient such as exp(-2k) decides an end, however small it is.
+    pairs = zip(found, program.lost_signs(trace), strict=True)
+    return [np.where(lost == 0, sign, np.nan_to_num(lost, nan=NOT_FINITE)) for sign, lost in pairs]
 
 
 class Signs:
@@ -163,7 +168,8 @@ class Signs:
         if node.is_constant:
             value, error = scalars.to_float(node.value), 0.0
         else:
-            ((cell, slack),) = _with_errors(Program([node]), self.values)
+            program = Program([node])
+            ((cell, slack),) = _with_errors(program, program.run(self.values), self.values)
             value, error = (
                 (float(cell), float(slack)) if np.asarray(cell).dtype != object else (math.nan, 0.0)
             )

@@ -114,3 +114,20 @@ ERRORS: dict[str, Callable[[Any, list[Any], list[Any]], Any]] = {
     "log1p_of_sum": lambda value, args, errors: 4 * ROUNDING * abs(value),
     **{name: _smooth(each.sensitivity) for name, each in ELEMENTARY.items() if each.sensitivity},
 }
+
+
+def sign_of_zero(op: str, args: list[Any], lost: list[Any]) -> Any:
+    """The true sign of a step that came to 0, given those of the arguments that underflowed."""
+    if op in ("if", "gate"):
+        chosen = (args[0], *lost[1:]) if op == "if" else (args[1], lost[0], 0.0)
+        return np.where(chosen[0] != 0, *chosen[1:])
+    if op not in ("mul", "div", "square", "pow", "exp", "add", "sub"):
+        return np.where(sum(map(np.abs, lost)) == 0, 0.0, np.nan)
+    if op in ("add", "sub"):
+        first, second = lost[0], lost[1] if op == "add" else -lost[1]
+        return np.where(first * second < 0, np.nan, np.sign(first + second))
+    # A true infinity leaves an exact 0.
+    signs = [np.sign(a) * np.isfinite(a) + sign for a, sign in zip(args, lost, strict=True)]
+    if op == "pow":
+        return np.where(signs[0] == 0, 0.0, signs[0] ** args[1])
+    return signs[0] * signs[-1]

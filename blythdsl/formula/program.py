@@ -17,7 +17,7 @@ import numpy as np
 
 from blythdsl.formula.arrays import CHAINED, TAKE_LABELS, as_numbers, short_ratio
 from blythdsl.formula.nodes import CONDITIONS, Formula
-from blythdsl.formula.operations import ABSORBING, ERRORS, ROUNDING, VALUES
+from blythdsl.formula.operations import ABSORBING, ERRORS, ROUNDING, VALUES, sign_of_zero
 from blythdsl.formula.scalars import to_float
 from blythdsl.formula.ties import THRESHOLD, Ties, blurs_at
 
@@ -31,12 +31,15 @@ class Trace:
     steps: list[Any]
     supplied: dict[int, Any] = field(default_factory=dict)
     overflowed: bool = False
+    underflowed: bool = False
     divided: bool = False
     invalid: bool = False
 
     def __call__(self, kind: str, flags: int) -> None:
         if kind == "overflow":
             self.overflowed = True
+        elif kind == "underflow":
+            self.underflowed = True
         elif kind == "divide by zero":
             self.divided = True
         else:
@@ -146,7 +149,7 @@ class Program:
             getattr(values[node], "dtype", _FLOAT).hasobject for node in self.inputs
         )
         blurs: dict[int, Any] = {}
-        with np.errstate(all="call", under="ignore", call=trace):
+        with np.errstate(all="call", call=trace):
             for target, op, function, args in self._steps:
                 given = [steps[arg] for arg in args]
                 if op == "opaque":
@@ -206,6 +209,17 @@ class Program:
                     swing = _swing(op, [steps[a] for a in args], [doubts.get(a) for a in args])
                     errors[target] = errors[target] + np.where(doubts[target], swing, 0.0)
         return errors
+
+    def lost_signs(self, trace: Trace) -> list[Any]:
+        """The sign of each output that is 0 only by underflow; NaN if it is unknown, and else 0."""
+        steps = trace.steps
+        lost: list[Any] = [np.float64(0)] * len(steps)
+        with np.errstate(all="ignore"):
+            for target, op, _, args in self._steps:
+                if op not in CONDITIONS and np.any(is_zero := steps[target] == 0):
+                    sign = sign_of_zero(op, [steps[a] for a in args], [lost[a] for a in args])
+                    lost[target] = np.where(is_zero, sign, 0.0)
+        return [lost[output] for output in self.outputs]
 
     def cancelled(self, trace: Trace, given: Mapping[Formula, Any]) -> Any:
         """Where some difference came to zero, but only within its error."""

@@ -99,8 +99,8 @@ class _Anchoring:
     So 1 - x keeps all its digits however near x is to 1.
     """
 
-    def __init__(self, x: Formula, formulas: Sequence[Formula]) -> None:
-        self.x = x
+    def __init__(self, x: Formula, formulas: Sequence[Formula], counted: bool) -> None:
+        self.x, self._counted = x, counted
         nodes = [node for node in walk(*formulas) if node.depends_on(x)]
         gaps = [b for node in nodes for b in singular_where(node) if not is_always_positive(b)]
         gaps += [s.gap for node in nodes if node.op != "abs" for s in Switch.of(node, x)]
@@ -135,7 +135,20 @@ class _Anchoring:
             root = Formula("exact", (root,))
         return Formula("line", (ANCHOR, slope, root, intercept)), slope * offset
 
+    def _in_whole_steps(self, node: Formula) -> Formula | None:
+        """A line in a count that is exactly 0 at a whole number, as 1 - x / 25 is.
+
+        A root of it would turn any rounding there into an error of several per cent.
+        """
+        line = line_of(node, self.x) if self._counted and node.op == "add" else None
+        if not (line and isinstance(line[1].value, Fraction) and line[1].value.denominator == 1):
+            return None
+        return line[0] * Formula("exact", (Formula("add", (ANCHOR - line[1], OFFSET)),))
+
     def _rewritten(self, node: Formula) -> Formula:
+        is_root = node.op == "pow" and node.args[1].is_constant and 0 < node.args[1].value < 1
+        if is_root and (base := self._in_whole_steps(node.args[0])):
+            return Formula("pow", (base, node.args[1]))
         if node.op == "add" and (parts := self._parts(node)):
             return Formula("add", parts)
         if node.op in ("lt", "le") and (parts := self._parts(node.args[0] - node.args[1])):
@@ -170,7 +183,7 @@ class Integrand:
         switches: Sequence[Formula] = (),
         counted: bool = False,
     ) -> None:
-        scaling, anchored = Scaling(), _Anchoring(x, [weight, *factors])
+        scaling, anchored = Scaling(), _Anchoring(x, [weight, *factors], counted)
         splits = [scaling.split(factor) for factor in factors]
         self.counted = counted
         self.scaled = [scale is not ZERO for _, scale in splits]

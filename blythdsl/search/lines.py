@@ -51,12 +51,16 @@ def along(surface: Curve, through: Floats, *columns: int) -> Curve:
 
 @dataclass(frozen=True)
 class Peak:
-    """A greatest value. `reach` is how far from `place` the values cannot be told from it."""
+    """A greatest value. `reach` is how far from `place` the values cannot be told from it.
+
+    `error` is that of this peak, and `ceiling` is as high as any other may reach.
+    """
 
     place: float
     reach: float
     value: float
     error: float
+    ceiling: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -269,11 +273,20 @@ def _is_noise(line: Line, tops: Indices, first: Floats) -> NDArray[np.bool_]:
     Values whose errors are as large as stated are ragged at every scale, and each new sample
     there would make another summit.
     """
-    sides = np.clip(tops + np.array([[-1], [1]]), 0, len(line) - 1)
-    drops, noise = line.values[tops] - line.values[sides], line.noise[tops] + line.noise[sides]
     cells = np.clip(np.searchsorted(first, line.places[tops]), 1, len(first) - 1)
-    close = np.ptp(line.places[sides], axis=0) <= np.diff(first)[cells - 1] / 2**HALVINGS
-    return np.asarray(close & (np.abs(drops) <= noise).all(axis=0))
+    widths = np.ptp(line.places[_neighbours(line, tops)], axis=0)
+    return np.asarray((widths <= np.diff(first)[cells - 1] / 2**HALVINGS) & _is_level(line, tops))
+
+
+def _neighbours(line: Line, tops: Indices) -> Indices:
+    return np.asarray(np.clip(tops + np.array([[-1], [1]]), 0, len(line) - 1))
+
+
+def _is_level(line: Line, tops: Indices) -> NDArray[np.bool_]:
+    """Whether a summit ties with both its neighbours, within their errors."""
+    sides, noise = _neighbours(line, tops), line.noise
+    drops = line.values[tops] - line.values[sides]
+    return np.asarray((np.abs(drops) <= noise[tops] + noise[sides]).all(axis=0))
 
 
 def _guesses(line: Line, tops: Indices) -> Floats:
@@ -316,7 +329,7 @@ def highest(line: Line) -> Peak:
     if np.isposinf(line.values).any() or not len(tops):
         value = float(np.nanmax(line.values))
         places = line.places[line.values == value]
-        return Peak(float(places[np.argmin(np.abs(places))]), 0.0, value, 0.0)
+        return Peak(float(places[np.argmin(np.abs(places))]), 0.0, value, 0.0, value)
     values, noise = line.values, line.noise
     with np.errstate(all="ignore"):
         gains = np.zeros(len(tops)) if line.whole or len(line) < 3 else _gains(line, tops)
@@ -330,9 +343,14 @@ def highest(line: Line) -> Peak:
     at_an_end = top in (0, len(line) - 1) or np.ptp(line.pieces[top - 1 : top + 2]) > 0
     exact = line.whole or at_an_end or len(nearest) < 2
     reach = 0.0 if exact else np.abs(line.places[nearest] - line.places[top]).max()
-    trusted = ~level[tops] | np.isin(tops, ties)
-    ceiling = (values[tops] + gains + noise[tops])[trusted].max()
-    return Peak(float(line.places[top]), float(reach), float(values[top]), ceiling - values[top])
+    # A lower summit that stands out by less than its noise has no slopes to extend.
+    is_ragged = ~level[tops] & _is_level(line, tops)
+    heights = values[tops] + np.where(is_ragged, 0.0, gains) + noise[tops]
+    own = heights[np.isin(tops, ties)].max()
+    ceiling = heights[~level[tops]].max(initial=own)
+    return Peak(
+        float(line.places[top]), float(reach), float(values[top]), own - values[top], ceiling
+    )
 
 
 def sign_changes(line: Line) -> Indices:

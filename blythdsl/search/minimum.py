@@ -203,7 +203,7 @@ def _by_search(
     objective.require_variation(line.negated())
     line = towards_the_top(line)
     peak = highest(line)
-    least = Least(0.0 - peak.value, peak.error, *_place_of(line, peak))
+    least = Least(0.0 - peak.value, peak.ceiling - peak.value, *_place_of(line, peak))
     if line.capped:
         raise Unverified(
             f"the least value found is {least.value:.10g}, but the function has more dips than a "

@@ -173,6 +173,7 @@ def line_supremum(line: Line, axis: Axis, enough: float = np.inf) -> Supremum:
             flat = ladder.limit is not None and limit.trend <= 0
             best = best if flat else replace(tail, value=best.value, error=best.error)
         doubt = doubt or _unlisted_jumps(line, axis, ladder, peak, best)
+    best = replace(best, error=max(best.error, peak.ceiling - best.value))
     if doubt and not best.exceeds(enough):
         raise Unverified(
             f"the greatest value found is {best.value:.10g}, but {doubt}",

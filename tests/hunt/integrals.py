@@ -219,3 +219,22 @@ def a_robust_posterior_from_a_sample_and_from_lines(dice):
         Agree("mean(one)", f"mean(posterior(flat, model = lines, u = {u}, v = {v}, w = {w}))"),
         Agree(f"one.sd[t] / {sd}", f"posterior(flat, model = standard, x = {listed(data)}).sd[t]"),
     ]
+
+
+@maker("range")
+def the_evidence_for_a_decay_of_unknown_height(dice):
+    time, seen, scale = dice.size(0.5, 8), dice.size(2, 40), dice.size(5, 50)
+    program = f"""
+        model m(k in (0, inf), h in (0, inf)) {{ y ~ Normal(h * exp(-k * {time}), sd = 1) }}
+        prior g {{ k ~ Exponential(scale = 1); h ~ Exponential(scale = {scale}) }}
+    """
+
+    def given(k):
+        rate = mp.exp(k * time) / scale
+        return rate * mp.exp(rate**2 / 2 - rate * seen - k) * mp.ncdf(seen - rate)
+
+    # Beyond `far` the signal is nothing, and the reading is noise alone.
+    far = 35 / time
+    with mp.workdps(60):
+        truth = mp.quad(given, mp.linspace(0, far, 36)) + mp.exp(-far) * mp.npdf(seen)
+    return program, [Is(f"posterior(g, y = {seen}).normalizer", truth, 1e-11)]

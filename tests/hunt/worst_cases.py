@@ -189,3 +189,21 @@ def a_weight_that_breaks_the_symmetry(dice):
         Is("worst_risk(plain).value", weight),
         Is(f"risk(plain, t = {at(place)})", weight),
     ]
+
+
+@maker("tail")
+def worst_coverage_of_a_score_interval_for_a_rate(dice):
+    z, least = dice.choice([1.645, 1.96, 2.576]), dice.randint(2, 12)
+    centre, half = f"x + {z}^2 / 2", f"{z} * sqrt(x + {z}^2 / 4)"
+    program = f"""
+        model m(t in [{least}, inf)) {{ x ~ Poisson(t) }}
+        loss miss(t, a in Intervals) = t < a[1] or t > a[2]
+        rule score(x) = [{centre} - {half}, {centre} + {half}]
+    """
+    counts = np.arange(900)
+    low, high = counts + z**2 / 2 + np.outer([-z, z], np.sqrt(counts + z**2 / 4))
+    ends = np.r_[low, high]
+    ends = ends[(ends > least) & (ends < 600)]
+    rates = np.r_[least, ends * (1 - 1e-13), ends * (1 + 1e-13)][:, None]
+    misses = (stats.poisson.pmf(counts, rates) * ((rates < low) | (rates > high))).sum(axis=1)
+    return program, [Is("worst_risk(score).value", misses.max(), 1e-10)]

@@ -2,9 +2,10 @@
 
 import math
 
+import numpy as np
 import pytest
 from programs import estimate, failure, value
-from scipy import stats
+from scipy import optimize, stats
 
 import blythdsl
 
@@ -96,3 +97,25 @@ def test_dominance_over_an_admissible_rule_is_refused():
     # At 0 the constant rule is better, by a chance of 1e-545, which no double holds.
     text = program("[0, 100]", "Normal(t, sd = 1)", SQUARED, "50 * (x > 50)", "0")
     assert "is admissible" in failure(f"{text}\nshow compare(f, g)", 3)
+
+
+def test_minimax_regret_in_any_units():
+    program = """model m(d in Real) { x ~ Normal(d, sd = 40) }
+    loss regret(d, a in {0, 1}) = max(d, 0) - a * d"""
+    worst = optimize.minimize_scalar(lambda t: -t * stats.norm.sf(t), (0.5, 1), tol=1e-12).fun
+    assert value("minimax().value", program) == pytest.approx(-40 * worst, rel=1e-9)
+
+
+def test_a_root_that_is_zero_at_the_last_count():
+    program = """model m(p in (0, 1)) { x ~ Binomial(25, p) }
+    loss l(p, a) = (a - (1 - (1 - p)^(1 / 10)))^2
+    rule pooled(x) = 1 - (1 - x / 25)^(1 / 10)"""
+    losses = [(0.5**0.1 - (k / 25) ** 0.1) ** 2 * math.comb(25, k) / 2**25 for k in range(26)]
+    assert value("risk(pooled, p = 0.5)", program) == pytest.approx(sum(losses), rel=1e-12)
+
+
+def test_the_least_cost_of_whole_cases():
+    program = "let cost(q) = 30 * ceil(q / 12) + 5 * Normal(1000, sd = 200).E[max(x - q, 0)]"
+    z = (np.arange(948, 1045, 12) - 1000) / 200
+    costs = 2.5 * (1000 + 200 * z) + 1000 * (stats.norm.pdf(z) - z * stats.norm.sf(z))
+    assert value("minimize(cost, 950, 1040).value", program) == pytest.approx(costs.min())

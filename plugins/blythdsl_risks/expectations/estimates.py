@@ -69,7 +69,7 @@ def accurate(found: Estimate, what: str) -> Estimate:
 
 
 def accurate_integrals(
-    found: Integrals, subject: Callable[[int], str], negligible: float, floor: Any = 0.0
+    found: Integrals, subject: Callable[[int], str], negligible: Any, floor: Any = 0.0
 ) -> Estimate:
     """The first factor's integrals, if each has six digits beside that of its absolute value.
 

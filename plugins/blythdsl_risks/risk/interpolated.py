@@ -100,7 +100,7 @@ class _InterpolatedRisk:
         unknown = np.flatnonzero(found.status[0] == Status.UNKNOWN)
         if len(unknown):
             self._blame_rule(at.rows(unknown[:1]))
-        estimate = verified_risks(found, self.name, at)
+        estimate = verified_risks(found, self.setting, self.name, at)
         if not all(isinstance(law.domains[0][1], Finite) for law in self.setting.sampling):
             # The rule is not computed at observations whose chance underflows, and may err there.
             estimate = estimate.widened(Wide.of(sys.float_info.min * (found.sizes[0] == 0)))

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from blythdsl.decisions import Risks
+import numpy as np
+
+from blythdsl.decisions import Risks, Setting
 from blythdsl.integration import Integral
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.integrals import Integrals
 from blythdsl.objects.numbers import Estimate
+from blythdsl_risks.analysis.values import numbers
 from blythdsl_risks.expectations.estimates import accurate_integrals
 from blythdsl_risks.rules import choices_of
 from blythdsl_risks.unsupported import Unsupported, require_one_observation
@@ -32,7 +35,7 @@ def risks(context: Context, problem: Risks) -> Estimate:
         lambda: Integral(setting.sampling, [setting.incurred(choices)], context=context),
     )
     return in_blocks(
-        lambda at: verified_risks(integral.run(at, TOLERANCE), rule.name, at), problem.at
+        lambda at: verified_risks(integral.run(at, TOLERANCE), setting, rule.name, at), problem.at
     )
 
 
@@ -41,7 +44,11 @@ def in_blocks(run: Callable[[Points], Estimate], at: Points) -> Estimate:
     return Estimate.joined(blocks) if blocks else Estimate.listed([])
 
 
-def verified_risks(found: Integrals, name: str, at: Points) -> Estimate:
+def verified_risks(found: Integrals, setting: Setting, name: str, at: Points) -> Estimate:
+    # A regret is a difference, and is rounded as its terms are. Those without the action show it.
+    terms = setting.loss.args if setting.loss.op == "add" else ()
+    sizes = [abs(numbers(each, at)) for each in terms if each.variables <= set(at)]
+    negligible = _NEGLIGIBLE * np.fmax(sum(sizes), 1)
     return accurate_integrals(
-        found, lambda row: f"the risk of `{name}` at {at.text(row)}", _NEGLIGIBLE
+        found, lambda row: f"the risk of `{name}` at {at.text(row)}", negligible
     )
