@@ -14,11 +14,12 @@ from blythdsl.analysis.solving import calls_in, coefficients
 from blythdsl.formula import Formula, apply, compare, substitute, transform, walk
 from blythdsl.formula.program import Program
 from blythdsl.integration.atoms import AtAPoint
+from blythdsl.integration.hermite import by_hermite
 from blythdsl.integration.hidden import HiddenFeatures
 from blythdsl.integration.integrand import Batch, BoundIntegrand, Integrand
 from blythdsl.integration.line import LineIntegral
 from blythdsl.integration.plan import Nodes, Plan
-from blythdsl.objects.domains import Integers, Stretch
+from blythdsl.objects.domains import REAL, Integers, Stretch
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component, Landmark
 from blythdsl.objects.numbers import EPSILON, Floats
@@ -34,6 +35,15 @@ def no_coordinate(component: Component, factors: tuple[Formula, ...]) -> Plan:
 
 
 def one_coordinate(
+    component: Component, factors: tuple[Formula, ...], cuts: tuple[Formula, ...]
+) -> Plan:
+    ((x, domain),) = component.domains
+    general = partial(_by_panels, component, factors, cuts)
+    exact = by_hermite(x, component.density, factors, general) if domain == REAL else None
+    return exact or general()
+
+
+def _by_panels(
     component: Component, factors: tuple[Formula, ...], cuts: tuple[Formula, ...]
 ) -> Plan:
     ((x, domain),), marks = component.domains, component.landmarks
