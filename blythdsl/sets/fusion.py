@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -31,12 +32,12 @@ class Fusion:
         codes, sizes = zip(*margins.values(), strict=True)
         if len(codes) == 1:
             return Fusion(tuple(margins), sizes, codes[0])
-        joint = np.zeros(len(codes[0]), code_type(math.prod(sizes) + 1))
+        joint = np.empty(len(codes[0]), code_type(math.prod(sizes) + 1))
         for part in blocks(len(joint), _BLOCK):
-            cells = joint[part]
-            for more, size in zip(codes, sizes, strict=True):
-                cells *= size
-                cells += more[part].astype(joint.dtype, copy=False)
+            joint[part] = codes[0][part]
+            for more, size in zip(codes[1:], sizes[1:], strict=True):
+                joint[part] *= size
+                joint[part] += more[part].astype(joint.dtype, copy=False)
         return Fusion(tuple(margins), sizes, joint)
 
     @cached_property
@@ -67,10 +68,13 @@ class Fusion:
         cells = self.cells * other.cells
 
         def of_part(part: slice) -> Floats:
-            pairs = self.codes[part].astype(np.intp)
-            pairs *= other.cells
+            pairs = np.multiply(self.codes[part], other.cells, dtype=np.intp)
             pairs += other.codes[part]
-            return np.asarray(np.bincount(pairs, weights[part], cells), float)
+            own = weights[part]
+            # `bincount` only reads its weights, but copies any that it could not write to.
+            with suppress(ValueError):
+                own.flags.writeable = True
+            return np.asarray(np.bincount(pairs, own, cells), float)
 
         # Scattered over a table that outgrows the cache, `bincount` is the quicker.
         parts = map(of_part, blocks(len(weights), max(_BLOCK, 2 * cells)))

@@ -19,7 +19,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.estimates import ROUNDING, Estimate
 from blythdsl.objects.functions import flattened
 from blythdsl.objects.numbers import EPSILON, Floats, as_text
-from blythdsl.tables.codes import Coded, Codes, Grouping, crossed, grouped
+from blythdsl.tables.codes import Coded, Codes, Grouping, blocks, crossed, grouped
 from blythdsl.tables.columns import (
     Content,
     Frame,
@@ -152,8 +152,9 @@ class Rows:
 
     def sum_is_lost(self, formula: Formula, values: Floats) -> bool:
         """Whether a formula's values are all so small that those which underflow matter."""
-        tiny = values.max(initial=0) < MAY_HAVE_UNDERFLOWED
-        return bool(tiny) and self.lost_cells(formula, values) is not None
+        # One ordinary value settles it, and the first rows nearly always have one.
+        tiny = all(values[block].max() < MAY_HAVE_UNDERFLOWED for block in blocks(len(values)))
+        return tiny and self.lost_cells(formula, values) is not None
 
     def holds(self, condition: Formula) -> Flags:
         return np.asarray(row_values(self.frame, condition, numeric=True, as_filter=True), bool)

@@ -85,16 +85,19 @@ class Program(Problem[Optimum]):
     def gap(self, answer: Optimum, value: float) -> float:
         return abs(value - self.lower_bound(answer))
 
-    def measured(self, answer: Optimum) -> Optimum:
+    def measured(self, answer: Optimum, residual: float | None = None) -> Optimum:
+        """A caller that has checked the points against the written lines gives that `residual`."""
         with np.errstate(all="ignore"):
             value = self.value(answer.points)
             gap = self.gap(answer, value)
-            residuals = [r.residual(p) for r, p in zip(self.regions, answer.points, strict=True)]
-        gap, residual = np.nan_to_num([gap, np.max(residuals)], nan=np.inf, posinf=np.inf)
-        return replace(answer, value=value, gap=float(gap), residual=float(residual))
+            if residual is None:
+                pairs = zip(self.regions, answer.points, strict=True)
+                residual = float(np.max([region.residual(point) for region, point in pairs]))
+        gap, residual = (np.inf if np.isnan(each) else float(each) for each in (gap, residual))
+        return replace(answer, value=value, gap=gap, residual=residual)
 
-    def verified(self, context: Context, answer: Optimum) -> Optimum:
-        answer = self.measured(answer)
+    def verified(self, context: Context, answer: Optimum, residual: float | None = None) -> Optimum:
+        answer = self.measured(answer, residual)
         if answer.residual > RESIDUAL:
             raise Unverified(f"the constraints are missed by {answer.residual:.1e}")
         if answer.gap > GAP:

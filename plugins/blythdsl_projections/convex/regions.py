@@ -71,7 +71,7 @@ class Region:
 
     @cached_property
     def is_point(self) -> bool:
-        return not self.free.any()
+        return self.lower is self.upper or not self.free.any()
 
     @cached_property
     def capped(self) -> bool:

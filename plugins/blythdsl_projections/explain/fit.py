@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -59,6 +59,7 @@ class Fit(Reweighting):
     answer, if rows move together.
     """
 
+    row_weights: Floats | None = field(init=False)
     piece: Piece
     solution: Solution
     backend: str

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from blythdsl.objects import Block, Picture
 from blythdsl.objects.context import Context, Solved
-from blythdsl.objects.numbers import as_kind
+from blythdsl.objects.numbers import Floats, as_kind
 from blythdsl.sets import Multipliers, Piece, Response, Set, Solution, lower
 from blythdsl.tables import Codes, Table
 from blythdsl_projections.explain.fit import Fit, with_targets_rounded
@@ -19,6 +20,10 @@ from blythdsl_projections.solvers.together import Groups, Together
 
 
 class Projection(Fit):
+    @cached_property
+    def row_weights(self) -> Floats:
+        return self.solution.probs * self.piece.total
+
     def again(self, context: Context, base: Table) -> Table:
         if self.reverse:
             found = context.call("reverse_project", base, onto=self.onto)
@@ -59,7 +64,6 @@ def projection_of(
     solution = with_targets_rounded(piece, solved.answer)
     return Projection(
         base.frame,
-        solution.probs * piece.total,
         solution.error + base.weight_error,
         base.weight_columns,
         base=base,

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from blythdsl.errors import Span, Unverified
+from blythdsl.errors import NoAnswer, Span
 from blythdsl.objects import Facts, Record, Value
 from blythdsl.objects.context import Context, Solved
 from blythdsl.objects.numbers import Estimate
@@ -43,13 +43,14 @@ def reverse_projection(context: Context, sample: Table, onto: Set) -> Value:
 
 def _onto(context: Context, piece: Piece) -> Solved[Solution] | None:
     if direct := _directly(context, piece):
-        return Solved(_solution(piece, *direct), "reverse Newton")
+        return Solved(direct, "reverse Newton")
     some_member(context, piece)
     observed = Single(Origin(0, None, "the sample", Span(0, 0, 0, 0)), "self", piece.base)
     pair = closest_pair(context, piece.having([observed]), piece)
     if pair is None:
         return None
-    solution = _solution(piece, pair.truth.shape, pair.optimum)
+    missed = check_member(piece, pair.optimum.points[1])
+    solution = _solution(pair.truth.shape, pair.optimum, missed)
     if pair.nonconvex:
         solution = replace(
             solution,
@@ -65,7 +66,7 @@ def _onto(context: Context, piece: Piece) -> Solved[Solution] | None:
     return Solved(solution, pair.backend)
 
 
-def _directly(context: Context, piece: Piece) -> tuple[Shape, Optimum] | None:
+def _directly(context: Context, piece: Piece) -> Solution | None:
     """The usual case needs no study of the set: an answer shows that it is not empty."""
     if not piece.is_polyhedron or piece.of(View):
         return None
@@ -74,14 +75,16 @@ def _directly(context: Context, piece: Piece) -> tuple[Shape, Optimum] | None:
     optimum = (
         likelihood_optimum(program) if shape.region.is_plain and shape.region.free.all() else None
     )
+    if optimum is None:
+        return None
     try:
-        return None if optimum is None else (shape, program.verified(context, optimum))
-    except Unverified:
+        missed = check_member(piece, optimum.points[1])
+        return _solution(shape, program.verified(context, optimum, missed), missed)
+    except NoAnswer:
         return None
 
 
-def _solution(piece: Piece, shape: Shape, optimum: Optimum) -> Solution:
-    missed = check_member(piece, optimum.points[1])
+def _solution(shape: Shape, optimum: Optimum, missed: float) -> Solution:
     return replace(shape.solution(optimum, 1), kl=optimum.value, gap=optimum.error, residual=missed)
 
 
