@@ -31,8 +31,9 @@ _PANEL_EDGES = np.array([0, 2, 3, 4, 6, 8, *range(10, len(_DOUBLINGS))])[:, None
 _LAST_PLAIN_RUNG = 3
 # A function with no formula sees only anchor + offset, which keeps five digits of this share.
 _NEAREST_SEEN = 1e-11
-# In logs. With no series, the shortest ladder will do only if it has fallen this far.
-_COLLAPSED = 100
+# In logs. With no series, the shortest ladder will do only if its last two rungs have collapsed, or
+# its last has gone. After one fall, a likelihood may rest on a ridge.
+_COLLAPSED, _GONE = 100, 5000
 
 
 class Probed(Source, Protocol):
@@ -277,7 +278,8 @@ class Follower:
                 mine = np.where(trend.converges, mine, -np.inf)
                 sure &= trend.converges
                 if length == _FIRST_LOOK:
-                    sure &= ~(rungs.ceiling[-1] > reference - _COLLAPSED)
+                    before, last_fall = reference - rungs.ceiling[-2:]
+                    sure &= ~(np.minimum(before, last_fall) < _COLLAPSED) | (last_fall > _GONE)
             mine[:, self.ledger.verdicts.status[j, ladder.items] == Status.UNKNOWN] = -np.inf
             hopeless = (mine == np.inf).all(axis=0)
             sure &= ~hopeless

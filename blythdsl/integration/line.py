@@ -304,8 +304,13 @@ class LineIntegral:
         # So far out, a float cannot hold the digits of a logarithm: only a bound is known.
         highest, bound = np.maximum(top, ledger.doubt), top[0] * self._has_mass - VANISHING
         faint = (highest < bound) & (highest > LEAST_LOG)
-        error[faint] = 0
+        # Every term of a sum was 0, and only a bound is known of the tail that jumps on.
+        unseen = (top == LEAST_LOG) & (ledger.doubt > LEAST_LOG) & (ledger.doubt < np.inf)
+        unseen &= ~faint & self.counted
+        unseen[0] &= not self._has_mass
+        error[faint | unseen] = 0
         self._refuse_loose(ledger, error, size, noise, rtol)
+        top, error[unseen] = np.where(unseen, ledger.doubt, top), 1
         top = np.where(faint, bound + _PRUNED, top)
         value[faint], error[faint], size[faint], noise[faint] = 0, 1, 1, 0
         top = np.where(ledger.verdicts.status == Status.FINITE, top, np.minimum(top, top[0]))

@@ -37,6 +37,8 @@ _MOST_MEETINGS = 20_000
 _OPERATIONS_EACH = 3e9
 # Each of three levels refines toward a pole, so the last digits would cost most of the work.
 _FINEST_AT_A_POLE = 1e-8
+# A growth that stops short of this is seen to stop, before it is taken for a divergence.
+_FAR = 1e60
 
 
 def nested(
@@ -95,6 +97,7 @@ def _outer_features(
         gaps = [a - b for index, a in enumerate(moving) for b in (*moving[:index], *still)]
         meetings = [p for gap in gaps for p in solutions(gap, x) or []]
         features.breaks += meetings
+        features.centres += _ends_of_ridges(theirs.centres, domain.formulas, x)
         features.poles += features_of(ONE, [*theirs.breaks, *theirs.poles], x).poles
     tangled = features_of(within.density, factors, x)
     centres = [place for place in tangled.centres if not place.variables & inner]
@@ -106,6 +109,15 @@ def _outer_features(
     features.opaque |= unbounded or any(may_have_pole(n) or n.op == "opaque" for n in nodes)
     features.poles = list(dict.fromkeys(features.poles))
     return features
+
+
+def _ends_of_ridges(
+    centres: Sequence[Formula], ends: Sequence[Formula], x: Formula
+) -> list[Formula]:
+    """Where an inner peak leaves its range, if that is farther out than a tail is measured."""
+    gaps = (centre - end for centre in centres if centre.depends_on(x) for end in ends)
+    places = (place for gap in gaps for place in solutions(gap, x) or [] if place.is_constant)
+    return [place for place in places if _FAR < abs(place.value) < np.inf]
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,7 @@ class Axis:
         jumps = any(edge.switch.change is not Change.KINK for edge in edges)
         endless = any(jumps and not each.ripple and np.isfinite(each.listed) for each in ladders)
         reason = f"the risk has more jumps along {self.name} than can be listed"
-        places = self.places if self.kind == "whole" else _clear_of(self.places, breaks)
+        places = self.places if self.kind == "whole" else self.places[breaks.are_clear(self.places)]
         reason *= bool(unlisted or endless)
         return replace(self, places=places, ladders=ladders, breaks=breaks, unlisted=reason)
 
@@ -260,15 +260,6 @@ def _spaced(places: Floats, distances: Distances) -> Floats:
     places = np.unique(places)
     walked = np.r_[0.0, np.cumsum(distances(places))]
     return places[np.unique(walked // CORE_REACH, return_index=True)[1]]
-
-
-def _clear_of(places: Floats, breaks: Breaks) -> Floats:
-    """Without the places that all but touch a break: noise would rank them."""
-    margins = 1000 * (breaks.above - breaks.below)
-    starts, stops = np.sort(breaks.at - margins), np.sort(breaks.at + margins)
-    clear = np.searchsorted(starts, places) == np.searchsorted(stops, places)
-    clear[[0, -1]] = True
-    return np.asarray(places[clear])
 
 
 def _scales(seeds: Floats, low: float, high: float, distances: Distances) -> Floats:

@@ -54,6 +54,14 @@ class Breaks:
         """The first float of each piece. What lies between a break's sides is a piece too."""
         return np.sort(np.r_[np.nextafter(self.below, np.inf), self.above])
 
+    def are_clear(self, places: Floats) -> Any:
+        """Noise would rank the sorted places that all but touch a break. The two ends stay."""
+        margins = 1000 * (self.above - self.below)
+        starts, stops = np.sort(self.at - margins), np.sort(self.at + margins)
+        clear = np.searchsorted(starts, places) == np.searchsorted(stops, places)
+        clear[[0, -1]] = True
+        return clear
+
     def risen(self, places: Floats) -> Floats:
         """The sum of the rises up to each place. Less that, the function is continuous."""
         totals = np.r_[0.0, np.cumsum(self.rises[1])]

@@ -22,6 +22,7 @@ from blythdsl.search.axes import Axis
 from blythdsl.search.lines import Line, Peak, highest, towards_the_top
 from blythdsl.search.objective import BY_BOUNDS, UNKNOWN, Objective, range_text
 from blythdsl.search.suprema import line_supremum
+from blythdsl.search.teeth import with_teeth
 
 BY_SEARCH = "global search"
 # Up to this many whole numbers are all tried.
@@ -201,6 +202,8 @@ def _by_search(
     if np.isnan(line.values).all():
         raise _undefined()
     objective.require_variation(line.negated())
+    if not objective.has_bounds:
+        line = with_teeth(line, objective.stairs, UNKNOWN.value)
     line = towards_the_top(line)
     peak = highest(line)
     least = Least(0.0 - peak.value, peak.ceiling - peak.value, *_place_of(line, peak))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from blythdsl.analysis.breakpoints import Change, Switch
 from blythdsl.analysis.features import EDGE, features_of
 from blythdsl.analysis.intervals import has_bounds
 from blythdsl.analysis.solving import calls_in
@@ -91,9 +92,18 @@ class Objective:
     def overflows(self, places: Floats) -> bool:
         return self._program.run({UNKNOWN: places}).overflowed
 
+    @cached_property
+    def _parts(self) -> list[Formula]:
+        return [self.formula, *(part for query in self._queries for part in query.parts())]
+
+    @property
+    def stairs(self) -> list[Switch]:
+        """Those of plain formulas in the argument."""
+        found = (each for each in Switch.all_in(*self._parts) if each.change is Change.STAIRS)
+        return [s for s in found if s.gap.variables == UNKNOWN.variables and not calls_in(s.gap)]
+
     def features(self, low: float, high: float) -> Floats:
-        formulas = [self.formula, *(part for query in self._queries for part in query.parts())]
-        return np.concatenate([seeds_in(each, low, high) for each in formulas])
+        return np.concatenate([seeds_in(each, low, high) for each in self._parts])
 
     def axis(self, domain: Stretch, seeds: Any = ()) -> Axis:
         low, high = domain.bounds()

@@ -154,7 +154,8 @@ class _SignSearch:
         if not len(rungs):
             return Ending(ladder.end, limit.value if clear else np.nan, 0.0, np.nan, False)
         first, last = rungs.values[[0, -1]]
-        sign = rungs.signs[rungs.signs != 0][-1:].sum()
+        # Jumps that hide the sign are no error that the function has faded into.
+        sign = rungs.signs[-1] if ladder.ripple else rungs.signs[rungs.signs != 0][-1:].sum()
         fades = abs(last) < abs(first) / 10 or not rungs.signs[-1]
         return Ending(ladder.end, limit.value if clear else np.nan, sign, last, fades)
 

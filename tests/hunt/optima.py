@@ -89,3 +89,20 @@ def power_at_a_solved_critical_value(dice):
     program += f"let excess(c) = size(c) - {level}\nlet c = root(excess, {at(-50)}, {at(50)})"
     critical = -mp.sqrt(2) * mp.erfinv(2 * level - 1)
     return program, [Is(f"risk(fix(above, c = c), mu = {at(gap)})", mp.ncdf(critical - gap))]
+
+
+@maker("opaque")
+def the_order_of_whole_packs(dice):
+    mean, short_by = dice.size(500, 5000), dice.size(3, 20)
+    sd, pack = short(mean * dice.uniform(0.1, 0.3), 2), dice.choice([24, 50, 144])
+    program = f"""
+        let demand = Normal({mean}, sd = {sd})
+        let cost(q) = {pack} * ceil(q / {pack}) + {short_by} * demand.E[max(x - q, 0)]
+    """
+
+    def cost(q):
+        z = (q - mean) / sd
+        return q + short_by * sd * (mp.npdf(z) - z * mp.ncdf(-z))
+
+    least = min(map(cost, range(0, int(3 * mean), pack)))
+    return program, [Is("minimize(cost, 0, inf).value", least, 1e-11)]

@@ -332,3 +332,19 @@ def test_the_eight_schools_against_one_integral_by_hand():
     mean, harm, below, above = sums[1:] / sums[0]
     assert below < 0.975 < above and top.error < 1e-7
     assert [results["mean"], results["harm"]] == pytest.approx([mean, harm], rel=1e-10)
+
+
+DECAY = """let times = [1, 2, 4, 8]
+model m(h in (0, inf), k in (0, inf)) { y ~ Normal(h * exp(-k * times), sd = 0.5) }
+prior g { h ~ Lebesgue((0, inf)); k ~ LAW }
+let p = posterior(g, y = [8.1, 6.6, 4.5, 2.0])"""
+
+
+def test_a_far_ridge_makes_a_posterior_improper():
+    # Along h = 8.1 exp(k) the first reading fits, so the integral over h grows like exp(k).
+    assert not value("p.proper", DECAY.replace("LAW", "Exponential(rate = 0.1)"))
+    assert value("p.proper", DECAY.replace("LAW", "Exponential(rate = 2)"))
+
+
+def test_a_ridge_that_ends_past_every_measured_distance_is_no_divergence():
+    failure(DECAY.replace("LAW", "Uniform(0, 200)") + "\nshow p.proper", 3)

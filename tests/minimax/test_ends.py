@@ -114,8 +114,33 @@ def test_a_root_that_is_zero_at_the_last_count():
     assert value("risk(pooled, p = 0.5)", program) == pytest.approx(sum(losses), rel=1e-12)
 
 
-def test_the_least_cost_of_whole_cases():
-    program = "let cost(q) = 30 * ceil(q / 12) + 5 * Normal(1000, sd = 200).E[max(x - q, 0)]"
-    z = (np.arange(948, 1045, 12) - 1000) / 200
-    costs = 2.5 * (1000 + 200 * z) + 1000 * (stats.norm.pdf(z) - z * stats.norm.sf(z))
-    assert value("minimize(cost, 950, 1040).value", program) == pytest.approx(costs.min())
+@pytest.mark.parametrize("domain", ["0, inf", "0, 3000", "over = 0..inf"])
+def test_the_least_cost_of_whole_cases(domain):
+    program = "let cost(q) = 30 * ceil(q / 24) + 5 * Normal(1000, sd = 150).E[max(x - q, 0)]"
+    z = (np.arange(0, 3000, 24) - 1000) / 150
+    costs = 1.25 * (1000 + 150 * z) + 750 * (stats.norm.pdf(z) - z * stats.norm.sf(z))
+    assert value(f"minimize(cost, {domain}).value", program) == pytest.approx(costs.min(), 1e-11)
+
+
+BOUNDS = """model m(t in (0, inf)) { x ~ Poisson(t) }
+loss miss(t, a) = t > a
+rule wide(x) = x + 1.65 * sqrt(x) + 2
+rule shifted(x) = x + 1.645 * sqrt(x) + 3
+rule dozens(x) = 12 * ceil((x + 1.645 * sqrt(x) + 1) / 12)"""
+
+
+def test_jumps_that_hide_a_tail_name_no_winner():
+    # In the limit `wide` misses less often, though `shifted` does where the sign last shows.
+    assert "`shifted` is better" not in value("compare(wide, shifted).tails", BOUNDS)[-1]
+
+
+def test_a_sum_of_zeros_whose_terms_jump_on():
+    found = estimate("risk(dozens, t = 0.5)", BOUNDS)
+    assert (found.value, found.error < 1e-100) == (0, True)
+
+
+def test_the_most_powerful_test_where_the_likelihood_ratio_is_level():
+    program = """model m(t in (0, inf)) { x ~ iid(Uniform(0, t), 4) }
+    loss wrong(t, a in {0, 1}) = a != (t > 10)
+    let test = bayes(Point(12), max_risk = 0.05, over = restrict(m, t = (0, 10]))"""
+    assert value("risk(test, t = 12)", program) == pytest.approx(0.95 * (10 / 12) ** 4)

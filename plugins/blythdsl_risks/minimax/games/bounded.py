@@ -113,10 +113,14 @@ def _plays(game: Game) -> Iterator[Play]:
     if game.action.size is not None:
         raise Unverified("a vector of actions needs a smooth and strictly convex loss")
     menu = np.unique(game.box) if isinstance(game, ConvexGame) else listed_menu(game)
-    if game.continuous:
-        yield partial(_smooth, stepping(game, menu))
-    cuts = game.observations[0].grid[1:-1] if game.continuous else None
-    yield partial(_finite, [FiniteGame(game, menu[None], cuts)])
+    if not game.continuous:
+        yield partial(_finite, [FiniteGame(game, menu[None], None)])
+        return
+    by_steps = partial(_smooth, stepping(game, menu))
+    by_cells = partial(_finite, [FiniteGame(game, menu[None], game.observations[0].grid[1:-1])])
+    # Beside an end or a kink that moves, likelihood ratios are level, and no cutoff breaks a tie.
+    moves = any(kink.variables for kink in game.observations[0].kinks)
+    yield from (by_cells, by_steps) if moves else (by_steps, by_cells)
 
 
 def _smooth(respond: Responder, bound: Bound) -> tuple[Floats, list[Strategy], float]:
@@ -185,7 +189,10 @@ def _rounds(play: Play, bound: Bound) -> Outcome:
         if len(seen) > 1 and seen[-2].gap <= AIM:
             break
         points = np.unique(np.concatenate([bound.points, seen[-1].peaks]), axis=0)
-        bound = replace(bound, points=points, guess=max(each.lower for each in seen))
+        guess = max(each.lower for each in seen)
+        if guess == bound.guess and len(points) == len(bound.points):
+            break
+        bound = replace(bound, points=points, guess=guess)
         seen.append(_played(play, bound))
     return min(seen, key=lambda each: each.gap)
 

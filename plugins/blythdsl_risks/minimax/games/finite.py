@@ -199,8 +199,23 @@ def simpler_rules(rule: MixedRule, atoms: Atoms, least: float = _LEAST_MASS) -> 
     """The rule without actions that are plainly not Bayes, and with round probabilities."""
     near = _near_bayes(rule.finite, atoms, least)
     bayes = near * (rule.probabilities + 1e-300)
-    for start, reach in ((near, 0.0), (bayes, 1e-3), (bayes, 1e-9), (rule.probabilities, 1e-9)):
+    pooled = [] if rule.finite.cuts is None else [(_pooled(rule, near, atoms), 1e-9)]
+    for start, reach in (
+        (near, 0.0),
+        *pooled,
+        (bayes, 1e-3),
+        (bayes, 1e-9),
+        (rule.probabilities, 1e-9),
+    ):
         yield _rounded(rule, start, reach)
+
+
+def _pooled(rule: MixedRule, near: Floats, atoms: Atoms) -> Floats:
+    """One lottery for each run of cells in which the same actions tie, with the same mean."""
+    runs = np.cumsum(np.r_[False, np.diff(near, axis=0).any(axis=1)])
+    chances = atoms.masses @ rule.finite.chances(atoms.points)
+    masses = near * (chances[:, None] * rule.probabilities + 1e-300)
+    return np.column_stack([np.bincount(runs, each)[runs] for each in masses.T])
 
 
 def _near_bayes(finite: FiniteGame, atoms: Atoms, least: float = _LEAST_MASS) -> Floats:
