@@ -120,6 +120,8 @@ def lower_quantity(
     found = Binder(RowValues(table), piece.total).constraint(*_open(context, expression, table))
     if not isinstance(found, Linear | View):
         raise ProgramError(found.text)
+    (found,) = centred([found])
+    assert isinstance(found, Linear | View)
     return found
 
 

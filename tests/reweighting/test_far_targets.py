@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import mpmath
 import pytest
-from programs import estimate, failure
+from programs import estimate, failure, value
 
 CELLS = ["1.1", "2.2", "3.3", "7.7"]
 
@@ -78,3 +78,13 @@ def test_a_far_view_is_reported_as_it_was_written():
     )
     message = failure(f"{program}\nshow project(t, onto = s)", exit_code=3)
     assert "about 1000000007.7, not >= 1000000009" in message
+
+
+@pytest.mark.parametrize("quantity", ["cvar[x, 0.5] - c", "sd[x]"])
+def test_an_offset_changes_no_bounds(quantity):
+    def ends(offset):
+        lines = f"let c = {offset}\nlet t = table(x = c + [1, 2, 2, 3, 5, 8, 13, 21])"
+        lines += f"\nset ball {{ kl(self, base) <= 0.1 }}\nlet b = bounds(t, ball, {quantity})"
+        return value("[b.lower, b.upper]", lines)
+
+    assert ends(1700000000) == pytest.approx(ends(0), rel=1e-9)

@@ -200,3 +200,9 @@ def test_a_percentage_that_lost_its_sign():
     assert "no percent sign" in failure('show read("f.csv", percent = true).E[x]')
     assert value('read("f.csv", percent = true).total[y]') == pytest.approx(1.47)
     assert value('read("f.csv", unit = "%").total[x]') == 35
+
+
+@pytest.mark.parametrize("doses", [[0, 50, 100, 150], [2**k for k in range(11)]])
+def test_a_progression_that_ends_in_its_sum(doses):
+    write("arm,dose / " + " / ".join(f"arm {dose},{dose}" for dose in doses))
+    assert value('read("f.csv").total[dose]') == sum(doses)

@@ -57,6 +57,13 @@ def _rounding_of_parts(values: Floats) -> float:
     return 1.02 * float(min(unit * np.sqrt(len(values) - 1), 1e-3 * abs(values[0])))
 
 
+def _is_a_progression(values: Floats) -> bool:
+    """Doses of 0, 50, 100 and 150 end in their sum, and so very nearly do counts that double."""
+    sizes = values[values != 0]
+    steps, ratios = np.diff(values), sizes[1:] / sizes[:-1]
+    return len(values) > 3 and any(np.allclose(each, each[0], atol=0) for each in (steps, ratios))
+
+
 def _sums_before_parts(values: Floats) -> tuple[int, ...]:
     """The places of sums, if the values are a sum and its parts, then another, to the end."""
     if not np.isfinite(values[0]):
@@ -178,7 +185,8 @@ def block_sums(sheet: Sheet, found: Mapping[int, str]) -> dict[int, str]:
             if values is not None:
                 # Rows of descriptions or notes have no numbers.
                 start = int(np.isfinite(values[order[:3]]).argmax())
-                if places := _sums_before_parts(values[order[start:]]):
+                places = _sums_before_parts(in_order := values[order[start:]])
+                if places and not _is_a_progression(in_order):
                     cuts.setdefault(tuple(start + np.array(places)), []).append((name, values))
         for places, agreeing in cuts.items():
             rows = order[list(places)]

@@ -60,20 +60,28 @@ def bounds_of(context: Context, table: Table, over: Set, quantity: OverSelf) -> 
 def _ends(context: Context, table: Table, piece: Piece, quantity: OverSelf) -> list[Extreme]:
     """The greatest values of minus the quantity, and of the quantity; none if it is undefined."""
     target = lower_quantity(context, quantity, table, piece)
-    if not isinstance(target, Linear):
-        return statistic_ends(context, piece, target)
-    ends = []
-    for sign in (-1, 1):
-        try:
-            end = greatest_in(context, piece, sign * target.values, target.per)
-        except Empty:
-            if target.per is None or not is_feasible(context, piece.opened()):
-                raise
-            return []
-        factor, offset = float(target.factor), sign * float(target.offset)
-        error = factor * end.error + 2 * EPSILON * abs(offset)
-        ends.append(replace(end, value=factor * end.value + offset, error=error))
-    return ends
+    if isinstance(target, Linear):
+        ends, factor = _mean_ends(context, piece, target), float(target.factor)
+    else:
+        ends, factor = statistic_ends(context, piece, target), 1.0
+    offset = float(target.offset)
+    return [
+        replace(
+            end,
+            value=factor * end.value + sign * offset,
+            error=factor * end.error + 2 * EPSILON * abs(offset),
+        )
+        for sign, end in zip((-1, 1), ends, strict=False)
+    ]
+
+
+def _mean_ends(context: Context, piece: Piece, mean: Linear) -> list[Extreme]:
+    try:
+        return [greatest_in(context, piece, sign * mean.values, mean.per) for sign in (-1, 1)]
+    except Empty:
+        if mean.per is None or not is_feasible(context, piece.opened()):
+            raise
+        return []
 
 
 def _given(table: Table, context: Context) -> Table:
