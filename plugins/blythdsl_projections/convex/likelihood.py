@@ -17,12 +17,9 @@ from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl.tables import blocks
 from blythdsl_projections.convex.programs import TAME_RATIO, LeastEntropy, Optimum
 from blythdsl_projections.convex.regions import Multipliers
-from blythdsl_projections.solvers.newton import LARGE
 from blythdsl_projections.solvers.steps import newton_step
 
 STEPS = 60
-# The relative error of a probability at which to stop. On many rows, each digit costs a pass.
-_GOAL, _GOAL_ON_MANY_ROWS = 1e-13, 1e-11
 _FEW_ROWS = 32
 _BLOCK_NUMBERS = 200_000
 # Outside this range of v / p, rounding cannot tell the edge of the data from a point just inside.
@@ -122,7 +119,7 @@ def _maximise(
     rows: Shifted, signed: Flags, v: Floats, lowest: float, highest: float
 ) -> tuple[Floats, float] | None:
     """The multipliers, and the relative error of the probabilities, if v / p stays in a range."""
-    dual, drift, ahead, before = np.zeros(len(signed)), np.inf, None, 0.0
+    dual, drift, ahead = np.zeros(len(signed)), np.inf, None
     for _ in range(STEPS):
         # The Hessian is kept while the probabilities are within 1% of those that gave it.
         (gradient, fresh), ahead = ahead or _sweep(rows, v, dual, drift > 1e-2), None
@@ -147,12 +144,8 @@ def _maximise(
             if (size := max(float(change.max()), -fall)) > 0.5:
                 length = _length(change, v, float(gradient @ step))
         dual, drift = dual + length * step, drift + size
-        # With the Hessian held, the steps shrink by the drift at worst, and in fact by about twice
-        # the first ratio that they show.
-        left = size * (drift if fresh or not before else min(drift, 4 * size / before))
-        if left < (_GOAL if len(v) < LARGE else _GOAL_ON_MANY_ROWS):
-            return dual, 4 * left + 4 * EPSILON / min(least, 0.25)
-        before = size
+        if size * drift < 1e-13:
+            return dual, 4 * size * drift + 4 * EPSILON / min(least, 0.25)
     return None
 
 

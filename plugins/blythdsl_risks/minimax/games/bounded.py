@@ -189,10 +189,7 @@ def _rounds(play: Play, bound: Bound) -> Outcome:
         if len(seen) > 1 and seen[-2].gap <= AIM:
             break
         points = np.unique(np.concatenate([bound.points, seen[-1].peaks]), axis=0)
-        guess = max(each.lower for each in seen)
-        if guess == bound.guess and len(points) == len(bound.points):
-            break
-        bound = replace(bound, points=points, guess=guess)
+        bound = replace(bound, points=points, guess=max(each.lower for each in seen))
         seen.append(_played(play, bound))
     return min(seen, key=lambda each: each.gap)
 
