@@ -144,3 +144,16 @@ def test_the_most_powerful_test_where_the_likelihood_ratio_is_level():
     loss wrong(t, a in {0, 1}) = a != (t > 10)
     let test = bayes(Point(12), max_risk = 0.05, over = restrict(m, t = (0, 10]))"""
     assert value("risk(test, t = 12)", program) == pytest.approx(0.95 * (10 / 12) ** 4)
+
+
+def test_a_peak_that_shows_only_once_more_jumps_are_listed():
+    program = """model m(t in [100, inf)) { x ~ Poisson(t) }
+    loss miss(t, a in Intervals) = t < a[1] or t > a[2]
+    rule wald(x) = [x - 1.96 * sqrt(x), x + 1.96 * sqrt(x)]"""
+    counts = np.arange(2500)
+    low, high = counts + np.outer([-1.96, 1.96], np.sqrt(counts))
+    ends = np.r_[low, high]
+    rates = np.outer(ends[(ends > 100) & (ends < 2000)], [1 - 1e-13, 1 + 1e-13]).ravel()
+    first, last = np.searchsorted(high, rates), np.searchsorted(low, rates) - 1
+    misses = stats.poisson.cdf(first - 1, rates) + stats.poisson.sf(last, rates)
+    assert value("worst_risk(wald).value", program) == pytest.approx(misses.max(), rel=1e-9)

@@ -42,7 +42,8 @@ CASES_ON_A_LADDER = 2500
 class RiskRegion:
     """The `Region` of one rule's risk, or of a difference of two."""
 
-    def __init__(self, risk: RiskFunction) -> None:
+    def __init__(self, risk: RiskFunction, cases: int = CASES_ON_A_LADDER) -> None:
+        self._cases, self.was_cut_short = cases, False
         self.risk, self.context, self.rules = risk, risk.context, risk.rules
         self.space, self.setting, self.axes = risk.space, risk.space.setting, risk.axes
 
@@ -116,12 +117,12 @@ class RiskRegion:
             shorter = np.setdiff1d(grid, np.concatenate([[], *outermost]))
             last_try = len(shorter) == len(grid)
             try:
-                edges = self._outcome_edges(pilot, MOST_CASES if last_try else CASES_ON_A_LADDER)
+                edges = self._outcome_edges(pilot, MOST_CASES if last_try else self._cases)
                 break
             except TooManyCases:
                 if last_try:
                     raise
-                grid = shorter
+                grid, self.was_cut_short = shorter, True
         others = Points(
             {n: c for n, c in self.axes.points(through[None]).items() if n != axis.name}
         )

@@ -17,7 +17,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate
 from blythdsl.search import Supremum, supremum
 from blythdsl_risks.dominance.drawing import risk_pictures
-from blythdsl_risks.dominance.region import RiskRegion
+from blythdsl_risks.dominance.region import CASES_ON_A_LADDER, RiskRegion
 from blythdsl_risks.dominance.risk_function import RiskFunction
 from blythdsl_risks.dominance.space import ParameterSpace, search_space
 
@@ -44,6 +44,17 @@ def worst_of(context: Context, setting: Setting, rule: Rule) -> WorstRisk:
     return context.cached((WorstRisk, setting, rule), lambda: _search(context, setting, rule))
 
 
+def _supremum(risk: RiskFunction, enough: float) -> Supremum:
+    """Jumps shrink like the root of their number, so listing more may put the rest below a peak."""
+    region = RiskRegion(risk)
+    try:
+        return supremum(risk, region, enough)
+    except Unverified:
+        if not (region.was_cut_short and len(risk.axes) == 1):
+            raise
+        return supremum(risk, RiskRegion(risk, 16 * CASES_ON_A_LADDER), enough)
+
+
 def _search(context: Context, setting: Setting, rule: Rule) -> WorstRisk:
     space, rules = search_space(context, setting, [rule], most=3)
     risk = RiskFunction(context, space, rules)
@@ -51,9 +62,9 @@ def _search(context: Context, setting: Setting, rule: Rule) -> WorstRisk:
     # No risk exceeds the greatest loss; and along an inexact path, only its sign counts.
     most = risk.losses[1]
     enough = 0.0 if not space.exact else most - CLOSE * abs(most) if most < np.inf else most
-    found = supremum(risk, RiskRegion(risk), enough)
+    found = _supremum(risk, enough)
     if space.exact and (finer := risk.in_smaller_units()):
-        risk, found = finer, supremum(finer, RiskRegion(finer))
+        risk, found = finer, _supremum(finer, np.inf)
         if found.value == np.inf:
             raise Unverified("the risk spans more powers of ten than a search can hold")
     elif not space.exact and found.exceeds(enough):
