@@ -7,7 +7,8 @@ so the only error is rounding, and nothing can hide between the nodes.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -42,14 +43,20 @@ def by_hermite(
     return _Hermite(Program(quadratic[1:]), Integrand(x, weight, factors), general)
 
 
+@dataclass(frozen=True)
 class _Hermite(Plan):
-    def __init__(self, shape: Program, integrand: Integrand, general: Callable[[], Plan]) -> None:
-        self._shape, self._integrand, self._general = shape, integrand, cache(general)
+    shape: Program
+    integrand: Integrand
+    plan_general: Callable[[], Plan]
+
+    @cached_property
+    def _general(self) -> Plan:
+        return self.plan_general()
 
     def run(self, batch: Batch, rtol: float) -> Integrals:
-        linear, square = batch.table(self._shape)
+        linear, square = batch.table(self.shape)
         mean, sd = -linear / (2 * square), (-2 * square) ** -0.5
-        source = BoundIntegrand(self._integrand, batch)
+        source = BoundIntegrand(self.integrand, batch)
         sample = source.sample(np.arange(batch.count), mean, _SCORES * sd, None)
         logs = sample.weight + _SCORES**2 / 2
         scaled = np.array([logs if each is None else logs + each for each in sample.scales])
@@ -63,8 +70,8 @@ class _Hermite(Plan):
         found.errors[:], found.sizes[:] = errors, sizes
         is_good = (errors < rtol * sizes).all(axis=0) & (np.ptp(logs, axis=0) < _MISFIT)
         if len(others := np.flatnonzero(~is_good)):
-            found.put(others, self._general().run(batch[others], rtol))
+            found.put(others, self._general.run(batch[others], rtol))
         return found
 
     def nodes(self, batch: Batch, rtol: float) -> Nodes:
-        return self._general().nodes(batch, rtol)
+        return self._general.nodes(batch, rtol)

@@ -1,5 +1,6 @@
 """Polynomials under a normal kernel, against the closed forms of its moments."""
 
+import pickle
 import random
 
 import mpmath as mp
@@ -36,3 +37,9 @@ def test_a_kernel_that_is_improper_for_some_items():
     found = Integral.over(t, REAL, KERNEL).run({"centre": 1.0, "precision": [2.0, 0.0, -1.0]})
     assert found.status[0].tolist() == [Status.FINITE, Status.PLUS_INFINITY, Status.PLUS_INFINITY]
     assert found.estimate().value[0] == pytest.approx(np.sqrt(np.pi), rel=1e-14)
+
+
+def test_an_integral_travels_to_a_worker():
+    integral = pickle.loads(pickle.dumps(Integral.over(t, REAL, KERNEL, [t**2])))
+    found = integral.run({"centre": 0.0, "precision": 1.0}).estimate()
+    assert found.value == pytest.approx([np.sqrt(2 * np.pi)], rel=1e-14)
