@@ -228,7 +228,7 @@ def _nearest(trials: Trials, constraint: Linear | View | Ball, others: Group) ->
         return None
     word = "lower" if good > high else "higher"
     edge = _edge(clashes, bad, good, _digits(trials, [constraint, *others]))
-    size = abs(edge)
+    size = abs(written_units(constraint, edge) - written_units(constraint, 0.0))
     edge, low, high = (written_units(constraint, end) for end in (edge, low, high))
     # The digits of a centre come before those that were found.
     more = int(np.clip(math.log10(abs(edge) / size), 0, 8)) if edge and size else 0
