@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -108,8 +109,9 @@ def refuse_code_for_label(frame: Frame, test: Formula) -> None:
 
 def _word_among_words(coded: Coded) -> str | None:
     """The last label, if none is a number or is in doubt."""
-    words = [level for level in coded.levels if level is not None and not coded.doubts]
-    return words[-1] if words and all(np.isnan(number_in(word)) for word in words) else None
+    if coded.doubts or any(not math.isnan(number_in(level)) for level in coded.levels):
+        return None
+    return next((level for level in reversed(coded.levels) if level is not None), None)
 
 
 def quoted_name(frame: Frame, node: Formula) -> ProgramError | None:

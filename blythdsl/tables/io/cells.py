@@ -135,11 +135,8 @@ class TextCells(Judged):
             if style.in_doubt:
                 return replace(coded, doubts=point_doubts(coded))
             coded = number_doubts(coded, [*plain, None][: len(coded.levels)], self.options)
-            coded = (
-                replace(coded, doubts={**coded.doubts, **percent_doubts(coded)})
-                if self._has_percents
-                else coded
-            )
+            if self._has_percents:
+                coded = replace(coded, doubts={**coded.doubts, **percent_doubts(coded)})
         return coded if coded.doubts else self.settled(coded)
 
     def _are_codes(self, labels: pl.Series) -> bool:
