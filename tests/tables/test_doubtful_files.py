@@ -206,3 +206,32 @@ def test_a_percentage_that_lost_its_sign():
 def test_a_progression_that_ends_in_its_sum(doses):
     write("arm,dose / " + " / ".join(f"arm {dose},{dose}" for dose in doses))
     assert value('read("f.csv").total[dose]') == sum(doses)
+
+
+@pytest.mark.parametrize(
+    ("cells", "units"),
+    [
+        ("70 kg / 154 lb / 80 kg", '["kg", "lb"]'),
+        ("500 g / 2 kg / 3 kg", '["g", "kg"]'),
+        ("$5 / $3 M / $7", '["$", "M"]'),
+        ("$5 / €3", '["$", "€"]'),
+        ("5 mW / 3 MW", '["mW", "MW"]'),
+    ],
+)
+def test_unlike_units_are_not_added(cells, units):
+    write(f"x / {cells}")
+    assert "whose unit differs" in failure(f'show read("f.csv", unit = {units}).total[x]')
+
+
+def test_one_unit_may_have_several_spellings_and_each_column_its_own():
+    write("x,y,z / 70 kg,$1,Bag / 80 Kg,$2*,kg / 90 kgs,3,Box")
+    table = 'read("f.csv", unit = ["kg", "Kg", "kgs", "$", "*"])'
+    assert value(f"{table}.total[x, y]").tolist() == [240, 6]
+
+
+def test_units_with_sizes_are_converted_and_saved_so():
+    write('x,y / 70 kg,$5 / 100 lb,$1.5k / 500 g,"-$2,000.25" / 3,$0')
+    sizes = '{"kg": 1, "lb": 0.45359237, "g": 0.001, "$": 1, "k": 1000}'
+    setup = f'let t = read("f.csv", unit = {sizes})\nsave t to "g.csv"'
+    for table in ("t", 'read("g.csv")'):
+        assert value(f"{table}.total[x, y]", setup) == pytest.approx([118.859237, -495.25], 1e-14)

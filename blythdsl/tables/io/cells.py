@@ -16,8 +16,9 @@ from blythdsl.tables.codes import Coded, Codes, code_type, looked_up
 from blythdsl.tables.columns import Content, read_only
 from blythdsl.tables.formulas import TRUTH_VALUES
 from blythdsl.tables.io import numerals
-from blythdsl.tables.io.doubts import number_doubts, percent_doubts, point_doubts
+from blythdsl.tables.io.doubts import number_doubts, percent_doubts, point_doubts, unit_doubts
 from blythdsl.tables.io.judged import Judged
+from blythdsl.tables.io.units import converted, unlike_units
 
 _PADDED_CODE, _LONG_ID = r"^[+-]?0[0-9]", r"^[+-]?[0-9]{16,}$"
 # No program writes a number so, with neither a point nor a sign.
@@ -95,13 +96,18 @@ class TextCells(Judged):
         if numbers is None or numerals.points_in_doubt(text, self.options):
             text, style = self._plain(text)
             numbers = None if style.in_doubt else _parsed(text)
-        if numbers is None or _holds_codes(text, numbers):
+        if numbers is None or _holds_codes(text, numbers) or self._has_unlike_units():
             return None
         lacks_sign = (
             self._has_percents
             and (~text.str.ends_with("e-2") & pl.Series(np.abs(numbers) > 1)).any()
         )
         return None if lacks_sign else numbers
+
+    def _has_unlike_units(self) -> bool:
+        if len(self.options.unit) < 2:
+            return False
+        return unlike_units(self._trimmed(self.cells.unique()), self.options) is not None
 
     @cached_property
     def _has_percents(self) -> bool:
@@ -122,7 +128,7 @@ class TextCells(Judged):
     def _plain(self, trimmed: pl.Series) -> tuple[pl.Series, numerals.Style]:
         cells = numerals.bare(trimmed, self.options)
         style = numerals.style_of(cells, self.options)
-        return numerals.plain(cells, style), style
+        return converted(numerals.plain(cells, style), trimmed, self.options), style
 
     def _interpreted(self, coded: Coded, labels: pl.Series) -> Content:
         """`labels` has the levels that are not missing."""
@@ -134,6 +140,9 @@ class TextCells(Judged):
             plain, style = self._plain(labels)
             if style.in_doubt:
                 return replace(coded, doubts=point_doubts(coded))
+            numeric = labels.set(plain.cast(pl.Float64, strict=False).is_null(), None)
+            if (units := unlike_units(numeric, self.options)) is not None:
+                return replace(coded, doubts=unit_doubts(coded, units.to_list()))
             coded = number_doubts(coded, [*plain, None][: len(coded.levels)], self.options)
             if self._has_percents:
                 coded = replace(coded, doubts={**coded.doubts, **percent_doubts(coded)})

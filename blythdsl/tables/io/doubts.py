@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -128,6 +128,23 @@ def percent_doubts(coded: Coded) -> dict[int, Doubt]:
         code: doubt
         for code, level in enumerate(coded.levels)
         if abs(number_in(level)) > 1 and not level.endswith("e-2")
+    }
+
+
+def unit_doubts(coded: Coded, units: Sequence[str | None]) -> dict[int, Doubt]:
+    """Each level that has another unit than the commonest."""
+    rows: Counter[str] = Counter()
+    for unit, count in zip(units, coded.counts().tolist(), strict=False):
+        rows.update({unit: count} if unit else {})
+    usual = max(rows, key=rows.__getitem__)
+    return {
+        code: Doubt(
+            f'whose unit differs from the "{usual}" of other cells',
+            'give each unit its size, as in `unit = {"kg": 1, "lb": 0.45359237}`, with equal sizes '
+            'for two names of one unit; or `labels = "{column}"` if the column holds categories',
+        )
+        for code, unit in enumerate(units)
+        if unit and unit != usual
     }
 
 

@@ -1,4 +1,4 @@
-"""How a column of text writes its numbers: the decimal mark, grouped digits, signs and units."""
+"""How a column of text writes its numbers: the decimal mark, grouped digits and signs."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from blythdsl.tables.io.options import Options
+from blythdsl.tables.io.units import without_units
 
 _SPACES = " \u00a0\u202f\u2009"
 _OTHER_GROUPERS = {" ": _SPACES, "'": "'\u2019"}
@@ -38,8 +39,7 @@ def _all_fit(numerals: pl.Series, style: Style) -> bool:
 
 def bare(cells: pl.Series, options: Options) -> pl.Series:
     """Trimmed cells without their units, and with plain digits and signs."""
-    for unit in options.unit:
-        cells = cells.str.replace_all(unit, "", literal=True).str.strip_chars()
+    cells = without_units(cells, options)
     if (cells.str.len_bytes() != cells.str.len_chars()).any():
         cells = cells.str.replace_many(_WIDE)
     if options.unit:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +22,7 @@ class Options:
     thousands: str | None = None
     percent: bool = False
     unit: tuple[str, ...] = ()
+    unit_sizes: tuple[float, ...] = ()
     missing: tuple[str, ...] | None = None
     labels: tuple[str, ...] = ()
     ignore_case: bool = False
@@ -44,6 +46,8 @@ class Options:
                 f'"{self.thousands}" cannot mark both thousands and decimals',
                 hint=f'add `decimal = "{other}"`',
             )
+        if not all(0 < size < math.inf for size in self.unit_sizes):
+            raise ProgramError("the size of each `unit` must be a positive number")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ProgramError('`separator` must be one character, such as ";", " " or "\\t"')
 
