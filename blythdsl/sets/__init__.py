@@ -28,7 +28,7 @@ from blythdsl.sets.forward import (
 )
 from blythdsl.sets.functionals import define_functional
 from blythdsl.sets.fusion import Fusion
-from blythdsl.sets.lowering import lower, lower_on, lower_quantity, lower_quantity_on
+from blythdsl.sets.lowering import lower, lower_at, lower_on, lower_quantity, lower_quantity_on
 from blythdsl.sets.margins import labels_text
 from blythdsl.sets.ranges import Range, affine
 from blythdsl.sets.scales import extent, spread
@@ -87,6 +87,7 @@ __all__ = [
     "fullest",
     "labels_text",
     "lower",
+    "lower_at",
     "lower_on",
     "lower_quantity",
     "lower_quantity_on",

@@ -30,6 +30,20 @@ def linear_parts(quantity: Formula, kind: type[Q]) -> dict[Q, Scalar] | None:
     return None
 
 
+def _degree(quantity: Formula) -> Scalar:
+    """The power of the total weight by which the quantity grows, or nan."""
+    if quantity.op == "term" or not quantity.has_terms:
+        return Fraction(isinstance(quantity.value, Total))
+    degrees = [*map(_degree, quantity.args)]
+    if quantity.op == "mul":
+        return sum(degrees, Fraction(0))
+    if quantity.op == "pow" and quantity.args[1].is_constant:
+        power: Scalar = quantity.args[1].value
+        return degrees[0] * power
+    is_even = len(set(degrees)) == 1 and (quantity.op == "add" or degrees[0] == 0)
+    return degrees[0] if is_even else math.nan
+
+
 def _natural_range(written: Range) -> str | None:
     """The range that a functional never leaves, in words, if the target is outside it."""
     if written.quantity.op != "term":
@@ -75,17 +89,19 @@ class Binder:
             for node in walk(written.quantity)
             if isinstance(node.value, Total)
         }
+        degree = _degree(written.quantity) if totals else 0
         written = replace(written, quantity=substitute(written.quantity, totals))
         for node in walk(written.quantity):
             given = node.value.given if node.op == "term" else None
             if given is not None and not self.rows.unchecked(given, None).any():
                 return Never(origin, f"the condition `{given}` holds in no row")
-        return (
+        found = (
             self._linear(origin, text, written)
             or self._ratio(origin, text, written)
             or self._ball(origin, text, written)
             or View(origin, text, self._statistic(written.quantity), written.low, written.high)
         )
+        return replace(found, degree=1 if degree == 1 else None) if degree else found
 
     def _linear(self, origin: Origin, text: str, written: Range) -> Linear | None:
         means = linear_parts(written.quantity, Expectation)

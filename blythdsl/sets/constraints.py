@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal, TypeVar
@@ -46,10 +46,14 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Constraint:
-    """`text` names the constrained quantity. An open end of a range is infinite."""
+    """`text` names the constrained quantity. An open end of a range is infinite.
+
+    The quantity grows as the total weight to the power `degree`, if to any: 1 for a count.
+    """
 
     origin: Origin
     text: str
+    degree: int | None = field(default=0, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -288,7 +292,8 @@ class Piece:
     """An intersection of constraints, in line order, on the rows of a table.
 
     `base` is that table's probabilities. `total` is the total weight of a member: the base's,
-    unless the line `total_by` sets it. Unless a line is `in_weights`, none depends on it.
+    unless the line `total_by` sets it. Unless a line is `in_weights`, none depends on it. Where
+    bands leave it open, `totals` is their range, and the piece holds the members of one total.
     """
 
     base: Floats
@@ -296,6 +301,7 @@ class Piece:
     constraints: tuple[Constraint, ...]
     total_by: Origin | None = None
     in_weights: bool = False
+    totals: tuple[float, float] | None = None
 
     def of(self, kind: type[C]) -> list[C]:
         return [each for each in self.constraints if isinstance(each, kind)]

@@ -138,7 +138,7 @@ def _lower_bound(piece: Piece, answer: Solution) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Extreme:
-    """A member and its value, which is within `error` of the best."""
+    """A member, with its `total` weight, and its value, which is within `error` of the best."""
 
     probs: Floats
     value: float
@@ -146,6 +146,7 @@ class Extreme:
     backend: str
     probs_error: float = 0.0
     optimum: Literal["global", "local"] = "global"
+    total: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)

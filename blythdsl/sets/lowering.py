@@ -46,15 +46,34 @@ def lower(
     """
     table.require_weight()
     if draws or not (table.frame.origin.designs and strict):
-        return _lowered_set(context, lines, table, strict, draws)
+        return _noted(context, _lowered_set(context, lines, table, strict, draws))
     # Each replicate of a sample meets the same set, on the same cells with other weights.
     key = lower, lines.name
     last, pieces = table.frame.groupings.get(key, (None, ()))
     if last is lines and table.copies is not None:
         return tuple(_for_replicate(piece, table) for piece in pieces)
-    pieces = _lowered_set(context, lines, table, strict)
+    pieces = _noted(context, _lowered_set(context, lines, table, strict))
     if lines.is_fixed(context) and all(piece.total_by or not piece.in_weights for piece in pieces):
         table.frame.groupings[key] = lines, pieces
+    return pieces
+
+
+def lower_at(
+    context: Context, lines: Set, table: Table, total: float | None = None
+) -> tuple[Piece, ...]:
+    """As `lower`, for a query that ranges over the `totals`: such pieces take this one."""
+    table.require_weight()
+    return _lowered_set(context, lines, table, True, total=total)
+
+
+def _noted(context: Context, pieces: tuple[Piece, ...]) -> tuple[Piece, ...]:
+    for piece in pieces:
+        if piece.totals:
+            low, high = piece.totals
+            context.note(
+                f"{piece.total_by} allows a total weight from {low:.10g} to {high:.10g}, and the "
+                f"middle is taken, {piece.total:.10g}; `total[1] == n` chooses another"
+            )
     return pieces
 
 
@@ -90,16 +109,21 @@ def lower_on(context: Context, lines: Set, base: Measure) -> tuple[tuple[Constra
 
 
 def _lowered_set(
-    context: Context, lines: Set, table: Table, strict: bool, draws: int | None = None
+    context: Context,
+    lines: Set,
+    table: Table,
+    strict: bool,
+    draws: int | None = None,
+    total: float | None = None,
 ) -> tuple[Piece, ...]:
     pieces = _stated(context, lines, Unknown(table), strict)
     check_cells(len(pieces), table.rows, "pieces of a union")
     check_cells(len(_computed_terms(pieces)), table.rows, "computed quantities of a set")
     rows = RowValues(table)
     totals = [
-        of_sample(each, table, draws) if draws else total_weight(context, each, table)
-        for each in pieces
+        of_sample(each, table, draws) if draws else total_weight(each, table) for each in pieces
     ]
+    totals = [each._replace(value=total) if each.band and total else each for each in totals]
     return tuple(_piece(*each, rows, strict) for each in zip(pieces, totals, strict=True))
 
 
@@ -177,14 +201,15 @@ def _with_targets(clauses: Sequence[Clause], strict: bool) -> Iterator[Clause | 
 
 
 def _piece(stated: Sequence[Stated], weight: TotalWeight, rows: RowValues, strict: bool) -> Piece:
-    table, (total, total_by, clashes) = rows.table, weight
+    table, (total, total_by, clashes, band) = rows.table, weight
     binder = Binder(rows, total)
     constraints: list[Constraint] = [*clashes] if strict else []
     for origin, clause in stated:
         with located(origin.span):
             constraints += _lowered(origin, clause, binder)
     in_weights = any(_is_in_weights(clause) for _, clause in stated)
-    return Piece(table.probs, float(total), simplified(centred(constraints)), total_by, in_weights)
+    lines = simplified(centred(constraints))
+    return Piece(table.probs, float(total), lines, total_by, in_weights, band)
 
 
 def _is_in_weights(clause: Clause | Targets) -> bool:

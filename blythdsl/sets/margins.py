@@ -122,7 +122,8 @@ def margin_of(origin: Origin, targets: Targets, table: Table, total: Scalar) -> 
     low = tuple(end / divisor for end in targets.low.values())
     high = low if targets.is_exact else tuple(end / divisor for end in targets.high.values())
     codes = table.grouping(*entries.formulas).codes
-    return Margin(origin, str(entries), codes, tuple(targets.low), low, high, factor)
+    labels, degree = tuple(targets.low), int(entries.in_weights)
+    return Margin(origin, str(entries), codes, labels, low, high, factor, degree=degree)
 
 
 def unit_of(name: str, table: Table, total: Scalar) -> float | Floats:
@@ -153,4 +154,4 @@ def row_bounds(
                 origin, f"`{name}` is never {'infinite' if side == 'lower' else 'negative'}"
             )
         else:
-            yield RowBound(origin, name, side, limit, unit)
+            yield RowBound(origin, name, side, limit, unit, degree=int(name == "weight"))

@@ -12,7 +12,6 @@ import numpy as np
 from blythdsl.errors import located
 from blythdsl.formula import add, multiply
 from blythdsl.formula.scalars import Scalar
-from blythdsl.objects.context import Context
 from blythdsl.sets.binder import linear_parts
 from blythdsl.sets.clauses import Clause
 from blythdsl.sets.constraints import Never, Origin
@@ -34,11 +33,12 @@ class _Claim(NamedTuple):
 
 
 class TotalWeight(NamedTuple):
-    """`by` is the line that sets it, if one does."""
+    """`by` is the line that sets it, if one does; `band` is the range that it was taken from."""
 
     value: Scalar
     by: Origin | None = None
     clashes: Sequence[Never] = ()
+    band: tuple[float, float] | None = None
 
 
 def of_sample(stated: Sequence[Stated], table: Table, draws: int) -> TotalWeight:
@@ -52,7 +52,7 @@ def of_sample(stated: Sequence[Stated], table: Table, draws: int) -> TotalWeight
     return TotalWeight(Fraction(draws), None, clashes)
 
 
-def total_weight(context: Context, stated: Sequence[Stated], table: Table) -> TotalWeight:
+def total_weight(stated: Sequence[Stated], table: Table) -> TotalWeight:
     """Exact counts and totals set the total weight; failing that, the middle of their bands."""
     claims = sorted(_claims(stated, table), key=lambda c: (c.low != c.high, not c.is_stated))
     closed = [each for each in claims if math.isfinite(each.low + each.high)]
@@ -73,12 +73,8 @@ def total_weight(context: Context, stated: Sequence[Stated], table: Table) -> To
             text = f"they set different total weights, {float(total):.13g} and {float(other):.13g}"
             hint = "correct the counts, or give one margin as `share[...] == normalize({...})`"
             return TotalWeight(total, first, [Never(first, text, (origin,), hint)])
-    if high - low > ROUNDING * total:
-        context.note(
-            f"{first} allows a total weight from {float(low):.10g} to {float(high):.10g}, and the "
-            f"set holds it at the middle, {float(total):.10g}; `total[1] == n` chooses another"
-        )
-    return TotalWeight(total, first)
+    is_open = high - low > ROUNDING * total
+    return TotalWeight(total, first, band=(float(low), float(high)) if is_open else None)
 
 
 def _claims(stated: Sequence[Stated], table: Table) -> Iterator[_Claim]:

@@ -9,10 +9,9 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Function
 from blythdsl.objects.measures import Measure
 from blythdsl.objects.numbers import as_kind, as_whole
-from blythdsl.sets import OverSelf, Set, lower, lower_on
+from blythdsl.sets import OverSelf, Set, lower_on
 from blythdsl.tables import Table
 from blythdsl_projections.explain.results import forward_projection
-from blythdsl_projections.solvers.projection import is_feasible
 
 MOST_DRAWS = 10**9
 
@@ -49,9 +48,11 @@ def feasible(context: Context, /, base: Any, onto: Any) -> bool:
 
         lines = lower_on(context, as_kind(onto, Set, "the second argument of `feasible`"), base)
         return any(is_met(context, base, each) for each in lines)
+    from blythdsl_projections.bounds.totals import has_member, over_totals
+
     table = as_kind(base, Table, "the first argument of `feasible`")
-    pieces = lower(context, as_kind(onto, Set, "the second argument of `feasible`"), table)
-    return any(is_feasible(context, piece) for piece in pieces)
+    pieces = over_totals(context, as_kind(onto, Set, "the second argument of `feasible`"), table)
+    return any(has_member(context, piece, at) for piece, at in pieces.items())
 
 
 def reverse_project(context: Context, /, v: Any, *, onto: Any) -> Any:

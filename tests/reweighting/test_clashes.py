@@ -110,16 +110,3 @@ def test_a_clash_with_a_cap_is_found_among_many_rows():
     assert all(f"`{name}` (line 1)" in message for name in "abcd")
     assert "E[e]" not in message
     assert "E[f]" not in message
-
-
-def test_a_band_on_counts_says_which_total_it_takes():
-    message = failure(
-        """let t = table(g = ["a", "a", "b", "b"]).weighted[100]
-        set s {
-          count[g] == {"a": 300, "b": 300} within 50
-          weight <= 140
-        }
-        show project(t, onto = s)""",
-        3,
-    )
-    assert "total weight from 500 to 700, and the set holds it at the middle, 600" in message

@@ -98,7 +98,7 @@ def greatest_in(
                 raise
             return curved
     found = best.result
-    _verify_but_for_conditions(piece, found.probs)
+    verify_but_for_conditions(piece, found.probs)
     return replace(
         found,
         error=found.error + objective.scale * best.cost_error,
@@ -111,7 +111,7 @@ def _under_many_labels(piece: Piece, values: Floats, per: Floats | None) -> Extr
     def greatest(of: Floats) -> tuple[Extreme, Multipliers]:
         return greatest_by_label(piece, of) or greatest_by_simplex(piece, of), {}
 
-    return (greatest(values) if per is None else _greatest_ratio(greatest, per > 0, values, per))[0]
+    return (greatest(values) if per is None else greatest_ratio(greatest, per > 0, values, per))[0]
 
 
 def _by_cvxpy(context: Context, piece: Piece, values: Floats) -> Extreme | None:
@@ -198,7 +198,7 @@ class _Mean(Objective[Extreme]):
         return [0.9 * free + 0.1 * self._piece.base]
 
 
-def _verify_but_for_conditions(piece: Piece, probs: Floats) -> None:
+def verify_but_for_conditions(piece: Piece, probs: Floats) -> None:
     """A conditional mean holds in the limit where its event vanishes. A bound may be a limit."""
     kept = [c for c in piece.constraints if not isinstance(c, Linear) or c.per is None]
     verify(piece.having(kept), probs)
@@ -210,7 +210,7 @@ def _greatest(
     """The maximum, and its derivative in each target."""
     if per is not None:
         greatest = partial(_greatest, context, body)
-        return _greatest_ratio(greatest, body.region.upper > 0, values, per)
+        return greatest_ratio(greatest, body.region.upper > 0, values, per)
     top = float(values.max())
     scale = top - float(values.min())
     if scale == 0:
@@ -219,7 +219,7 @@ def _greatest(
     solved, (body,) = solved_over(context, lambda region: LeastCost(region, costs), body)
     optimum = solved.answer
     probs = optimum.points[0]
-    _verify_but_for_conditions(body.shape.piece, probs)
+    verify_but_for_conditions(body.shape.piece, probs)
     typical = float(probs @ values)
     value = typical + float(probs @ (values - typical))
     error = scale * optimum.error + 4 * EPSILON * abs(value)
@@ -227,7 +227,7 @@ def _greatest(
     return Extreme(probs, value, error, solved.backend, optimum.relative_error(0)), slopes
 
 
-def _greatest_ratio(
+def greatest_ratio(
     greatest: Callable[[Floats], tuple[Extreme, Multipliers]],
     possible: Flags,
     values: Floats,

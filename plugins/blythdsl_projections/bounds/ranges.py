@@ -10,10 +10,11 @@ from blythdsl.errors import NoAnswer
 from blythdsl.objects import Block, Deferred, Facts, Picture, Record
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import EPSILON
-from blythdsl.sets import Empty, Extreme, Linear, OverSelf, Piece, Set, lower, lower_quantity
+from blythdsl.sets import Empty, Extreme, Linear, OverSelf, Piece, Set, lower_quantity
 from blythdsl.tables import Table
 from blythdsl_projections.bounds.extremes import best_of, greatest_in
 from blythdsl_projections.bounds.statistics import statistic_ends
+from blythdsl_projections.bounds.totals import AtTotal, ends_over_totals, over_totals
 from blythdsl_projections.explain.fit import optimal_value
 from blythdsl_projections.explain.side_by_side import distribution_pictures
 from blythdsl_projections.explain.unions import over_pieces
@@ -21,8 +22,11 @@ from blythdsl_projections.solvers.projection import is_feasible
 
 
 def bounds_of(context: Context, table: Table, over: Set, quantity: OverSelf) -> Record:
-    pieces = lower(context, over, table)
-    tried = over_pieces(context, pieces, lambda piece: _ends(context, table, piece, quantity))
+    at = over_totals(context, over, table)
+    pieces = [*at]
+    tried = over_pieces(
+        context, pieces, lambda each: _ends(context, table, each, at[each], quantity)
+    )
     if not (found := [(piece, ends) for piece, ends in tried if ends]):
         raise NoAnswer(
             f"`{quantity.source}` has no value on `{over.name}`: its condition has probability 0 "
@@ -33,9 +37,7 @@ def bounds_of(context: Context, table: Table, over: Set, quantity: OverSelf) -> 
     is_local = "local" in (least.optimum, most.optimum)
     low = optimal_value(0.0 - least.value, least.error, least.backend, is_local=is_local)
     high = optimal_value(most.value, most.error, most.backend, is_local=is_local)
-    attained = [
-        table.reweighted(end.probs * found[0][0].total, end.probs_error) for end in (least, most)
-    ]
+    attained = [table.reweighted(end.probs * end.total, end.probs_error) for end in (least, most)]
     blocks: list[Block] = [
         f"The range of `{quantity.source}` over `{over.name}`.",
         Facts([("lower", low), ("upper", high)]),
@@ -57,9 +59,13 @@ def bounds_of(context: Context, table: Table, over: Set, quantity: OverSelf) -> 
     )
 
 
-def _ends(context: Context, table: Table, piece: Piece, quantity: OverSelf) -> list[Extreme]:
+def _ends(
+    context: Context, table: Table, piece: Piece, at: AtTotal, quantity: OverSelf
+) -> list[Extreme]:
     """The greatest values of minus the quantity, and of the quantity; none if it is undefined."""
     target = lower_quantity(context, quantity, table, piece)
+    if piece.totals:
+        return ends_over_totals(piece, at, target)
     if isinstance(target, Linear):
         ends, factor = _mean_ends(context, piece, target), float(target.factor)
     else:
@@ -70,6 +76,7 @@ def _ends(context: Context, table: Table, piece: Piece, quantity: OverSelf) -> l
             end,
             value=factor * end.value + sign * offset,
             error=factor * end.error + 2 * EPSILON * abs(offset),
+            total=piece.total,
         )
         for sign, end in zip((-1, 1), ends, strict=False)
     ]

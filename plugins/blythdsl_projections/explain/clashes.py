@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
 
-from blythdsl.errors import NoAnswer, Note
+from blythdsl.errors import NoAnswer, Note, Unverified
 from blythdsl.objects.context import Context
 from blythdsl.sets import (
     Constraint,
@@ -103,7 +103,10 @@ def _explained(context: Context, piece: Piece, proof: Multipliers) -> NoAnswer:
             others = [each for each in group if each is not constraint]
             if text := attainable(trials, constraint, others):
                 figures[constraint.origin] = text
-    return clash_of(group, figures.values(), _hint(trials, group))
+    told = [*figures.values()]
+    if piece.totals and any(each.degree != 0 for each in group):
+        told.append(f"that is at the total weight {piece.total:.10g}, the middle of its range")
+    return clash_of(group, told, _hint(trials, group))
 
 
 def _role(origin: Origin, group: Group) -> str:
@@ -118,13 +121,27 @@ def _hint(trials: Trials, group: Group) -> str:
     if not piece.base.all() and not Trials(trials.context, piece.opened()).clash(group):
         return "the targets need rows of weight 0, and those stay 0: give them some weight"
     advice = advice_for(group)
-    is_in_weights = any(re.search(r"\b(count|total)\[|^weight$", each.text) for each in group)
+    is_in_weights = any(each.degree != 0 for each in group)
+    if is_in_weights and piece.totals:
+        return _at_other_totals(piece, advice)
     if is_in_weights and piece.total_by not in {each.origin for each in group}:
         total = f"the total weight is {piece.total:.10g}"
         if piece.total_by is None:
             return f"{total}, the base's, until a line such as `total[1] == n` sets it"
         return f"{total}, as {piece.total_by} sets it: change that, or {advice}"
     return f"{advice}; `feasible(table, set)` asks without failing"
+
+
+def _at_other_totals(piece: Piece, advice: str) -> str:
+    from blythdsl_projections.solvers.open_totals import is_linear, totals_with_members
+
+    with suppress(Unverified):
+        if (ends := totals_with_members(piece)) is None:
+            return f"no other total has a member: {advice}"
+        if all(map(is_linear, piece.constraints)):
+            span = f"from {ends[0]:.7g} to {ends[1]:.7g}"
+            return f"totals {span} have members: choose one with `total[1] == n`"
+    return f"choose another total with `total[1] == n`, or {advice}"
 
 
 def _suspects(piece: Piece, proof: Multipliers) -> list[Constraint]:

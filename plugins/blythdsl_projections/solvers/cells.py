@@ -54,7 +54,7 @@ def collapsed(piece: Piece) -> tuple[Piece, Codes] | None:
     ]
     places = np.zeros(len(masses), np.int32)
     places[filled] = np.arange(len(filled))
-    return Piece(base, piece.total, tuple(constraints)), looked_up(places, whole.codes)
+    return replace(piece, base=base, constraints=tuple(constraints)), looked_up(places, whole.codes)
 
 
 def _as_ratio(bound: RowBound, base: Floats) -> float | None:

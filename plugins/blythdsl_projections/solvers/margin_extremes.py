@@ -19,7 +19,7 @@ from blythdsl_projections.solvers.simplex import simplex
 # With fewer, an interior-point method is as quick.
 _MANY_LABELS = 100
 # The gap that is allowed, as a share of the values' range.
-_GAP = 1e-9
+GAP = 1e-9
 
 
 def greatest_by_label(piece: Piece, values: Floats) -> Extreme | None:
@@ -54,7 +54,7 @@ def greatest_by_simplex(piece: Piece, values: Floats) -> Extreme:
     value = math.fsum(probs * values)
     scores = values + tilt.scores(slice(None), len(values))
     gap = abs(fullest(scores, *piece.box())[0] - value)
-    if not gap <= _GAP * scale:
+    if not gap <= GAP * scale:
         raise Unverified(f"a duality gap of {gap / scale:.1e} remains")
     rounding = tilt.noise(4) + 4 * EPSILON * float(probs @ np.abs(values))
     return Extreme(probs, value, gap + rounding + missed * scale, "simplex", TOLERANCE)

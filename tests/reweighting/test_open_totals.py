@@ -1,0 +1,77 @@
+"""Bands on counts leave the total weight open, and `feasible` and `bounds` cover each total."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from programs import failure, value
+
+SETUP = """
+let t = table(g = ["a", "a", "b", "b", "c", "c"], x = [10, 20, 30, 40, 50, 60]).weighted[100]
+set census { count[g] == {"a": 300, "b": 300, "c": 300} within 50 }
+set cap(c) { weight <= c }
+set even { kl(self, base) <= 0.01 }
+"""
+
+
+@pytest.mark.parametrize(("cap", "is_met"), [(140, True), (125, True), (124.99, False)])
+def test_a_cap_may_be_met_at_a_lower_total(cap, is_met):
+    assert value(f"feasible(t, census and cap({cap}))", SETUP) is is_met
+
+
+@pytest.mark.parametrize(
+    ("quantity", "lower", "upper"),
+    [
+        ("total[x]", 250 * 90, 350 * 120),
+        ("total[1]", 750, 1050),
+        ("E[x]", (3500 + 250 * 80) / 850, (250 * 60 + 350 * 60) / 850),
+        ("total[x] / total[1]", (3500 + 250 * 80) / 850, (250 * 60 + 350 * 60) / 850),
+        ('E[x | g != "c"]', (3500 + 7500) / 600, (5000 + 14000) / 600),
+    ],
+)
+def test_bounds_cover_every_total(quantity, lower, upper):
+    setup = f"{SETUP}let b = bounds(t, census, {quantity})"
+    assert value("[b.lower, b.upper]", setup) == pytest.approx([lower, upper], rel=1e-12)
+
+
+def test_an_extreme_member_has_its_own_total():
+    setup = f"{SETUP}let b = bounds(t, census, total[x])"
+    assert value("[b.at_lower.total[1], b.at_upper.total[1]]", setup) == pytest.approx([750, 1050])
+    either = "set s { total[1] == 2 or total[1] == 5 }\nlet b = bounds(t, s, total[x])"
+    assert value("b.at_upper.total[x]", SETUP + either) == pytest.approx(300)
+
+
+@pytest.mark.parametrize(
+    ("cap", "words"), [(140, "totals from 750 to 840 have members"), (120, "no other total")]
+)
+def test_a_projection_that_fails_at_the_middle_names_the_totals_that_work(cap, words):
+    assert words in failure(f"{SETUP}show project(t, onto = census and cap({cap}))", 3)
+
+
+def test_a_ball_is_met_at_another_total_or_the_total_is_asked_for():
+    assert value("feasible(t, census and cap(140) and even)", SETUP)
+    assert "total[1] == 900" in failure(f"{SETUP}show bounds(t, census and even, E[x])", 3)
+    assert "total[1] == 900" in failure(f"{SETUP}show bounds(t, census, total[x]^2)", 3)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_bounds_agree_with_a_program_in_the_weights(seed):
+    rng = np.random.default_rng(seed)
+    g, h, x = np.arange(12) % 3, np.arange(12) % 2, rng.integers(1, 99, 12) + 1000.0 * (seed % 2)
+    base = rng.integers(5, 15, 12).astype(float)
+    cap, least = rng.integers(22, 40), round(190 * x.mean())
+    setup = f"""let t = table(g = {g.tolist()}, h = {h.tolist()}, x = {x.tolist()},
+      n = {base.tolist()}).weighted[n]
+    set s {{
+      count[g] == {{0: 80, 1: 90, 2: 70}} within 20
+      share[h] == {{0: 0.45, 1: 0.55}} within 0.02
+      weight <= {cap}; 0.4 <= ratio <= 2.5; total[x] >= {least}; E[x | h == 0] <= {x.max() - 9}
+    }}
+    let b = bounds(t, s, total[x - 20])"""
+    w = cp.Variable(12)
+    total, shares = cp.sum(w), base / base.sum()
+    lines = [cp.abs(cp.sum(w[g == k]) - n) <= 20 for k, n in enumerate([80, 90, 70])]
+    lines += [cp.abs(cp.sum(w[h == 0]) - 0.45 * total) <= 0.02 * total, w <= cap, x @ w >= least]
+    lines += [w >= 0.4 * shares * total, w <= 2.5 * shares * total]
+    lines += [((x - x.max() + 9) * (h == 0)) @ w <= 0]
+    ends = [cp.Problem(way((x - 20) @ w), lines).solve() for way in (cp.Minimize, cp.Maximize)]
+    assert value("[b.lower, b.upper]", setup) == pytest.approx(ends, rel=1e-6)
