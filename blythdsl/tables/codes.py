@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -99,6 +100,12 @@ class Grouping:
     def sum_error(self) -> float:
         """A bound on the relative error of `sums`, which adds a block's rows one by one."""
         return 2.0**-53 * (2 + min(len(self.codes), max(SUM_BLOCK, len(self.labels))))
+
+
+def unit_in(cell: Any) -> str | None:
+    """The word after a number, as in 70 kg, or the abbreviation before it, as in Rs.500."""
+    found = re.fullmatch(r"[-+]?[\d.,]*\d ([^\d\s]+)|([^\W\d]+\.) ?\d[\d.,]*", str(cell))
+    return found[1] or found[2] if found else None
 
 
 def joined(levels: Sequence[Any]) -> str:

@@ -11,7 +11,7 @@ from blythdsl.errors import BlythError, ProgramError, Unverified
 from blythdsl.formula import Formula
 from blythdsl.formula.labels import number_in
 from blythdsl.numerics.arrays import Flags
-from blythdsl.tables.codes import Coded, Codes, Doubt
+from blythdsl.tables.codes import Coded, Codes, Doubt, unit_in
 from blythdsl.tables.columns import Content, Frame, as_coded, cell_text, numbers_in
 from blythdsl.tables.dates import why_not_a_date
 
@@ -142,10 +142,10 @@ def _cell_fault(frame: Frame, cause: Cause, rows: Codes, coded: Coded) -> Progra
             f"{holds}, which is not a number",
             hint=f'mend it, or drop such rows with `.where[{node} != "{coded.levels[code]}"]`',
         )
-    return ProgramError(
-        f"{holds}, which is text, not a number",
-        hint=f'compare a label, as in `{node} == "{coded.levels[code]}"`, or use `share[{node}]`',
-    )
+    hint = f'compare a label, as in `{node} == "{coded.levels[code]}"`, or use `share[{node}]`'
+    if unit := unit_in(coded.levels[code]):
+        hint = f'if it is a quantity, give `read` the option `unit = "{unit}"`; or {hint}'
+    return ProgramError(f"{holds}, which is text, not a number", hint=hint)
 
 
 def _cells(frame: Frame, node: Formula, row: int) -> str:

@@ -216,11 +216,12 @@ def test_a_progression_that_ends_in_its_sum(doses):
         ("$5 / $3 M / $7", '["$", "M"]'),
         ("$5 / €3", '["$", "€"]'),
         ("5 mW / 3 MW", '["mW", "MW"]'),
+        ("1.2M / 950000 / 3.4M", '"M"'),
     ],
 )
 def test_unlike_units_are_not_added(cells, units):
     write(f"x / {cells}")
-    assert "whose unit differs" in failure(f'show read("f.csv", unit = {units}).total[x]')
+    assert "whose unit is not that of" in failure(f'show read("f.csv", unit = {units}).total[x]')
 
 
 def test_one_unit_may_have_several_spellings_and_each_column_its_own():
@@ -229,9 +230,26 @@ def test_one_unit_may_have_several_spellings_and_each_column_its_own():
     assert value(f"{table}.total[x, y]").tolist() == [240, 6]
 
 
-def test_units_with_sizes_are_converted_and_saved_so():
-    write('x,y / 70 kg,$5 / 100 lb,$1.5k / 500 g,"-$2,000.25" / 3,$0')
-    sizes = '{"kg": 1, "lb": 0.45359237, "g": 0.001, "$": 1, "k": 1000}'
-    setup = f'let t = read("f.csv", unit = {sizes})\nsave t to "g.csv"'
-    for table in ("t", 'read("g.csv")'):
-        assert value(f"{table}.total[x, y]", setup) == pytest.approx([118.859237, -495.25], 1e-14)
+def test_names_of_one_unit_are_listed_together():
+    write("x,y / 7 years,300 K / 1 yr,290 / 2,0")
+    table = 'read("f.csv", unit = [["years", "yr"], ["K", ""]])'
+    assert value(f"{table}.total[x, y]").tolist() == [10, 590]
+
+
+@pytest.mark.parametrize(
+    ("cells", "unit", "hint"),
+    [
+        ("a;Rs.500 / b;Rs.75", "Rs", 'unit = "Rs."'),
+        ("a;70 KG / b;80 KG", "kg", 'unit = "KG"'),
+        ("a;70 KG / b;80 kg / c;75 kg", "kg", '"KG" is its unit'),
+        ("a;1,250 kg / b;2,500 kg", "kg", "decimal"),
+    ],
+)
+def test_a_cell_with_a_unit_names_the_option_that_reads_it(cells, unit, hint):
+    write(f"g;x / {cells}")
+    assert hint in failure(f'show read("f.csv", unit = "{unit}").total[x]')
+
+
+def test_an_abbreviation_keeps_its_point():
+    write("x,y / Rs.500,$.50 / Rs.75,$1")
+    assert value('read("f.csv", unit = ["Rs.", "$"]).total[x, y]').tolist() == [575, 1.5]

@@ -18,7 +18,7 @@ from blythdsl.tables.formulas import TRUTH_VALUES
 from blythdsl.tables.io import numerals
 from blythdsl.tables.io.doubts import number_doubts, percent_doubts, point_doubts, unit_doubts
 from blythdsl.tables.io.judged import Judged
-from blythdsl.tables.io.units import converted, unlike_units
+from blythdsl.tables.io.units import unlike_units, without_units
 
 _PADDED_CODE, _LONG_ID = r"^[+-]?0[0-9]", r"^[+-]?[0-9]{16,}$"
 # No program writes a number so, with neither a point nor a sign.
@@ -105,7 +105,7 @@ class TextCells(Judged):
         return None if lacks_sign else numbers
 
     def _has_unlike_units(self) -> bool:
-        if len(self.options.unit) < 2:
+        if not self.options.unit:
             return False
         return unlike_units(self._trimmed(self.cells.unique()), self.options) is not None
 
@@ -128,7 +128,7 @@ class TextCells(Judged):
     def _plain(self, trimmed: pl.Series) -> tuple[pl.Series, numerals.Style]:
         cells = numerals.bare(trimmed, self.options)
         style = numerals.style_of(cells, self.options)
-        return converted(numerals.plain(cells, style), trimmed, self.options), style
+        return numerals.plain(cells, style), style
 
     def _interpreted(self, coded: Coded, labels: pl.Series) -> Content:
         """`labels` has the levels that are not missing."""
@@ -143,7 +143,10 @@ class TextCells(Judged):
             numeric = labels.set(plain.cast(pl.Float64, strict=False).is_null(), None)
             if (units := unlike_units(numeric, self.options)) is not None:
                 return replace(coded, doubts=unit_doubts(coded, units.to_list()))
-            coded = number_doubts(coded, [*plain, None][: len(coded.levels)], self.options)
+            cells = without_units(labels, self.options) if self.options.unit else coded.levels
+            coded = number_doubts(
+                coded, [*plain, None][: len(coded.levels)], [*cells], self.options
+            )
             if self._has_percents:
                 coded = replace(coded, doubts={**coded.doubts, **percent_doubts(coded)})
         return coded if coded.doubts else self.settled(coded)

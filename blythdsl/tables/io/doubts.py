@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from blythdsl.formula.labels import number_in
-from blythdsl.tables.codes import Coded, Doubt, joined, merged
+from blythdsl.tables.codes import Coded, Doubt, joined, merged, unit_in
 from blythdsl.tables.io.options import Options
 from blythdsl.tables.spelling import spelling_key
 
@@ -48,15 +48,18 @@ def has_numerals(coded: Coded) -> bool:
     return _NUMERAL.search(joined(coded.levels)) is not None
 
 
-def number_doubts(coded: Coded, plain: Sequence[str | None], options: Options) -> Coded:
+def number_doubts(
+    coded: Coded, plain: Sequence[str | None], bare: Sequence[str], options: Options
+) -> Coded:
     """If the column is one of numbers, doubt each cell that is not read as a number.
 
-    `plain` has each level as a program would write it, if it is a number.
+    `plain` has each level as a program would write it, if it is a number; `bare` has it
+    without its units.
     """
     numbers = [number_in(level) for level in plain]
     is_number = ~np.isnan(numbers)
     others = [code for code, level in enumerate(coded.levels) if level and not is_number[code]]
-    styled = {code: doubt for code in others if (doubt := _style_doubt(coded.levels[code]))}
+    styled = {code: doubt for code in others if (doubt := _style_doubt(bare[code] or "-"))}
     if (strays := _strays(coded, [*np.flatnonzero(is_number), *styled])) is None:
         return coded
     styled |= {code: _text_doubt(coded.levels[code]) for code in strays}
@@ -137,15 +140,12 @@ def unit_doubts(coded: Coded, units: Sequence[str | None]) -> dict[int, Doubt]:
     for unit, count in zip(units, coded.counts().tolist(), strict=False):
         rows.update({unit: count} if unit else {})
     usual = max(rows, key=rows.__getitem__)
-    return {
-        code: Doubt(
-            f'whose unit differs from the "{usual}" of other cells',
-            'give each unit its size, as in `unit = {"kg": 1, "lb": 0.45359237}`, with equal sizes '
-            'for two names of one unit; or `labels = "{column}"` if the column holds categories',
-        )
-        for code, unit in enumerate(units)
-        if unit and unit != usual
-    }
+    doubt = Doubt(
+        f'whose unit is not that of "{coded.levels[units.index(usual)]}"',
+        "units are not converted, so write the column in one; if these are two names of one unit, "
+        'put them in a list of their own, as in `unit = [["years", "yrs"]]`, with "" for no name',
+    )
+    return {code: doubt for code, unit in enumerate(units) if unit and unit != usual}
 
 
 def _style_doubt(cell: str) -> Doubt | None:
@@ -176,6 +176,9 @@ def _text_doubt(cell: str) -> Doubt:
             "which may be an accountant's negative number",
             f"write it as -{found[1] or found[2]}{other}",
         )
+    if unit := unit_in(cell):
+        hint = f'if "{unit}" is its unit, list that in `read`\'s option `unit`; or mend the cell, '
+        return Doubt(_AMONG_NUMBERS, hint + 'or give `labels = "{column}"` if these are categories')
     return Doubt(
         _AMONG_NUMBERS,
         f'mend the cell, or give `read` the option `missing = ["NA", "{cell}"]` if it means no '

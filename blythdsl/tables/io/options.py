@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,14 +14,16 @@ USUAL_MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>
 
 @dataclass(frozen=True)
 class Options:
-    """`usual_decimal` is no option: it is the decimal mark that the whole file shows, if any."""
+    """`usual_decimal` is no option: it is the decimal mark that the whole file shows, if any.
+
+    Each item of `unit` has the names of one unit.
+    """
 
     separator: str | None = None
     decimal: str | None = None
     thousands: str | None = None
     percent: bool = False
-    unit: tuple[str, ...] = ()
-    unit_sizes: tuple[float, ...] = ()
+    unit: tuple[tuple[str, ...], ...] = ()
     missing: tuple[str, ...] | None = None
     labels: tuple[str, ...] = ()
     ignore_case: bool = False
@@ -46,8 +47,6 @@ class Options:
                 f'"{self.thousands}" cannot mark both thousands and decimals',
                 hint=f'add `decimal = "{other}"`',
             )
-        if not all(0 < size < math.inf for size in self.unit_sizes):
-            raise ProgramError("the size of each `unit` must be a positive number")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ProgramError('`separator` must be one character, such as ";", " " or "\\t"')
 

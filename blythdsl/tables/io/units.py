@@ -1,6 +1,8 @@
-"""The units in a column's cells: removing them, converting them, and doubting a mixture."""
+"""The units in a column's cells: removing them, and telling whether they are all one."""
 
 from __future__ import annotations
+
+import re
 
 import polars as pl
 
@@ -8,35 +10,38 @@ from blythdsl.tables.io.options import Options
 
 # Brackets, stars and the like may be listed too, but they measure nothing.
 _MEASURES = r"[\pL\p{Sc}%‰°]"
+# Beside 70 kg a bare 80 is in kilograms, but beside 1.2M a bare 950000 is not in millions.
+_MULTIPLES = r"^(?:[kKMB]|MM|(?i:bn|mn|thousand|[mb]illion))$"
 
 
-def _any_of(options: Options) -> str:
+def _names(options: Options) -> list[str]:
     """The longest first, so that "kg" is not taken for "g"."""
-    return "|".join(map(pl.escape_regex, sorted(filter(None, options.unit), key=len, reverse=True)))
+    return sorted((name for names in options.unit for name in names if name), key=len, reverse=True)
 
 
 def without_units(cells: pl.Series, options: Options) -> pl.Series:
-    return cells.str.replace_all(_any_of(options), "").str.strip_chars() if options.unit else cells
+    """The point of Rs.500 may end the unit or start the number, so such a cell stays whole."""
+    if not (names := _names(options)):
+        return cells
+    bare = cells.str.replace_all("|".join(map(pl.escape_regex, names)), "").str.strip_chars()
+    return cells.zip_with(bare.str.starts_with(".") & cells.str.contains(r"^\pL+\.[0-9]"), bare)
 
 
-def converted(plain: pl.Series, cells: pl.Series, options: Options) -> pl.Series:
-    """The `plain` numbers, each times the sizes of the units in its cell."""
-    if not options.unit_sizes:
-        return plain
-    size = pl.element().replace_strict(options.unit, options.unit_sizes, return_dtype=pl.Float64)
-    sizes = cells.str.extract_all(_any_of(options)).list.eval(size.product()).list.first()
-    products = (plain.cast(pl.Float64, strict=False) * sizes).round_sig_figs(15)
-    return plain.zip_with(products.is_null() | (sizes == 1), products.cast(pl.String))
+def _spelling(name: str) -> str:
+    """A plural or a last point changes no unit, and only the case of an m does: mW and MW."""
+    return re.sub(r"^([^\W\d]{2,}?)s?\.?$", r"\1", name).replace("M", "mega", 1).casefold()
 
 
 def unlike_units(cells: pl.Series, options: Options) -> pl.Series | None:
-    """Each cell's units, if they differ in more than spelling and no sizes convert them."""
-    if len(options.unit) < 2 or options.unit_sizes:
+    """Each cell's units, if they differ in more than name."""
+    if not (names := _names(options)):
         return None
+    meant = {name: _spelling(max(own, key=len)) for own in options.unit for name in own}
     unit = pl.element()
-    found = cells.str.extract_all(_any_of(options))
-    measures = found.list.eval(unit.filter(unit.str.contains(_MEASURES)))
-    # A plural or a last point changes no unit, and only the case of an m does: mW and MW.
-    stem = unit.str.replace(r"^(\pL{2,}?)s?\.?$", "${1}").str.replace("^M", "mega")
-    keys = measures.list.eval(stem.str.to_lowercase()).list.sort().list.join(" ")
-    return measures.list.join(" ") if keys.filter(keys != "").n_unique() > 1 else None
+    found = cells.str.extract_all("|".join(map(pl.escape_regex, names)))
+    found = found.list.eval(unit.filter(unit.str.contains(_MEASURES)))
+    keys = found.list.eval(unit.replace(meant)).list.unique().list.sort().list.join(" ")
+    is_bare = (keys == "") & cells.str.contains("[1-9]")
+    if is_bare.any() and found.explode().str.contains(_MULTIPLES).any():
+        keys = keys.set(is_bare, meant.get("", "no unit"))
+    return keys if keys.filter(keys != "").n_unique() > 1 else None

@@ -60,7 +60,6 @@ def read(
     def text(value: Any, name: str) -> str | None:
         return None if value is None else as_text(value, f"`{name}`")
 
-    sizes = unit.values() if isinstance(unit, dict) else ()
     return read_table(
         context,
         as_text(path, "the path of `read`"),
@@ -68,8 +67,7 @@ def read(
         decimal=text(decimal, "decimal"),
         thousands=text(thousands, "thousands"),
         percent=as_flag(percent, "percent"),
-        unit=_texts(tuple(unit) if isinstance(unit, dict) else unit, "unit"),
-        unit_sizes=tuple(as_float(size, "the size of a `unit`") for size in sizes),
+        unit=tuple(_texts(names, "unit") for names in (unit if type(unit) is tuple else [unit])),
         missing=None if missing is None else tuple(map(_cell_text, flattened(missing))),
         labels=_texts(labels, "labels"),
         ignore_case=as_flag(ignore_case, "ignore_case"),
