@@ -119,6 +119,10 @@ class Binder:
             raise ProgramError(f"`{text}` is not finite, so a set cannot constrain it")
         formula = summed({part: coefficient / factor for part, coefficient in parts.items()})
         ends = written.undone(factor, offset, formula)
+        nearest = min(abs(float(end)) for end in (ends.low, ends.high))
+        if not parts and nearest < 8 * EPSILON * abs(float(offset)):
+            # The line is on the total weight alone, which is at its end but for rounding.
+            ends = replace(ends, low=min(ends.low, 0), high=max(ends.high, 0))
         values = self._stored(formula, given)
         per = self.rows.event(given)
         linear = Linear(origin, text, values, ends.low, ends.high, per, factor, offset, formula)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -42,6 +42,19 @@ class Origin:
         text = " ".join(self.source.split())
         name = self.label or (text if len(text) <= 60 else f"{text[:56].rstrip()} ...")
         return f"`{name}` (line {self.span.line})"
+
+
+class Band(NamedTuple):
+    """The range that a line, alone or with others, leaves for the total weight."""
+
+    origin: Origin
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.origin} leaves the total weight open from {self.low:.10g} to {self.high:.10g}"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -301,7 +314,7 @@ class Piece:
     constraints: tuple[Constraint, ...]
     total_by: Origin | None = None
     in_weights: bool = False
-    totals: tuple[float, float] | None = None
+    totals: Band | None = None
 
     def of(self, kind: type[C]) -> list[C]:
         return [each for each in self.constraints if isinstance(each, kind)]

@@ -29,7 +29,7 @@ from blythdsl.sets.constraints import (
 from blythdsl.sets.entries import Relation, Same
 from blythdsl.sets.margins import Targets, margin_of, row_bounds, targets_of, unit_of
 from blythdsl.sets.quantities import Quantity, RowValues, Total
-from blythdsl.sets.ranges import Range
+from blythdsl.sets.ranges import Range, affine, summed
 from blythdsl.sets.simplify import simplified
 from blythdsl.sets.total_weight import Stated, TotalWeight, of_sample, total_weight
 from blythdsl.sets.written import Line, OverSelf, Set, Unknown, check_union
@@ -69,11 +69,8 @@ def lower_at(
 def _noted(context: Context, pieces: tuple[Piece, ...]) -> tuple[Piece, ...]:
     for piece in pieces:
         if piece.totals:
-            low, high = piece.totals
-            context.note(
-                f"{piece.total_by} allows a total weight from {low:.10g} to {high:.10g}, and the "
-                f"middle is taken, {piece.total:.10g}; `total[1] == n` chooses another"
-            )
+            taken = f"{'the middle' if piece.total_by else 'that of the base'}, {piece.total:.10g}"
+            context.note(f"{piece.totals}, and {taken}, is taken; `total[1] == n` chooses another")
     return pieces
 
 
@@ -139,14 +136,19 @@ def _computed_terms(pieces: Sequence[Sequence[Stated]]) -> set[Quantity]:
 
 def lower_quantity(
     context: Context, expression: OverSelf, table: Table, piece: Piece
-) -> Linear | View:
-    """One quantity of the members of a piece, as a constraint with both ends open."""
-    found = Binder(RowValues(table), piece.total).constraint(*_open(context, expression, table))
+) -> tuple[Linear | View, float]:
+    """A quantity of a piece's members, as a constraint with both ends open plus a constant."""
+    origin, written = _open(context, expression, table)
+    parts, constant = affine(written.quantity)
+    written = replace(written, quantity=summed(parts))
+    found = Binder(RowValues(table), piece.total).constraint(origin, written)
     if not isinstance(found, Linear | View):
         raise ProgramError(found.text)
+    if not math.isfinite(constant):
+        raise ProgramError(f"`{expression.source}` is not finite")
     (found,) = centred([found])
     assert isinstance(found, Linear | View)
-    return found
+    return found, float(constant)
 
 
 def lower_quantity_on(context: Context, expression: OverSelf, base: Measure) -> Claim:

@@ -75,3 +75,42 @@ def test_bounds_agree_with_a_program_in_the_weights(seed):
     lines += [((x - x.max() + 9) * (h == 0)) @ w <= 0]
     ends = [cp.Problem(way((x - 20) @ w), lines).solve() for way in (cp.Minimize, cp.Maximize)]
     assert value("[b.lower, b.upper]", setup) == pytest.approx(ends, rel=1e-6)
+
+
+@pytest.mark.parametrize("table", ["t", "t.weighted[1]"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        '[abs(count[g][k] - 200) <= 50 for k in ["a", "b", "c"]]',
+        "count[g] >= 150; count[g] <= 250",
+        'count[g] >= 150; [total[g == k] <= 250 for k in ["a", "b", "c"]]; total[x > 0] <= 900',
+    ],
+)
+def test_a_band_may_be_written_in_several_lines(table, lines):
+    setup = f"{SETUP}set s {{ {lines} }}\nlet b = bounds({table}, s, total[x] / 10 - 5)"
+    assert value("[b.lower, b.upper]", setup) == pytest.approx([1345, 2995], rel=1e-12)
+
+
+def test_a_projection_keeps_the_base_total_between_two_lines():
+    setup = f"{SETUP}set s(low) {{ total[1] >= low; total[1] <= 1000 }}"
+    totals = value("[project(t, onto = s(low)).total[1] for low in [500, 700]]", setup)
+    assert totals == pytest.approx([600, 850])
+
+
+def test_a_union_drops_no_piece_that_another_total_would_fill():
+    other = "set other { total[1] == 900; E[x] >= 55 }"
+    program = f"{SETUP}{other}\nshow project(t, onto = (census and cap(140)) or other)"
+    assert "totals from 750 to 840" in failure(program, 3)
+    setup = f"{SETUP}{other}\nlet fit = project(t, onto = (census and cap(120)) or other)"
+    assert value("fit.E[x]", setup) == pytest.approx(55)
+
+
+def test_bands_that_share_no_total_are_both_named():
+    program = f"{SETUP}set s {{ 1100 <= total[1] <= 1200 }}\nshow project(t, onto = census and s)"
+    assert "different total weights, 750 to 1050 and 1100 to 1200" in failure(program, 3)
+
+
+def test_totals_in_large_units():
+    lines = "729000000.1 <= total[1] <= 1185000000.3; total[x] >= 1e10"
+    setup = f"{SETUP}set s {{ {lines} }}\nlet b = bounds(t, s, total[x])"
+    assert value("[b.lower, b.upper]", setup) == pytest.approx([1e10, 60 * 1185000000.3], 1e-13)

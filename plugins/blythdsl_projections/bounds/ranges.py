@@ -63,20 +63,20 @@ def _ends(
     context: Context, table: Table, piece: Piece, at: AtTotal, quantity: OverSelf
 ) -> list[Extreme]:
     """The greatest values of minus the quantity, and of the quantity; none if it is undefined."""
-    target = lower_quantity(context, quantity, table, piece)
+    target, constant = lower_quantity(context, quantity, table, piece)
+    factor, offset = 1.0, float(target.offset) + constant
     if piece.totals:
-        return ends_over_totals(piece, at, target)
-    if isinstance(target, Linear):
+        ends, offset = ends_over_totals(piece, at, target), constant
+    elif isinstance(target, Linear):
         ends, factor = _mean_ends(context, piece, target), float(target.factor)
     else:
-        ends, factor = statistic_ends(context, piece, target), 1.0
-    offset = float(target.offset)
+        ends = statistic_ends(context, piece, target)
     return [
         replace(
             end,
             value=factor * end.value + sign * offset,
-            error=factor * end.error + 2 * EPSILON * abs(offset),
-            total=piece.total,
+            error=factor * end.error + 2 * EPSILON * (abs(offset) + abs(constant)),
+            total=end.total if piece.totals else piece.total,
         )
         for sign, end in zip((-1, 1), ends, strict=False)
     ]

@@ -105,7 +105,7 @@ def _explained(context: Context, piece: Piece, proof: Multipliers) -> NoAnswer:
                 figures[constraint.origin] = text
     told = [*figures.values()]
     if piece.totals and any(each.degree != 0 for each in group):
-        told.append(f"that is at the total weight {piece.total:.10g}, the middle of its range")
+        told.append(f"that is with the total weight held at {piece.total:.10g}")
     return clash_of(group, told, _hint(trials, group))
 
 

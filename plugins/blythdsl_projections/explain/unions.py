@@ -27,11 +27,20 @@ def over_pieces(
             found.append((piece, work(piece)))
         except Empty as failure:
             proofs.append(failure.proof)
+            if len(pieces) > 1 and piece.totals and _has_other_totals(piece, all_rows):
+                raise explain_empty(context, [piece.opened() if all_rows else piece]) from None
     if found:
         return found
     if all_rows:
         raise explain_empty(context, [piece.opened() for piece in pieces])
     raise explain_empty(context, pieces, proofs)
+
+
+def _has_other_totals(piece: Piece, all_rows: bool) -> bool:
+    """Then the piece is not empty, and a union's answer might lie in it."""
+    from blythdsl_projections.solvers.open_totals import totals_with_members
+
+    return totals_with_members(piece.opened() if all_rows else piece) is not None
 
 
 def closest_of(found: Sequence[tuple[Piece, Solved[Solution]]]) -> tuple[Piece, Solved[Solution]]:

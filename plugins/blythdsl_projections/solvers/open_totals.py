@@ -34,9 +34,8 @@ class Vertex(NamedTuple):
 
 
 def left_open(piece: Piece, why: str) -> Unverified:
-    low, high = piece.totals or (piece.total, piece.total)
     return Unverified(
-        f"{piece.total_by} allows any total weight from {low:.10g} to {high:.10g}, and {why}",
+        f"{piece.totals}, and {why}",
         hint=f"give the total, as with the line `total[1] == {piece.total:.10g}`",
     )
 
@@ -62,7 +61,7 @@ class OverTotals:
     def __init__(self, piece: Piece) -> None:
         assert piece.totals
         self._piece, self._size = piece, len(piece.base)
-        self._low, self._high = (end / piece.total for end in piece.totals)
+        self._low, self._high = (end / piece.total for end in piece.totals[1:])
         if self._low <= 0:
             raise left_open(piece, "weights need a total that stays above 0")
         if self._size > MOST_ROWS:
@@ -120,7 +119,8 @@ class OverTotals:
         most_t, most_u = (self._high, 1.0) if degree else (1.0, 1 / self._low)
         slack = (size * left[:size].max() + left[size]) * most_t + left[size + 1] * most_u
         weights, (t, u, _) = found.x[:size].clip(0), found.x[size:]
-        return Vertex(weights / weights.sum(), self._piece.total * t / u, levels[1] + slack)
+        total = self._piece.total * min(max(t / u, self._low), self._high)
+        return Vertex(weights / weights.sum(), total, levels[1] + slack)
 
 
 def _rows(line: Constraint, size: int) -> Iterator[Any]:
