@@ -40,6 +40,8 @@ from blythdsl.numerics.subdivision import (
 _MOST_BOXES, _FOLLOWED, _MOST_ROUNDS = 4000, 32, 60
 # With this many undecided boxes, the slope's centred form pays for itself.
 _CROWD = 32
+# A step between whole numbers is cut into so many pieces, to bound its mean slope.
+_STEP_PIECES = 16
 _TRIED = (ORDINARY_SHARE, 0.0, 1.0)
 # Bounds on a box cannot be much tighter than those at its points.
 _AS_AT_POINTS = 4.0
@@ -69,7 +71,7 @@ class Minimum:
     doubts: list[Candidate]
     proved: bool
 
-    @property
+    @cached_property
     def best(self) -> float:
         return min(each.ceiling for each in (*self.ties, *self.doubts))
 
@@ -157,7 +159,9 @@ class _Search:
         monotone = (values.regularity >= CONTINUOUS) & (sign != 0) & bool(slopes)
         monotone &= (slope.regularity > UNDEFINED) & is_divisible(low, high)
         foot = np.where(sign > 0, low, high)
-        shared = monotone & ~np.isin(foot, self.ends) & (not self.whole)
+        shared = monotone & ~np.isin(foot, self.ends)
+        if self.whole and shared.any():
+            shared[shared] = self._falls(foot[shared], -sign[shared])
         kept = (values.regularity > UNDEFINED) & (values.low <= self.best) & ~shared
         low = np.where(monotone, np.minimum(foot, LARGEST), low)[kept]
         high = np.where(monotone, np.maximum(foot, -LARGEST), high)[kept]
@@ -187,8 +191,30 @@ class _Search:
         kept = floor <= self.best
         return boxes.of(kept), done[kept]
 
+    def _falls(self, places: Floats, side: Any) -> Any:
+        """Whether the formula is lower one step from each place, by bounds on its mean slope.
+
+        Those tell apart whole numbers whose values are the same float.
+        """
+        cuts = places + side * np.linspace(0, 1, _STEP_PIECES + 1)[:, None]
+        low, high = np.minimum(cuts[:-1], cuts[1:]), np.maximum(cuts[:-1], cuts[1:])
+        # So far out that floats hold no step, the next one stands for it.
+        box = np.nextafter(low, -np.inf).ravel(), np.nextafter(high, np.inf).ravel()
+        values, slopes = self.form.over({self.x.value: box})
+        if not slopes:
+            return np.zeros(len(places), bool)
+        values, slope = (each.spread((low.size,)) for each in (values, slopes[self.x.value]))
+        rises = np.where(side > 0, slope.high.reshape(low.shape), -slope.low.reshape(low.shape))
+        is_regular = (values.regularity >= CONTINUOUS) & (slope.regularity > UNDEFINED)
+        is_inside = (places + side >= self.ends[0]) & (places + side <= self.ends[1])
+        is_lower = rises.sum(axis=0) < -1e-9 * np.abs(rises).sum(axis=0)
+        return is_lower & is_inside & is_regular.reshape(low.shape).all(axis=0)
+
     def judged(self, boxes: _Boxes) -> Minimum:
         boxes = boxes.of(boxes.floor <= self.best)
+        if self.whole and (boxes.low == boxes.high).sum() > 1:
+            beaten = self._falls(boxes.low, 1) | self._falls(boxes.low, -1)
+            boxes = boxes.of(~beaten | (boxes.low < boxes.high))
         if not len(boxes.low):
             return Minimum([], [], proved=True)
         noise = np.nan_to_num(boxes.noise[boxes.ceiling.argmin()], posinf=0.0)
@@ -221,11 +247,18 @@ class _Search:
             return
         start, stop = np.maximum.accumulate(boxes.high)[:-1], boxes.low[1:]
         joined = (stop <= start) | is_one_place(start, stop)
-        if not (self.whole or joined.all()):
+        # Each whole number on a plateau is a minimiser in its own right.
+        asked = (
+            ~joined
+            & ~(self.whole & (boxes.flat[1:] | boxes.flat[:-1]))
+            & (level > -math.inf or not self.whole)
+        )
+        if asked.any():
             shares = np.array([[_TRIED[0]], [0.1]])
-            points = (1 - shares) * start[~joined] + shares * stop[~joined]
+            points = (1 - shares) * start[asked] + shares * stop[asked]
+            points = np.round(points) if self.whole else points
             between = enclose(self.form.formula, {self.x.value: (points, points)})
-            joined[~joined] = np.broadcast_to(between.high <= level, points.shape).all(axis=0)
+            joined[asked] = np.broadcast_to(between.high <= level, points.shape).all(axis=0)
         yield from map(boxes.of, np.split(np.arange(len(boxes.low)), np.flatnonzero(~joined) + 1))
 
     def _candidate(self, run: _Boxes) -> Candidate:
@@ -246,12 +279,21 @@ class _Search:
             return Candidate(low, high, floor, ceiling, math.floor(at) if self.whole else at)
         if math.isinf(low) or math.isinf(high):
             return Candidate(low, high, floor, ceiling, high if math.isinf(high) else low)
+        if self.whole:
+            # Two whole numbers often tie exactly. More do so only by rounding.
+            tied = run.at[run.floor <= ceiling]
+            if len(tied) < 3:
+                # Bounds are wider than the rounding in them, so a clear lead is real.
+                tied = run.at[run.ceiling <= ceiling + run.noise[best] / 4]
+                return Candidate(low, high, floor, ceiling, float(min(tied, key=abs, default=at)))
+            at = float(tied[len(tied) // 2])
+            return Candidate(low, high, floor, ceiling, at, max(at - low, high - at))
         plain = float(simplest_between(low, high))
         there = enclose(self.form.formula, {self.x.value: (plain, plain)})
-        if there.regularity >= VALUED and there.low <= ceiling and not self.whole:
+        if there.regularity >= VALUED and there.low <= ceiling:
             at = plain
         reach = max(at - low, high - at) + math.ulp(at) * (at % 1 != 0)
-        return Candidate(low, high, floor, ceiling, at, reach * (reach > TINY and not self.whole))
+        return Candidate(low, high, floor, ceiling, at, reach * (reach > TINY))
 
     def _about(self, sliver: Candidate, bounded: bool) -> list[Candidate] | None:
         """At a jump, a pole or an infinite end: the value there, and the limits on each side.

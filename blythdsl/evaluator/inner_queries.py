@@ -83,6 +83,13 @@ class Watch:
         self.complete = False
         return False
 
+    def changes_between(self, first: float, second: float) -> bool:
+        pairs = zip(self.signals.get(first, ()), self.signals.get(second, ()), strict=False)
+        return any(a.gaps.shape == b.gaps.shape and (a.gaps * b.gaps < 0).any() for a, b in pairs)
+
+    def keep_within(self, low: float, high: float) -> None:
+        self.signals = {at: each for at, each in self.signals.items() if low <= at <= high}
+
     def jumps(self) -> list[float]:
         pairs = itertools.pairwise(sorted(self.signals))
         return [

@@ -138,7 +138,7 @@ class _Anchoring:
     def _in_whole_steps(self, node: Formula) -> Formula | None:
         """A line in a count that is exactly 0 at a whole number, as 1 - x / 25 is.
 
-        A root of it would turn any rounding there into an error of several per cent.
+        Rounding there would be all of a sum that is 0, and under a root, several per cent.
         """
         line = line_of(node, self.x) if self._counted and node.op == "add" else None
         if not (line and isinstance(line[1].value, Fraction) and line[1].value.denominator == 1):
@@ -146,9 +146,8 @@ class _Anchoring:
         return line[0] * Formula("exact", (Formula("add", (ANCHOR - line[1], OFFSET)),))
 
     def _rewritten(self, node: Formula) -> Formula:
-        is_root = node.op == "pow" and node.args[1].is_constant and 0 < node.args[1].value < 1
-        if is_root and (base := self._in_whole_steps(node.args[0])):
-            return Formula("pow", (base, node.args[1]))
+        if steps := self._in_whole_steps(node):
+            return steps
         if node.op == "add" and (parts := self._parts(node)):
             return Formula("add", parts)
         if node.op in ("lt", "le") and (parts := self._parts(node.args[0] - node.args[1])):

@@ -2,8 +2,9 @@
 
 from blythdsl.search.axes import Axes, Axis, Fineness, Ladder
 from blythdsl.search.breaks import Edge
+from blythdsl.search.far_scales import past_far_scales
 from blythdsl.search.least_roots import least_root
-from blythdsl.search.lines import Curve
+from blythdsl.search.lines import Curve, along
 from blythdsl.search.local_maxima import peaks
 from blythdsl.search.minimum import least_value
 from blythdsl.search.planes import grid_of
@@ -21,9 +22,11 @@ __all__ = [
     "Ladder",
     "SignPattern",
     "Supremum",
+    "along",
     "grid_of",
     "least_root",
     "least_value",
+    "past_far_scales",
     "peaks",
     "supremum",
 ]

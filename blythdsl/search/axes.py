@@ -213,7 +213,7 @@ class Axis:
 
     def text(self, place: float) -> str:
         cell = self.cells(np.array([place]))[0]
-        return f'"{cell}"' if isinstance(cell, str) else f"{cell:.6g}"
+        return f'"{cell}"' if isinstance(cell, str) else f"{cell + 0:.6g}"
 
 
 @dataclass(frozen=True)

@@ -341,8 +341,12 @@ def highest(line: Line) -> Peak:
     nearest = np.concatenate([lower[lower < top][-1:], lower[lower > top][:1]])
     # Along a plateau any place is as good as another.
     at_an_end = top in (0, len(line) - 1) or np.ptp(line.pieces[top - 1 : top + 2]) > 0
-    exact = line.whole or at_an_end or len(nearest) < 2
-    reach = 0.0 if exact else np.abs(line.places[nearest] - line.places[top]).max()
+    exact = at_an_end or len(nearest) < 2
+    if line.whole and not exact:
+        # Two whole numbers often tie exactly, and more do so only on a plateau.
+        tied = values[nearest[0] + 1 : nearest[1]]
+        exact = len(tied) < 3 or not np.ptp(tied)
+    reach = 0.0 if exact else np.abs(line.places[nearest] - line.places[top]).max() - line.whole
     # A lower summit that stands out by less than its noise has no slopes to extend.
     is_ragged = ~level[tops] & _is_level(line, tops)
     heights = values[tops] + np.where(is_ragged, 0.0, gains) + noise[tops]

@@ -24,6 +24,7 @@ from blythdsl.objects.domains import Stretch
 from blythdsl.objects.numbers import Floats, as_float, as_formula, wrong_kind
 from blythdsl.objects.values import NeedsNumbers, Value
 from blythdsl.search.axes import Axis, Fineness
+from blythdsl.search.far_scales import past_far_scales
 from blythdsl.search.lines import Line
 from blythdsl.search.suprema import sampled_line
 
@@ -112,7 +113,16 @@ class Objective:
             seeds = np.append(seeds, [low, 2 * low])
         costly = self._queries or isinstance(self.formula.value, _Called)
         fineness = FOR_QUERIES if costly else FOR_FORMULAS
-        return Axis.seeded("the argument", domain, seeds, _no_distances, fineness)
+        axis = Axis.seeded("the argument", domain, seeds, _no_distances, fineness)
+        if not (costly and axis.ladders):
+            return axis
+        watches = [query.watch for query in self._queries]
+        axis = past_far_scales(
+            self, axis, lambda *ends: any(w.changes_between(*ends) for w in watches)
+        )
+        for watch in watches:
+            watch.keep_within(*axis.grid[[0, -1]])
+        return axis
 
     def first_sample(self, axis: Axis) -> Line:
         """The axis's places, and those that the queries inside ask for."""

@@ -39,7 +39,8 @@ class Ending:
     """How a function behaves towards an open or infinite `end`.
 
     `limit` is NaN unless it is clearly not 0. `sign` is the last that shows on the way, or 0, and
-    `last` the value nearest to the end. It `fades` if it falls tenfold, or into its error.
+    `last` the value nearest to the end. It `fades` if it falls tenfold, or into its error, and
+    `swings` if it does neither that nor move steadily.
     """
 
     end: float
@@ -47,6 +48,7 @@ class Ending:
     sign: float
     last: float
     fades: bool
+    swings: bool = False
 
 
 @dataclass
@@ -157,7 +159,8 @@ class _SignSearch:
         # Jumps that hide the sign are no error that the function has faded into.
         sign = rungs.signs[-1] if ladder.ripple else rungs.signs[rungs.signs != 0][-1:].sum()
         fades = abs(last) < abs(first) / 10 or not rungs.signs[-1]
-        return Ending(ladder.end, limit.value if clear else np.nan, sign, last, fades)
+        swings = bool(np.isnan(limit.value) and not (limit.trend or fades))
+        return Ending(ladder.end, limit.value if clear else np.nan, sign, last, fades, swings)
 
 
 def _crossing(line: Line, axis: Axis, first: int, last: int) -> tuple[float, float]:

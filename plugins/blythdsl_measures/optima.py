@@ -37,7 +37,7 @@ def minimize(
 
     domain = _domain(low, high, over)
     value, at = least_value(context, f, domain)
-    whole = not isinstance(domain, Interval) and at.value % 1 == 0
+    whole = not isinstance(domain, Interval) and at.value % 1 == 0 and not at.error
     fields = {"value": value, "at": int(at.value) if whole else at}
     return Record("minimum", fields, method=at.method, evidence=at.evidence)
 

@@ -76,6 +76,18 @@ def best_cut_off_in_a_wide_range(dice):
     return program, [Is(f"minimize(errors, {low}, {high}).value", least)]
 
 
+@maker("tail")
+def stock_with_no_upper_limit(dice):
+    mean, short_by = dice.size(1, 1e12), dice.size(1.5, 20)
+    sd = short(mean * dice.uniform(0.02, 0.2), 2)
+    program = f"""
+        let demand = Normal({mean}, sd = {sd})
+        let cost(q) = demand.E[{short_by} * max(x - q, 0) + max(q - x, 0)]
+    """
+    z = mp.sqrt(2) * mp.erfinv((short_by - 1) / (short_by + 1))
+    return program, [Is("minimize(cost, 0, inf).value", (short_by + 1) * sd * mp.npdf(z))]
+
+
 @maker("exact")
 def size_at_a_computed_cut_off(dice):
     program, at, _, _, best = _cut_off(dice)

@@ -70,8 +70,30 @@ def test_a_scale_that_cannot_be_reached_is_not_passed_over():
     assert value("compare(f, g).verdict", text) == "unresolved"
 
 
-def test_a_rounded_measurement_is_searched_over_one_period():
-    preamble = program("Real", "Normal(t, sd = 0.3)", "abs(a - t) > 0.7", "floor(x + 0.5)")
+def test_packs_of_two_sizes_cross_for_ever():
+    parts = "(0, inf)", "Normal(t, sd = 2)", "max(a - t, 0) + 5 * max(t - a, 0)"
+    text = program(*parts, "24 * ceil(x / 24)", "10 * ceil(x / 10)")
+    assert value("compare(f, g).crossings", text)[0] % 120 == pytest.approx(19.683, abs=0.003)
+    assert not len(value("compare(f, g).tails", text))
+    text = program(*parts, "24 * ceil(x / 24)", "pi^2 * ceil(x / pi^2)")
+    assert "is better" not in value("compare(f, g).tails", text)[-1]
+
+
+def test_a_corner_beside_a_sample_does_not_blur_the_worst_risk():
+    found = estimate(
+        "worst_risk(d).value",
+        """model m(p in [0, 1], q in [0, 1]) { x ~ Binomial(10, p); y ~ Binomial(10, q) }
+        loss miss(p, q, a) = abs(a - (p - q)) > 0.2
+        rule d(x, y) = x / 10 - y / 10""",
+    )
+    # Beside p = q = 1/2, x - y + 10 is binomial, and a miss by just 0.2 counts on one side.
+    law = stats.binom(20, 0.5)
+    assert abs(found.value - law.sf(11) - law.cdf(7)) <= found.error < 1e-10
+
+
+@pytest.mark.parametrize("rule", ["floor(x + 0.5)", "round(x)", "round(x / 10, 1) * 10"])
+def test_a_rounded_measurement_is_searched_over_one_period(rule):
+    preamble = program("Real", "Normal(t, sd = 0.3)", "abs(a - t) > 0.7", rule)
     found = estimate("worst_risk(f).value", preamble)
     expected = stats.norm.sf(0.2 / 0.3) + stats.norm.cdf(-0.8 / 0.3)
     assert abs(found.value - expected) <= found.error < 1e-10

@@ -314,3 +314,9 @@ def test_every_result_has_a_picture(tmp_path):
 def test_a_location_in_tiny_units():
     text = program("Real", "Normal(t, sd = 2e-12)", "loss l(t, a) = abs(a - t)")
     assert value("minimax().value", text) / 2e-12 == pytest.approx(np.sqrt(2 / np.pi), rel=1e-9)
+
+
+def test_atoms_on_both_sides_of_a_wall_are_one():
+    setup = """model m(lam in (0, inf)) { x ~ Poisson(lam) }
+    loss alarm(lam, a in {0, 1}) = a * (lam <= 4) + (1 - a) * (lam >= 12)"""
+    assert value("minimax().prior.column[lam]", setup) == pytest.approx([4, 12])

@@ -121,6 +121,6 @@ def _nothing_applies(case: Case) -> str:
             "not known to be Bayes. If it is, ask about `bayes(prior)`."
         )
     return (
-        "The rule is not linear in a sufficient statistic, and no rule was proved to dominate it. "
+        "The results on linear rules do not cover it, and no rule was proved to dominate it. "
         "If it is a Bayes rule, ask about `bayes(prior)`."
     )

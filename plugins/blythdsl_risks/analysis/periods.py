@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from blythdsl.decisions import Rule, Setting
-from blythdsl.formula import Formula, transform, var, walk
+from blythdsl.formula import Formula, apply, multiply, transform, var, walk
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import REAL
 from blythdsl_risks.analysis.equivariance import shift_of
 from blythdsl_risks.rules import choices_of
 
 _PERIODS = {"floor": 1.0, "ceil": 1.0, "sin": 2 * math.pi, "cos": 2 * math.pi}
+# Cases of 24 and of 10 repeat together after 5 of the longer. Ratios such as pi never do.
+_MOST_REPEATS = 100
 
 
 def period_of(context: Context, setting: Setting, rules: Sequence[Rule]) -> float | None:
@@ -29,6 +31,8 @@ def period_of(context: Context, setting: Setting, rules: Sequence[Rule]) -> floa
     if any(domain != REAL for part in setting.sampling for _, domain in part.domains):
         return None
     together = {x.value: Fraction(1) for x in (*setting.parameters, *setting.observations)}
+    names = frozenset(x.value for x in setting.observations)
+    losses = list(transform(losses, lambda node: _rounded_up(node, names)))
     formulas = [*losses, *(part.density for part in setting.sampling)]
     waves: list[tuple[float, Formula]] = []
 
@@ -46,5 +50,21 @@ def period_of(context: Context, setting: Setting, rules: Sequence[Rule]) -> floa
         return None
     periods = [period / abs(rate) for (period, _), rate in zip(waves, rates, strict=True) if rate]
     longest = max(periods, default=0.0)
-    fits = all(math.isclose(longest / p, round(longest / p), rel_tol=1e-14) for p in periods)
-    return longest if periods and fits else None
+    ratios = [Fraction(longest / p).limit_denominator(_MOST_REPEATS) for p in periods]
+    fits = all(
+        math.isclose(longest / p, r, rel_tol=1e-14) for p, r in zip(periods, ratios, strict=True)
+    )
+    repeats = math.lcm(*(ratio.denominator for ratio in ratios))
+    return longest * repeats if periods and fits and repeats <= _MOST_REPEATS else None
+
+
+def _rounded_up(node: Formula, observations: frozenset[str]) -> Formula | None:
+    """`round` with halves going up, which differs only at observations that have no chance."""
+    factors = node.args if node.op == "mul" else ()
+    for sign in (f for f in factors if f.op == "sign" and f.variables & observations):
+        for stairs in (f for f in factors if f.op == "floor"):
+            scale, size = (stairs.args[0] - Fraction(1, 2)).split_coefficient()
+            if size is apply("abs", sign.args[0]):
+                rounded = apply("floor", scale * sign.args[0] + Fraction(1, 2))
+                return multiply(rounded, *(f for f in factors if f not in (sign, stairs)))
+    return None

@@ -35,6 +35,8 @@ def _tail(difference: RiskFunction, ending: Ending) -> str:
     limit = np.nan if difference.space.exponent else ending.limit
     if np.isnan(limit) and not ending.sign:
         return f"{towards}, the difference is within its error"
+    if ending.swings:
+        return f"{towards}, the difference was not seen to settle"
     better = difference.rules[int((ending.sign if np.isnan(limit) else limit) > 0)].name
     if np.isinf(ending.last):
         return f"{towards}, only `{better}` has a finite risk"
@@ -54,6 +56,8 @@ def _verdict(difference: RiskFunction, seen: Floats, found: SignPattern) -> tupl
     signs = set(found.signs)
 
     def best_place(sign: int) -> str:
+        if space.is_one_point:
+            return "everywhere"
         favoured = np.flatnonzero(clear & (sign * values > 0))
         if not len(favoured):
             return "beyond the range searched"

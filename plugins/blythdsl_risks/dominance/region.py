@@ -9,14 +9,16 @@ from functools import cached_property, partial
 import numpy as np
 
 from blythdsl.analysis import Switch
-from blythdsl.formula import substitute
+from blythdsl.formula import substitute, walk
 from blythdsl.objects import Points
 from blythdsl.objects.numbers import Floats
 from blythdsl.search import (
     Axis,
     Edge,
     Ladder,
+    along,
     grid_of,
+    past_far_scales,
 )
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.losses import is_smooth, loss_shape
@@ -56,6 +58,8 @@ class RiskRegion:
             axis = self.space.line(self.context, column, through, self.rules, self.risk.formula)
         if axis.ladders:
             axis = with_ends(axis, replace(self._formulas, held=self.space.held(column, through)))
+        if axis.ladders and self._holds_a_query:
+            axis = past_far_scales(along(self.risk, through, column), axis)
         infinite = any(each.limit and each.limit.value == np.inf for each in axis.ladders)
         if infinite and len(self.rules) == 1:
             return axis
@@ -63,6 +67,11 @@ class RiskRegion:
             return self._with_breaks(axis, column, through)
         except TooManyCases as failure:
             return replace(axis, unlisted=failure.diagnostic.message)
+
+    @cached_property
+    def _holds_a_query(self) -> bool:
+        nodes = walk(self.setting.loss, *self._formulas.losses)
+        return any(node.op == "opaque" and node.value.watch for node in nodes)
 
     @cached_property
     def _formulas(self) -> RiskFormulas:

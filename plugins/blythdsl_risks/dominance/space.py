@@ -67,6 +67,11 @@ class ParameterSpace:
     exponent: float = 0.0
     chart: Chart | None = None
 
+    @property
+    def is_one_point(self) -> bool:
+        """Whether symmetry makes one value of the parameters stand for all."""
+        return bool(self.path) and not self.axes.free
+
     def points(self, places: Floats) -> Points:
         own = self.axes.points(places)
         return _along(self.path, own) if self.path else own
@@ -140,6 +145,8 @@ class ParameterSpace:
         """The range of the places that a search has seen, in words."""
 
         def of(axis: Axis, places: Floats) -> str:
+            if self.is_one_point:
+                return "one value of the parameters, which by symmetry stands for all"
             if axis.kind == "listed":
                 return f"every value of {axis.name}"
             return f"{axis.name} from {places.min():.3g} to {places.max():.3g}"

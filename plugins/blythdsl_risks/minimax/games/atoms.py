@@ -50,10 +50,12 @@ def gathered(game: Game, atoms: Atoms, centres: Floats) -> Atoms:
     return Atoms(np.where(real, means, centres[used]), masses[used] / masses.sum())
 
 
-def merged(game: Game, atoms: Atoms) -> Atoms:
-    """Join the atoms that touch, unless each lies on a wall of its own."""
+def merged(game: Game, atoms: Atoms, *, across_walls: bool = False) -> Atoms:
+    """Join the atoms that touch; unless `across_walls`, not those on walls of their own."""
     held = on_walls(game, atoms.points)
     distinct = (atoms.points[:, None] != atoms.points) & held[:, None] & held
+    if across_walls:
+        distinct &= ~np.isclose(atoms.points[:, None], atoms.points, rtol=1e-9, atol=0)
     touching = (game.apart(atoms.points, atoms.points) < TOUCHING) & ~distinct.any(axis=2)
     centres: list[int] = []
     for index in np.lexsort((-atoms.masses, -held.sum(axis=1))):

@@ -189,7 +189,9 @@ def _simpler_priors(rule: MixedRule, atoms: Atoms) -> Iterator[Atoms]:
     game, risks = rule.finite.game, rule.risks(atoms.points)
     support = atoms.active(risks)
     peaks = game.peaks(rule.risks, float(risks @ atoms.masses), rule.hints)[0]
-    for fewer in (merged(game, gathered(game, support, peaks)), merged(game, support), support):
+    at_peaks = merged(game, gathered(game, support, peaks))
+    joined = merged(game, at_peaks, across_walls=True)
+    for fewer in dict.fromkeys((joined, at_peaks, merged(game, support), support)):
         costs = rule.finite.costs(fewer.points)
         masses, _ = saddle_point(costs, Polytope.simplex(len(costs)))
         yield Atoms(fewer.points, masses).kept(masses > 1e-11)

@@ -1,0 +1,81 @@
+"""Optima and roots at scales that only a query shows, and among whole numbers that nearly tie."""
+
+import math
+
+import pytest
+from programs import estimate, value
+from scipy import stats
+
+CUT_OFF = """
+model m(mu in Real) { x ~ Normal(mu, sd = 5e6) }
+loss l(mu, a in {0, 1}) = a != (mu > 6e7)
+rule r(x, c) = x > c
+let alarm(c) = risk(fix(r, c = c), mu = 5e7)
+"""
+SALES = """
+model m(d in (0, inf)) { y ~ Normal(d, sd = 1) }
+loss l(d, a in {0, 1}) = if a == 1 then Normal(5e6, sd = 5e5).E[min(x, d)] else 0.3 * d
+rule one(y) = 1
+rule zero(y) = 0
+"""
+
+
+@pytest.mark.parametrize("mean", [5e6, 3e11, 2e-10])
+def test_a_newsvendor_in_any_units(mean):
+    setup = f"""let cost(q) = Normal({mean}, sd = {mean / 10}).E[3 * max(x - q, 0) + max(q - x, 0)]
+    let best = minimize(cost, over = (0, inf))"""
+    z = stats.norm.ppf(0.75)
+    assert value("best.value", setup) == pytest.approx(0.4 * mean * stats.norm.pdf(z), 1e-9, 0)
+    assert value("best.at", setup) == pytest.approx(mean * (1 + z / 10), 1e-5, 0)
+
+
+def test_a_far_turn_with_no_kink_to_show_it():
+    setup = "let cost(a) = Normal(5e8, sd = 1e8).E[a^2 - 2 * a * x]"
+    assert value("minimize(cost, -inf, inf).value", setup) == pytest.approx(-2.5e17)
+
+
+def test_a_far_dip_between_level_stretches():
+    setup = f"{CUT_OFF}let cost(c) = alarm(c) + risk(fix(r, c = c), mu = 7e7)"
+    assert value("minimize(cost, 0, inf).value", setup) == pytest.approx(2 * stats.norm.sf(2))
+
+
+def test_a_far_root():
+    setup = f"{CUT_OFF}let excess(c) = alarm(c) - 0.05"
+    assert value("root(excess, 0, inf)", setup) == pytest.approx(stats.norm.isf(0.05, 5e7, 5e6))
+
+
+def test_a_loss_with_a_query_in_it_is_followed_past_its_scale():
+    assert value("worst_risk(one).value", SALES) == pytest.approx(5e6)
+    assert value("compare(zero, one).crossings", SALES)[-1] == pytest.approx(5e6 / 0.3)
+
+
+def test_a_fall_without_end_is_still_one():
+    setup = "let cost(q) = Normal(5e6, sd = 5e5).E[max(x - q, 0)] - q / 10"
+    assert value("minimize(cost, 0, inf).value", setup) == -math.inf
+
+
+@pytest.mark.parametrize(
+    ("cost", "over", "at"),
+    [
+        ("1e9 + 5e7 / n + n / 20000", "1..inf", 1_000_000),
+        ("18 + 2 / (1 - 0.98^n)", "1..5000", 5000),
+        ("18 + 2 / (1 - 0.98^n)", "1..inf", math.inf),
+        ("1 / n + 1 - 0.65^n", "2..inf", math.inf),
+        ("12 / n + n", "1..inf", 3),
+        ("-Hypergeometric(n, 200, 200).density(3)", "400..20000", 200 * 200 // 3),
+    ],
+)
+def test_whole_numbers_that_rounding_ties(cost, over, at):
+    assert value(f"minimize(cost, over = {over}).at", f"let cost(n) = {cost}") == at
+
+
+def test_a_whole_place_that_is_in_doubt_has_an_error():
+    setup = """model m(N in 2000..inf) { x ~ Hypergeometric(N, 1000, 1000) }
+    loss l(N, a in {0, 1}) = a
+    rule r(x) = x == 7"""
+    found = estimate("worst_risk(r).at", setup)
+    assert abs(found.value - 10**6 // 7) <= found.error < 100
+
+
+def test_a_shortage_that_cannot_happen():
+    assert value("Binomial(10, 0.3).E[max(x - 10, 0)]") == 0
