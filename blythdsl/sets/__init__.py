@@ -36,6 +36,7 @@ from blythdsl.sets.simplify import simplified
 from blythdsl.sets.statistics import Central, Distance, Mean, Quantile, Statistic, TailMean, Term
 from blythdsl.sets.system import LinearSystem
 from blythdsl.sets.table_functionals import table_functional
+from blythdsl.sets.tilted import Tilted
 from blythdsl.sets.verification import TOLERANCE, read, residual, verify
 from blythdsl.sets.written import OverSelf, Set, Unknown
 
@@ -78,6 +79,7 @@ __all__ = [
     "TailMean",
     "Term",
     "Tilt",
+    "Tilted",
     "Unknown",
     "View",
     "affine",

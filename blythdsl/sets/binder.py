@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -70,10 +71,14 @@ def impossible(origin: Origin, written: Range) -> Never | None:
 
 @dataclass(frozen=True, eq=False)
 class Binder:
-    """Makes constraints on a table's rows. `total` is the total weight."""
+    """Makes constraints on a table's rows. `total` is the total weight.
+
+    If `is_lazy`, a column is searched for missing values only when its extent is asked for.
+    """
 
     rows: RowValues
     total: Scalar
+    is_lazy: bool = False
     _terms: dict[Quantity, Formula] = field(default_factory=dict)
 
     @property
@@ -125,10 +130,12 @@ class Binder:
             ends = replace(ends, low=min(ends.low, 0), high=max(ends.high, 0))
         values = self._stored(formula, given)
         per = self.rows.event(given)
-        linear = Linear(origin, text, values, ends.low, ends.high, per, factor, offset, formula)
-        if not all(map(math.isfinite, linear.extent)):
-            self.rows.arrays.pop((formula, given))
-            self.rows.finite(formula, given)
+        blame = partial(RowValues(self.table).finite, formula, given)
+        linear = Linear(
+            origin, text, values, ends.low, ends.high, per, factor, offset, formula, blame=blame
+        )
+        if not self.is_lazy or linear.is_far:
+            linear.require_values()
         return linear
 
     def _stored(self, formula: Formula, given: Formula | None) -> Floats:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from blythdsl.errors import Span, Unverified
+from blythdsl.errors import Span, Unverified, located
 from blythdsl.formula import Formula
 from blythdsl.formula.labels import Label
 from blythdsl.formula.scalars import Scalar
@@ -76,7 +76,8 @@ class Linear(Constraint):
     `per` is never negative: for a conditional view it is the event. Constant factors and offsets
     are taken out, so the written quantity is `factor * (values @ p) + offset`, with `factor` > 0.
     `formula` gives `values` from the table's columns, where one does. A view on a higher moment
-    that became linear keeps its written form in `view`.
+    that became linear keeps its written form in `view`. If some value is missing, `blame` raises
+    the error that names it.
     """
 
     values: Floats
@@ -87,11 +88,19 @@ class Linear(Constraint):
     offset: Scalar = Fraction(0)
     formula: Formula | None = None
     view: View | None = None
+    blame: Callable[[], object] | None = None
 
     @cached_property
     def extent(self) -> tuple[float, float]:
         """The least and the greatest of the values."""
-        return extent(self.values)
+        ends = extent(self.values)
+        if self.blame and not all(map(math.isfinite, ends)):
+            with located(self.origin.span):
+                self.blame()
+        return ends
+
+    def require_values(self) -> None:
+        _ = self.extent
 
     @cached_property
     def spread(self) -> float:

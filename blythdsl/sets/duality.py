@@ -22,7 +22,7 @@ from blythdsl.tables.codes import blocks
 
 Multipliers: TypeAlias = Mapping[int, Floats]
 
-_BLOCK, _CACHED_ROWS = 1 << 16, 18_000
+_BLOCK = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,17 +161,6 @@ def _log_mean_exp(tilt: Tilt, base: Floats) -> float:
 
     parts = blocks(len(base), _BLOCK)
     return float(np.logaddexp.reduce(on_each(partial(_log_sum, tilt, base), parts)))
-
-
-def bound_and_means(tilt: Tilt, base: Floats, probs: Floats) -> tuple[float, Floats]:
-    """`dual_bound` without row bounds, and the mean of each of the tilt's rows, in one pass."""
-
-    def of_part(part: slice) -> tuple[float, Floats]:
-        return _log_sum(tilt, base, part), tilt.columns.sums(probs, part)
-
-    with np.errstate(all="ignore"):
-        logs, sums = zip(*on_each(of_part, blocks(len(base), _CACHED_ROWS)), strict=True)
-        return -float(np.logaddexp.reduce(logs)), np.sum(sums, axis=0)
 
 
 def _log_sum(tilt: Tilt, base: Floats, part: slice) -> float:

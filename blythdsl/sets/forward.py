@@ -15,8 +15,9 @@ from blythdsl.numerics.wide import SMALLEST_NORMAL
 from blythdsl.objects.context import Area, Context, Problem
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl.sets.constraints import Ball, Constraint, Linear, Piece
-from blythdsl.sets.duality import Multipliers, Tilt, bound_and_means, dual_bound
-from blythdsl.sets.verification import CONDITIONING, LONG, verify
+from blythdsl.sets.duality import Multipliers, Tilt, dual_bound
+from blythdsl.sets.tilted import Tilted
+from blythdsl.sets.verification import CONDITIONING, verify
 from blythdsl.tables.codes import blocks
 
 GAP = 1e-9
@@ -75,15 +76,12 @@ class ForwardProblem(Problem[Solution]):
 
     def verified(self, context: Context, answer: Solution) -> Solution:
         piece, probs = self.piece, answer.probs
-        if _has_only_long_means(piece, answer):
-            bound, means = bound_and_means(Tilt.of(piece, answer.multipliers), piece.base, probs)
-            residual = verify(
-                piece, probs, dict(zip(answer.multipliers, means.tolist(), strict=True))
-            )
+        if tilted := Tilted.behind(piece, probs, answer.multipliers):
+            residual, bound, kl = verify(piece, probs, tilted.means), tilted.bound, tilted.kl
         else:
             residual = verify(piece, probs)
             bound = _lower_bound(answer.tangent or piece, answer)
-        kl = relative_entropy(probs, piece.base)
+            kl = relative_entropy(probs, piece.base)
         gap = kl - bound
         if not abs(gap) <= GAP * max(1.0, kl) or kl == math.inf:
             raise Unverified(
@@ -91,13 +89,6 @@ class ForwardProblem(Problem[Solution]):
                 hint=CONDITIONING,
             )
         return replace(answer, kl=kl, residual=residual, gap=abs(gap))
-
-
-def _has_only_long_means(piece: Piece, answer: Solution) -> bool:
-    """Then reading the columns is most of the cost, and one pass serves both checks."""
-    is_plain = all(isinstance(each, Linear) and each.per is None for each in piece.constraints)
-    is_whole = not (answer.tangent or answer.faces) and answer.probs.shape == piece.base.shape
-    return is_plain and is_whole and len(answer.multipliers) > 4 and len(piece.base) > LONG
 
 
 def relative_entropy(first: Floats, second: Floats) -> float:

@@ -53,6 +53,15 @@ class Fusion:
         """Runs of rows that stay in the cache, and are long beside the number of cells."""
         return blocks(len(self.codes), max(_BLOCK, 4 * self.cells))
 
+    def within(self, part: slice) -> Fusion:
+        """On some rows, with codes as wide as an index, for several uses."""
+        return Fusion(self.members, self.sizes, self.codes[part].astype(np.intp, copy=False))
+
+    def by_member(self, cells: Floats) -> dict[int, Floats]:
+        """From the weight of each cell, that of each margin's labels."""
+        pairs = zip(self.members, self.levels, strict=True)
+        return {index: np.asarray(np.bincount(levels, cells), float) for index, levels in pairs}
+
     def sums(self, weights: Floats) -> Floats:
         """The weight of each cell. Summing in blocks keeps the rounding small."""
         parts = on_each(lambda part: self.block_sums(part, weights[part]), self.blocks())

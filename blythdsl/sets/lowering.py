@@ -28,7 +28,7 @@ from blythdsl.sets.constraints import (
 )
 from blythdsl.sets.entries import Relation, Same
 from blythdsl.sets.margins import Targets, margin_of, row_bounds, targets_of, unit_of
-from blythdsl.sets.quantities import Quantity, RowValues, Total
+from blythdsl.sets.quantities import Expectation, Quantity, RowValues, Total
 from blythdsl.sets.ranges import Range, affine, summed
 from blythdsl.sets.simplify import simplified
 from blythdsl.sets.total_weight import Stated, TotalWeight, of_sample, total_weight
@@ -37,16 +37,23 @@ from blythdsl.tables.table import Table
 
 
 def lower(
-    context: Context, lines: Set, table: Table, *, strict: bool = True, draws: int | None = None
+    context: Context,
+    lines: Set,
+    table: Table,
+    *,
+    strict: bool = True,
+    draws: int | None = None,
+    lazy: bool = False,
 ) -> tuple[Piece, ...]:
     """The set on the rows of the table, as a union of pieces.
 
     Unless `strict`, shares need not sum to 1 nor totals agree, so one target can be moved alone.
-    With `draws`, the members are samples of that size.
+    With `draws`, the members are samples of that size. With `lazy`, a piece of means alone may
+    leave its missing values for `Linear.extent` to report, which spares a pass over its columns.
     """
     table.require_weight()
     if draws or not (table.frame.origin.designs and strict):
-        return _noted(context, _lowered_set(context, lines, table, strict, draws))
+        return _noted(context, _lowered_set(context, lines, table, strict, draws, lazy=lazy))
     # Each replicate of a sample meets the same set, on the same cells with other weights.
     key = lower, lines.name
     last, pieces = table.frame.groupings.get(key, (None, ()))
@@ -112,6 +119,7 @@ def _lowered_set(
     strict: bool,
     draws: int | None = None,
     total: float | None = None,
+    lazy: bool = False,
 ) -> tuple[Piece, ...]:
     pieces = _stated(context, lines, Unknown(table), strict)
     check_cells(len(pieces), table.rows, "pieces of a union")
@@ -121,7 +129,7 @@ def _lowered_set(
         of_sample(each, table, draws) if draws else total_weight(each, table) for each in pieces
     ]
     totals = [each._replace(value=total) if each.band and total else each for each in totals]
-    return tuple(_piece(*each, rows, strict) for each in zip(pieces, totals, strict=True))
+    return tuple(_piece(*each, rows, strict, lazy) for each in zip(pieces, totals, strict=True))
 
 
 def _computed_terms(pieces: Sequence[Sequence[Stated]]) -> set[Quantity]:
@@ -202,9 +210,11 @@ def _with_targets(clauses: Sequence[Clause], strict: bool) -> Iterator[Clause | 
         yield from [targets] if targets.entries.given is None else targets.ranges()
 
 
-def _piece(stated: Sequence[Stated], weight: TotalWeight, rows: RowValues, strict: bool) -> Piece:
+def _piece(
+    stated: Sequence[Stated], weight: TotalWeight, rows: RowValues, strict: bool, lazy: bool
+) -> Piece:
     table, (total, total_by, clashes, band) = rows.table, weight
-    binder = Binder(rows, total)
+    binder = Binder(rows, total, lazy and all(_is_a_mean(clause) for _, clause in stated))
     constraints: list[Constraint] = [*clashes] if strict else []
     for origin, clause in stated:
         with located(origin.span):
@@ -212,6 +222,10 @@ def _piece(stated: Sequence[Stated], weight: TotalWeight, rows: RowValues, stric
     in_weights = any(_is_in_weights(clause) for _, clause in stated)
     lines = simplified(centred(constraints))
     return Piece(table.probs, float(total), lines, total_by, in_weights, band)
+
+
+def _is_a_mean(clause: Clause | Targets) -> bool:
+    return isinstance(clause, Range) and isinstance(clause.quantity.value, Expectation)
 
 
 def _is_in_weights(clause: Clause | Targets) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -78,14 +77,18 @@ def _against(value: float, low: float, high: float, scale: float) -> Reading:
 
 
 def _read_linear(linear: Linear, probs: Floats, mean: float | None = None) -> Reading:
+    centre, typical = linear.anchor, linear.spread
+    if mean is not None and math.isfinite(mean) and abs(centre) < 16 * typical and not linear.view:
+        # A mean that meets its line needs none of the allowances below, nor the pass for them.
+        plain = _against(mean, float(linear.low), float(linear.high), typical)
+        if plain.residual <= TOLERANCE:
+            return plain
     least, most = linear.extent
-    centre = linear.anchor
     if linear.per is None:
         centre = min(max(centre, least), most)
     mass = 1.0 if linear.per is None else inner(linear.per, probs)
     if mass <= 0:
         return Reading(math.nan, 1.0, math.inf)
-    typical = linear.spread
     # Numbers as large as the target are only known to their last digits.
     scale = typical + 32 * EPSILON * abs(centre) / TOLERANCE
     low, high = float(linear.low) - centre, float(linear.high) - centre
@@ -121,23 +124,21 @@ def _read_bound(bound: RowBound, probs: Floats) -> Reading:
 
 
 def _readings(
-    piece: Piece, probs: Floats, means: Mapping[int, float] | None = None
+    piece: Piece, probs: Floats, means: Mapping[int, Floats] | None = None
 ) -> list[Reading]:
-    """`read` for each constraint, with one pass over the rows for several margins."""
-    shares: dict[int, Any] = {}
-    for fusion in piece.fusions:
-        cells = fusion.sums(probs)
-        for index, levels in zip(fusion.members, fusion.levels, strict=True):
-            shares[index] = np.bincount(levels, cells)
+    """`read` for each constraint, with one pass over the rows for several margins or means."""
+    known = dict(means or {})
     if means is None:
+        for fusion in piece.fusions:
+            known |= fusion.by_member(fusion.sums(probs))
         plain = {index: each.values for index, each in piece.indexed(Linear) if each.per is None}
-        found = Stack([*plain.values()]).means(probs).tolist() if len(probs) > LONG else ()
-        means = dict(zip(plain, found, strict=False))
+        if len(probs) > LONG:
+            known |= zip(plain, Stack([*plain.values()]).means(probs)[:, None], strict=True)
 
     def reading(index: int, each: Constraint) -> Reading:
         if isinstance(each, Linear):
-            return _read_linear(each, probs, means.get(index))
-        return _read_margin(each, shares[index]) if isinstance(each, Margin) else read(each, probs)
+            return _read_linear(each, probs, float(known[index][0]) if index in known else None)
+        return _read_margin(each, known[index]) if isinstance(each, Margin) else read(each, probs)
 
     return [reading(*pair) for pair in enumerate(piece.constraints)]
 
@@ -151,8 +152,8 @@ def residual(piece: Piece, probs: Floats) -> float:
     return max([_off_simplex(probs), *(each.residual for each in _readings(piece, probs))])
 
 
-def verify(piece: Piece, probs: Floats, means: Mapping[int, float] | None = None) -> float:
-    """The residual, if it is within the tolerance. `means` are those of lines already summed."""
+def verify(piece: Piece, probs: Floats, means: Mapping[int, Floats] | None = None) -> float:
+    """The residual, if it is within the tolerance. `means` are all the lines', if known."""
     worst = _off_simplex(probs)
     if not worst <= TOLERANCE:
         raise Unverified("the weights that were found are not a distribution")

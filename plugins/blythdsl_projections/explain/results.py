@@ -77,7 +77,7 @@ def projection_of(
 
 def forward_projection(context: Context, base: Table, onto: Set, codes: Codes | None) -> Projection:
     """`codes` gives the groups of rows that get one ratio."""
-    pieces = lower(context, onto, base)
+    pieces = lower(context, onto, base, lazy=codes is None)
     if codes is None:
         piece, solved = _of_sample(context, base, onto, pieces)
         return projection_of(base, onto, piece, solved, place=pieces.index(piece))

@@ -6,6 +6,7 @@ margins stay integer codes.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from blythdsl.numerics import Stack, on_each, product
+from blythdsl.numerics import Flags, Stack, on_each, product
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl.sets import Fusion, Linear, Margin, Multipliers, Piece, extent, spread
 from blythdsl.tables import Codes, blocks
@@ -85,16 +86,19 @@ class Design:
     """In single precision the columns are copied, and each later pass reads half the memory."""
 
     @staticmethod
-    def of(piece: Piece) -> Design:
+    def of(piece: Piece, *, with_extents: bool = True) -> Design:
+        """Without extents no column is read yet, and a target must lie inside its column."""
         rows: list[tuple[Floats, Any, Any]] = []
         extents, anchors, places = [], [], {}
         for index, linear in piece.indexed(Linear):
             own = linear.rows()
             places[index] = slice(len(rows), len(rows) + len(own))
-            extents += [linear.extent if linear.per is None else extent(row[0]) for row in own]
+            if with_extents:
+                extents += [linear.extent if linear.per is None else extent(row[0]) for row in own]
             anchors += [linear.anchor if linear.per is None else 0.0] * len(own)
             rows += own
-        centres = np.clip(anchors, *np.reshape(extents, (-1, 2)).T)
+        known = np.reshape(extents, (-1, 2)) if with_extents else None
+        centres = np.array(anchors) if known is None else np.clip(anchors, *known.T)
         scales = np.array([spread(values) for values, _, _ in rows])
         low, high = (
             (np.array([row[side] for row in rows], float) - centres) / scales for side in (1, 2)
@@ -121,7 +125,7 @@ class Design:
             high,
             *piece.box(),
             places,
-            np.array(extents),
+            known,
         )
 
     @property
@@ -141,10 +145,20 @@ class Design:
         return self.floor is not None or self.cap is not None
 
     @cached_property
+    def raw_extents(self) -> Floats:
+        """Each column's least and greatest cell. A copy in single precision has its own."""
+        if self.known_extents is not None:
+            return self.known_extents
+        if self.dtype is np.float64:
+            return np.reshape([*map(extent, self.columns)], (-1, 2))
+        self.on_parts(lambda part, block: None)
+        least, most = np.swapaxes([*self._kept[1].values()], 0, 1)
+        return np.column_stack([least.min(axis=0) + self.centres, most.max(axis=0) + self.centres])
+
+    @cached_property
     def extents(self) -> Floats:
         """The least and the greatest entry of each row of A, as two arrays."""
-        known = self.known_extents
-        raw = np.reshape([*map(extent, self.columns)] if known is None else known, (-1, 2)).T
+        raw = self.raw_extents.T
         labels = np.repeat([[0.0], [1.0]], self.size - self.dense, axis=1)
         return np.hstack([(raw - self.centres) / self.scales, labels])
 
@@ -176,9 +190,12 @@ class Design:
     def runs(self, length: int, stride: int) -> Design:
         """So many neighbouring rows in each stride. The extents stay those of all the rows."""
         whole = self.rows // stride * stride
-        some = self._with_rows(
-            lambda values: values[:whole].reshape(-1, stride)[:, :length].ravel()
-        )
+
+        def picked(values: Any) -> Any:
+            kind = self.dtype if values.dtype == float else values.dtype
+            return values[:whole].reshape(-1, stride)[:, :length].astype(kind).ravel()
+
+        some = self._with_rows(picked)
         return replace(some, known_extents=self.known_extents)
 
     def _with_rows(self, some: Callable[[Any], Any]) -> Design:
@@ -208,7 +225,8 @@ class Design:
             block = store[part.start // self._block, :, :count]
             if part.start not in filled:
                 self._centred(part, block)
-                filled.add(part.start)
+                is_single = self.dtype is np.float32
+                filled[part.start] = (block.min(axis=1), block.max(axis=1)) if is_single else ()
             return work(part, block)
 
         return on_each(on_part, blocks(self.rows, self._block))
@@ -223,11 +241,11 @@ class Design:
         return min(self.rows, max(2048, 4 * cells, size))
 
     @cached_property
-    def _kept(self) -> tuple[Floats | None, set[int]]:
-        """Room for the blocks, if they are kept, and the first row of each that is there yet."""
+    def _kept(self) -> tuple[Floats | None, dict[int, tuple[Floats, ...]]]:
+        """Room for the blocks, if they are kept; and those that are there, by their first rows."""
         if self.rows * self.dense > _KEPT_NUMBERS and self.dtype is np.float64:
-            return None, set()
-        return np.empty((-(-self.rows // self._block), self.dense, self._block), self.dtype), set()
+            return None, {}
+        return np.empty((-(-self.rows // self._block), self.dense, self._block), self.dtype), {}
 
     @cached_property
     def _stack(self) -> Stack:
@@ -239,6 +257,19 @@ class Design:
         if self.centres.any():
             out -= self.centres.astype(self.dtype)[:, None]
         return out
+
+    def only(self, kept: Flags) -> Design:
+        """Some of the columns of a design that has no margins."""
+        return replace(
+            self,
+            columns=tuple(itertools.compress(self.columns, kept)),
+            centres=self.centres[kept],
+            scales=self.scales[kept],
+            low=self.low[kept],
+            high=self.high[kept],
+            places={},
+            known_extents=None,
+        )
 
     def uncentred(self) -> Design:
         """The same problem, with the same slopes. Its blocks take no arithmetic to form."""

@@ -117,9 +117,13 @@ class Newton:
         return 2 * reach + 16 * EPSILON * (4 + self._moved(np.abs(self.point.slopes)))
 
     @property
+    def is_met(self) -> bool:
+        return self.progress.tight <= self._goal and self.progress.reach < 1e-6
+
+    @property
     def _is_done(self) -> bool:
         progress = self.progress
-        if progress.tight <= self._goal and progress.reach < 1e-6:
+        if self.is_met:
             return True
         return self._stalls >= (
             1 if progress.loose < 1e-14 else 3 if progress.loose < 1e-11 else 40

@@ -20,6 +20,7 @@ from blythdsl_projections.solvers.faces import (
     plain_face,
     without_idle_ends,
 )
+from blythdsl_projections.solvers.long_columns import by_stages
 from blythdsl_projections.solvers.nesting import check_nesting
 from blythdsl_projections.solvers.newton import LARGE, Newton
 from blythdsl_projections.solvers.starts import started
@@ -37,10 +38,12 @@ def nearest(piece: Piece, near: Multipliers | None = None) -> Solution:
         probs = looked_up(solution.probs / np.where(small.base > 0, small.base, 1), codes)
         probs *= piece.base
         return replace(solution, probs=probs)
-    check_nesting(piece)
-    design = Design.of(piece)
     # Views need every digit: a quantile sits on an edge, and a search compares close solutions.
     precise = near is not None or any(linear.view for linear in piece.of(Linear))
+    if not precise and (staged := by_stages(piece)):
+        return staged
+    check_nesting(piece)
+    design = Design.of(piece)
     try:
         with np.errstate(all="ignore"):
             solution = _solved(design, design.scaled(near) if near else None, precise)

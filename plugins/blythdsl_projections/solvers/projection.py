@@ -8,7 +8,7 @@ import numpy as np
 
 from blythdsl.errors import NoAnswer
 from blythdsl.objects.context import Context, Solved
-from blythdsl.sets import Empty, ForwardProblem, Multipliers, Never, Piece, Solution, verify
+from blythdsl.sets import Empty, ForwardProblem, Linear, Multipliers, Never, Piece, Solution, verify
 from blythdsl_projections.solvers.dependence import Reduction, as_written, reductions, restated
 
 
@@ -19,6 +19,8 @@ def solve_piece(
     if piece.of(Never):
         raise Empty
     if found := reductions(piece):
+        for line in piece.of(Linear):
+            line.require_values()
         return _solve_restated(context, piece, found)
     return context.solve(ForwardProblem(piece, near, any_member))
 

@@ -18,10 +18,10 @@ import numpy as np
 
 from blythdsl.numerics import on_each, product
 from blythdsl.objects.numbers import EPSILON, Floats
-from blythdsl.sets import Fusion, Margin, Multipliers, Piece, Solution
+from blythdsl.sets import Fusion, Margin, Multipliers, Piece, Solution, Tilted
 
 _MEMORY = 8
-_MANY_TARGETS = 1000
+_MANY_TARGETS, _MANY_ROWS = 1000, 100_000
 _FARTHEST_START = 10.0
 # The relative miss at which sweeps end: rounding, or on many rows what the verifier allows. That
 # miss is from before the last sweep, which lowers it further.
@@ -144,12 +144,16 @@ def raked(
             own[index] *= np.exp(np.clip(slopes, -_FARTHEST_START, _FARTHEST_START))
     sweeper = _sweeper(base, groups, is_repeated=near is not None)
     with np.errstate(all="ignore"):
-        goal = _GOAL if len(base) < 100_000 else _GOAL_ON_MANY_ROWS
+        goal = _GOAL if len(base) < _MANY_ROWS else _GOAL_ON_MANY_ROWS
         error = _swept(sweeper, factors, shares, goal)
         if error is None:
             return None
-        multipliers = {index: np.where(each > 0, np.log(each), 0.0) for index, each in own.items()}
-    probs = _weights(base, groups)
+        multipliers: Multipliers = {i: np.where(f > 0, np.log(f), 0.0) for i, f in own.items()}
+    if base is piece.base and len(base) >= _MANY_ROWS and factors.all():
+        tilted = Tilted.of(piece, multipliers)
+        probs, multipliers = tilted.probs, tilted.multipliers
+    else:
+        probs = _weights(base, groups)
     # Mass this small may be on its way to 0, which only the Newton solver proves.
     tiny = 1e-7 / len(base)
     is_tiny = probs.min() < tiny and np.count_nonzero(probs < tiny) > np.count_nonzero(probs == 0)

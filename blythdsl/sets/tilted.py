@@ -1,0 +1,105 @@
+"""The base under the tilt of some multipliers, built and measured by the verifier in one pass.
+
+On many rows a pass is the whole cost. A solver that takes its last step from here is checked
+without another, and still hands in nothing but multipliers.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from blythdsl.numerics.threads import on_each, product
+from blythdsl.objects.numbers import Floats
+from blythdsl.sets.constraints import Linear, Margin, Piece
+from blythdsl.sets.duality import Multipliers, Tilt
+from blythdsl.tables.codes import blocks
+
+_CACHED_NUMBERS = 400_000
+
+
+@dataclass(frozen=True, eq=False)
+class Tilted:
+    """`means` has, under `probs`, those of each line's rows, or a margin's shares.
+
+    `kl` is I(probs, base), and `bound` is the `dual_bound` of the multipliers.
+    """
+
+    multipliers: Multipliers
+    probs: Floats
+    means: Multipliers
+    kl: float
+    bound: float
+
+    @staticmethod
+    def of(piece: Piece, multipliers: Multipliers) -> Tilted:
+        """For means alone, or margins alone. The multipliers of margins must give a total of 1."""
+        own = {index: each.copy() for index, each in multipliers.items()}
+        tilt, probs = Tilt.of(piece, own), np.empty(len(piece.base))
+        if tilt.margins:
+            means, log_mass, shift = *_by_labels(piece, tilt, probs), 0.0
+        else:
+            sums, log_mass = _by_columns(piece.base, tilt, probs)
+            ends = np.cumsum([len(each) for each in own.values()])
+            means, shift = dict(zip(own, np.split(sums, ends[:-1]), strict=True)), log_mass
+        probs.flags.writeable = False
+        kl = math.fsum(float(each @ means[index]) for index, each in own.items()) - shift
+        asked = math.fsum(slope * end for slope, _, end in tilt.rows) - tilt.constant
+        found = _LAST[piece] = Tilted(own, probs, means, max(kl, 0.0), asked - log_mass)
+        return found
+
+    @staticmethod
+    def behind(piece: Piece, probs: Floats, multipliers: Multipliers) -> Tilted | None:
+        """The last one made on this piece, if an answer is that one and it covers each line."""
+        found = _LAST.pop(piece, None)
+        if not (found and found.probs is probs and found.multipliers is multipliers):
+            return None
+        plain = [each for each in piece.of(Linear) if each.per is None]
+        is_whole = len(piece.constraints) in (len(plain), len(piece.of(Margin)))
+        return found if is_whole and len(found.means) == len(piece.constraints) else None
+
+
+_LAST: WeakKeyDictionary[Piece, Tilted] = WeakKeyDictionary()
+
+
+def _by_columns(base: Floats, tilt: Tilt, probs: Floats) -> tuple[Floats, float]:
+    """Fills `probs`. Gives the columns' means, and the logarithm of the normaliser."""
+    slopes = np.array([slope for slope, _, _ in tilt.rows])
+
+    def of_part(part: slice) -> tuple[float, float, Floats]:
+        block = tilt.columns.block(part)
+        weights = product(block.T, slopes, out=probs[part])
+        weights -= (top := weights.max())
+        np.exp(weights, out=weights)
+        weights *= base[part]
+        return top, weights.sum(), product(block, weights)
+
+    parts = [*blocks(len(base), max(2048, _CACHED_NUMBERS // (len(slopes) + 2)))]
+    tops, masses, sums = map(np.array, zip(*on_each(of_part, parts), strict=True))
+    factors = np.exp(tops - tops.max())
+    factors /= (mass := factors @ masses)
+    for part, factor in zip(parts, factors, strict=True):
+        probs[part] *= factor
+    return factors @ sums, float(tops.max() + np.log(mass))
+
+
+def _by_labels(piece: Piece, tilt: Tilt, probs: Floats) -> tuple[Multipliers, float]:
+    """Fills `probs`. Gives the margins' shares, and the logarithm of the total."""
+    tables = [np.exp(table) for table, _ in tilt.margins]
+
+    def of_part(part: slice) -> list[Floats]:
+        some = [fusion.within(part) for fusion in piece.fusions]
+        weights = piece.base[part]
+        for fusion, table in zip(some, tables, strict=True):
+            weights = np.multiply(weights, fusion.by_row(table, slice(None)), out=probs[part])
+        return [weights.sum(), *(fusion.block_sums(slice(None), weights) for fusion in some)]
+
+    longest = max(piece.fusions, key=lambda fusion: fusion.cells)
+    masses, *cells = zip(*on_each(of_part, longest.blocks()), strict=True)
+    shares: dict[int, Floats] = {}
+    for fusion, parts in zip(piece.fusions, cells, strict=True):
+        shares |= fusion.by_member(np.sum(parts, axis=0))
+    return shares, float(np.log(math.fsum(masses)))
