@@ -77,7 +77,7 @@ class ForwardProblem(Problem[Solution]):
     def verified(self, context: Context, answer: Solution) -> Solution:
         piece, probs = self.piece, answer.probs
         if tilted := Tilted.behind(piece, probs, answer.multipliers):
-            residual, bound, kl = verify(piece, probs, tilted.means), tilted.bound, tilted.kl
+            residual, bound, kl = verify(piece, probs, tilted), tilted.bound, tilted.kl
         else:
             residual = verify(piece, probs)
             bound = _lower_bound(answer.tangent or piece, answer)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -75,19 +74,18 @@ class Fusion:
     def crossed(self, other: Fusion, weights: Floats) -> Floats:
         """The weight of each pair of cells, as a matrix."""
         cells = self.cells * other.cells
-
-        def of_part(part: slice) -> Floats:
-            pairs = np.multiply(self.codes[part], other.cells, dtype=np.intp)
-            pairs += other.codes[part]
-            own = weights[part]
-            # `bincount` only reads its weights, but copies any that it could not write to.
-            with suppress(ValueError):
-                own.flags.writeable = True
-            return np.asarray(np.bincount(pairs, own, cells), float)
-
-        # Scattered over a table that outgrows the cache, `bincount` is the quicker.
-        parts = map(of_part, blocks(len(weights), max(_BLOCK, 2 * cells)))
-        return reduce(operator.iadd, parts).reshape(self.cells, -1)
+        # Writing the zeros brings a large table into the cache, before rows are scattered over it.
+        table, some = np.full(cells, 0.0), np.zeros(cells if cells < _BLOCK else 0)
+        for part in blocks(len(weights), _BLOCK // 2):
+            pairs: Any = self.codes[part].astype(np.uint32 if cells < 2**32 else np.intp)
+            pairs *= other.cells
+            pairs += other.codes[part].astype(pairs.dtype, copy=False)
+            _add_by_code(some if len(some) else table, pairs, weights[part])
+            if len(some):
+                # Few cells take many rows each, and summing in blocks keeps the rounding small.
+                table += some
+                some[:] = 0
+        return table.reshape(self.cells, -1)
 
     def sparse_cross(self, other: Fusion, weights: Floats) -> tuple[Floats, Codes, Codes]:
         """`crossed` in compressed rows: the weights, their columns, and where each row starts."""
@@ -115,7 +113,7 @@ class Fusion:
 
 
 def _add_by_code(sums: Floats, codes: Codes, weights: Floats) -> None:
-    """On a small table this is quicker than `bincount`, which first checks the codes."""
+    """This is quicker than `bincount`, which first checks the codes."""
     # An unpickled array has its own copy of the dtype, on which `at` is fifteen times slower.
     np.add.at(sums, codes.astype(np.intp, copy=False), weights.view(weights.dtype.type))
 

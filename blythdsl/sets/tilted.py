@@ -25,12 +25,13 @@ _CACHED_NUMBERS = 400_000
 class Tilted:
     """`means` has, under `probs`, those of each line's rows, or a margin's shares.
 
-    `kl` is I(probs, base), and `bound` is the `dual_bound` of the multipliers.
+    `total` is their sum, `kl` is I(probs, base), and `bound` is the `dual_bound` of the multipliers.
     """
 
     multipliers: Multipliers
     probs: Floats
     means: Multipliers
+    total: float
     kl: float
     bound: float
 
@@ -48,7 +49,8 @@ class Tilted:
         probs.flags.writeable = False
         kl = math.fsum(float(each @ means[index]) for index, each in own.items()) - shift
         asked = math.fsum(slope * end for slope, _, end in tilt.rows) - tilt.constant
-        found = _LAST[piece] = Tilted(own, probs, means, max(kl, 0.0), asked - log_mass)
+        total = float(np.exp(log_mass - shift))
+        found = _LAST[piece] = Tilted(own, probs, means, total, max(kl, 0.0), asked - log_mass)
         return found
 
     @staticmethod

@@ -23,6 +23,7 @@ from blythdsl.sets.constraints import (
     View,
 )
 from blythdsl.sets.statistics import Distance
+from blythdsl.sets.tilted import Tilted
 from blythdsl.tables.codes import blocks
 
 TOLERANCE = 1e-10
@@ -152,9 +153,9 @@ def residual(piece: Piece, probs: Floats) -> float:
     return max([_off_simplex(probs), *(each.residual for each in _readings(piece, probs))])
 
 
-def verify(piece: Piece, probs: Floats, means: Mapping[int, Floats] | None = None) -> float:
-    """The residual, if it is within the tolerance. `means` are all the lines', if known."""
-    worst = _off_simplex(probs)
+def verify(piece: Piece, probs: Floats, tilted: Tilted | None = None) -> float:
+    """The residual, if it is within the tolerance. `tilted` made `probs`, and has their sums."""
+    worst, means = (abs(tilted.total - 1), tilted.means) if tilted else (_off_simplex(probs), None)
     if not worst <= TOLERANCE:
         raise Unverified("the weights that were found are not a distribution")
     for view in piece.of(View):

@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from blythdsl.formula.labels import Label, label_of, number_in
 from blythdsl.numerics.arrays import Flags
 from blythdsl.numerics.compensated import lost_in_sum
-from blythdsl.numerics.threads import on_each
 
 Codes: TypeAlias = NDArray[np.integer[Any]]
 
@@ -226,13 +225,11 @@ def _as_bytes(numbers: NDArray[Any]) -> Codes | None:
     """Whole numbers from 0 to 255, in one pass. Each later pass then reads an eighth as much."""
     codes, unsigned = np.empty(len(numbers), np.uint8), numbers.dtype.str.replace("i", "u")
     most = min(255, np.iinfo(numbers.dtype).max)
-
-    def fits(block: slice) -> bool:
-        if is_small := bool(numbers[block].view(unsigned).max() <= most):
-            codes[block] = numbers[block]
-        return is_small
-
-    return codes if all(on_each(fits, blocks(len(numbers)))) else None
+    for block in blocks(len(numbers)):
+        if numbers[block].view(unsigned).max() > most:
+            return None
+        codes[block] = numbers[block]
+    return codes
 
 
 def _offsets(numbers: NDArray[Any], low: float, dtype: np.dtype[Any]) -> Codes | None:
