@@ -25,7 +25,7 @@ _CACHED_NUMBERS = 400_000
 class Tilted:
     """`means` has, under `probs`, those of each line's rows, or a margin's shares.
 
-    `total` is their sum, `kl` is I(probs, base), and `bound` is the `dual_bound` of the multipliers.
+    `total` is their sum, `kl` is I(probs, base), and `bound` is the multipliers' `dual_bound`.
     """
 
     multipliers: Multipliers
