@@ -77,10 +77,12 @@ class Shifted:
         reach = np.maximum(matrix.max(axis=1), -matrix.min(axis=1))
         return cls(Stack(matrix), np.zeros(len(matrix)), np.ones(len(matrix)), reach)
 
-    def combined(self, weights: Floats, block: Floats, plus: float = 0.0) -> Floats:
+    def combined(
+        self, weights: Floats, block: Floats, plus: float = 0.0, out: Floats | None = None
+    ) -> Floats:
         """`plus + weights @ matrix`, on a block of the columns."""
         weights = weights * self.factors
-        total = product(block.T, weights)
+        total = product(block.T, weights, out)
         total += plus - weights @ self.targets
         return total
 

@@ -21,6 +21,8 @@ class Range:
 
     def undone(self, factor: Scalar, offset: Scalar, rest: Formula) -> Range:
         """The range of `rest`, if the quantity is factor * rest + offset."""
+        if factor == 1 and not offset:
+            return Range(rest, self.low, self.high)
         low, high = ((end - offset) / factor for end in (self.low, self.high))
         return Range(rest, low, high) if factor > 0 else Range(rest, high, low)
 
@@ -51,10 +53,12 @@ def affine(formula: Formula) -> tuple[dict[Formula, Scalar], Scalar]:
     parts: dict[Formula, Scalar] = {}
     constant: Scalar = Fraction(0)
     for inner, offset in map(affine, rest.args):
-        constant += factor * offset
+        constant = constant + offset if offset else constant
         for part, coefficient in inner.items():
-            parts[part] = parts.get(part, 0) + factor * coefficient
-    return {part: c for part, c in parts.items() if c != 0}, constant
+            parts[part] = parts[part] + coefficient if part in parts else coefficient
+    if factor != 1:
+        parts, constant = {part: factor * c for part, c in parts.items()}, factor * constant
+    return {part: c for part, c in parts.items() if c}, constant
 
 
 def summed(parts: dict[Formula, Scalar]) -> Formula:

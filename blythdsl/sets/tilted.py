@@ -82,7 +82,9 @@ def _by_columns(base: Floats, tilt: Tilt, probs: Floats) -> tuple[Floats, float]
     parts = [*blocks(len(base), max(2048, _CACHED_NUMBERS // (len(slopes) + 2)))]
     tops, masses, sums = map(np.array, zip(*on_each(of_part, parts), strict=True))
     factors = np.exp(tops - tops.max())
-    factors /= (mass := factors @ masses)
+    mass = factors @ masses
+    # Beside a row of weight 0 with a far higher score, the others have underflowed.
+    factors /= (mass := mass if mass > 1e-200 else np.nan)
     for part, factor in zip(parts, factors, strict=True):
         probs[part] *= factor
     return factors @ sums, float(tops.max() + np.log(mass))

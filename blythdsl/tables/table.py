@@ -43,6 +43,9 @@ from blythdsl.tables.sums import SUM_ERROR, means, quantile, required_mass, sums
 # Shares such as 0.7 and 0.3 add up to 1 only to within rounding.
 _SUM_TOLERANCE = 1e-12
 
+# A relative error that reaches the digits that are shown.
+_SHOWN_ERROR = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class Table(Rows, Atomic):
@@ -208,6 +211,12 @@ class Table(Rows, Atomic):
 
     def field_names(self) -> Sequence[str]:
         return ("rows", "columns", "probs", "weights", "ess")
+
+    def field(self, context: Context, name: str) -> Any:
+        found = super().field(context, name)
+        if name in ("probs", "weights") and self.weight_error > _SHOWN_ERROR:
+            return Estimate(found, found * self.weight_error, "reweighting")
+        return found
 
     def no_field(self, name: str) -> ProgramError:
         if name not in self.frame.columns:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from programs import failure, value
+from programs import estimate, failure, value
 
 ROWS = 120_000
 LINES = "E[a] == 0.1; E[b] == -0.1; E[c] >= 0.15; E[d] <= 1"
@@ -61,3 +61,18 @@ def test_a_cell_past_single_precision(data):
     data["c"][77_777] = -1e60
     setup = f"set s {{ {LINES} }}"
     assert value("project(t, onto = s).E[c]", setup, t=data) == pytest.approx(0.15)
+
+
+@pytest.mark.parametrize("code", [999, 9999, 7e5])
+@pytest.mark.parametrize("rows", [slice(77_777, 77_778), slice(None, None, 10)])
+def test_a_code_in_rows_of_weight_0(data, code, rows):
+    base, cells = np.ones(ROWS), [data[k].copy() for k in "abc"]
+    base[rows], data["a"][rows] = 0, code
+    check(LINES, data, cells, [0.1, -0.1, 0.15], base)
+
+
+def test_each_probability_carries_the_error_of_the_solver(data):
+    found = estimate("project(t, onto = s).probs", f"set s {{ {LINES} }}", t=data)
+    exact = by_newton([data[k] for k in "abc"], [0.1, -0.1, 0.15], np.ones(ROWS))
+    assert (abs(found.value - exact) <= found.error).all()
+    assert (found.error < 1e-7 * exact).all()

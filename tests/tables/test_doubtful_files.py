@@ -250,6 +250,24 @@ def test_a_cell_with_a_unit_names_the_option_that_reads_it(cells, unit, hint):
     assert hint in failure(f'show read("f.csv", unit = "{unit}").total[x]')
 
 
+@pytest.mark.parametrize(
+    ("cells", "unit"),
+    [
+        ("12€50 / 8€ / 3€99", '"€"'),
+        ("1h30 / 2h / 3h", '"h"'),
+        ("1h30min / 1h 5min", '["h", "min"]'),
+    ],
+)
+def test_digits_are_not_joined_across_a_unit(cells, unit):
+    write(f"x / {cells}")
+    assert cells.split(" / ")[0] in failure(f'show read("f.csv", unit = {unit}).total[x]')
+
+
+def test_a_dash_in_an_amount():
+    write("x;y / $ -;12,- € / $1.50;3,50 € / $2;1,- €")
+    assert value('read("f.csv", unit = ["$", "€"]).total[x, y]').tolist() == [3.5, 16.5]
+
+
 def test_an_abbreviation_keeps_its_point():
     write("x,y / Rs.500,$.50 / Rs.75,$1")
     assert value('read("f.csv", unit = ["Rs.", "$"]).total[x, y]').tolist() == [575, 1.5]

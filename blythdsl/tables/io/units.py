@@ -20,11 +20,18 @@ def _names(options: Options) -> list[str]:
 
 
 def without_units(cells: pl.Series, options: Options) -> pl.Series:
-    """The point of Rs.500 may end the unit or start the number, so such a cell stays whole."""
+    """A cell stays whole if its unit may be part of the number, as in 1h30, 12€50 or Rs.500."""
     if not (names := _names(options)):
         return cells
-    bare = cells.str.replace_all("|".join(map(pl.escape_regex, names)), "").str.strip_chars()
-    return cells.zip_with(bare.str.starts_with(".") & cells.str.contains(r"^\pL+\.[0-9]"), bare)
+    units = "|".join(map(pl.escape_regex, names))
+    bare = cells.str.replace_all(units, "").str.strip_chars()
+    is_whole = bare.str.starts_with(".") & cells.str.contains(r"^\pL+\.[0-9]")
+    if inner := "|".join(pl.escape_regex(name) for name in names if name not in (",", " ")):
+        is_whole |= cells.str.contains(rf"[0-9]\s*(?:{inner})+\s*[0-9]")
+    # In accounts a dash stands for no cents, or beside a currency sign for 0.
+    amounts = bare.str.replace(r"([0-9])[.,][-\u2013]$", "${1}")
+    amounts = amounts.set((bare == "-") & cells.str.contains(r"\p{Sc}"), "0")
+    return cells.zip_with(is_whole, amounts.zip_with(bare != cells, bare))
 
 
 def _spelling(name: str) -> str:

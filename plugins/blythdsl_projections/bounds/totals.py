@@ -49,6 +49,11 @@ def over_totals(context: Context, lines: Set, table: Table) -> dict[Piece, AtTot
 def has_member(context: Context, piece: Piece, at: AtTotal) -> bool:
     if is_feasible(context, piece):
         return True
+    if piece.in_weights and not (piece.total_by or piece.totals):
+        context.note(
+            f"the total weight is held at the base's, {piece.total:.10g}; a line such as "
+            "`total[1] == n` or `low <= total[1] <= high` frees it"
+        )
     if not (ends := totals_with_members(piece)):
         return False
     if is_feasible(context, at(sum(ends) / 2)):

@@ -73,7 +73,7 @@ def _blocks(rows: Shifted, size: int) -> Iterator[tuple[slice, Floats]]:
 def _tilt(rows: Shifted, dual: Floats, size: int) -> Floats:
     tilt = np.empty(size)
     for part, block in _blocks(rows, size):
-        tilt[part] = rows.combined(dual, block)
+        rows.combined(dual, block, out=tilt[part])
     return tilt
 
 

@@ -51,7 +51,8 @@ class Optimum:
     def relative_error(self, side: int) -> float:
         """`movement` as a fraction of the smallest probability that is not negligible."""
         probs = self.points[side]
-        least = probs.min(where=probs > 1e-4 / len(probs), initial=1.0)
+        if not (least := probs.min()) > 1e-4 / len(probs):
+            least = probs.min(where=probs > 1e-4 / len(probs), initial=1.0)
         return min(float(self.movement / least), 1.0)
 
 

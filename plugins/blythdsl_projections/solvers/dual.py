@@ -79,7 +79,7 @@ class Dual:
         factors = np.exp(np.array(tops) - max(tops))
         mass = factors @ masses
         self._pending = list(zip(parts, (factors / mass).tolist(), strict=True))
-        value = max(tops) + math.log(mass) - slopes @ design.ends(slopes)
+        value = max(tops) + np.log(mass) - slopes @ design.ends(slopes)
         return Point(slopes, float(value), factors @ np.array(sums) / mass)
 
     def _refute(self, slopes: Floats, best: float) -> None:

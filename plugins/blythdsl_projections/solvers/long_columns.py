@@ -99,7 +99,7 @@ class _RoughDual(Dual):
 
     def at(self, slopes: Floats) -> Point:
         point = super().at(slopes)
-        if not (np.abs(self.design.extents) < 1e6).all():
+        if not (np.isfinite(point.value) and (np.abs(self.design.extents) < 1e6).all()):
             raise _Unusual
         return point
 
