@@ -21,6 +21,7 @@ from blythdsl.analysis.solving import solutions
 from blythdsl.decisions.problems import RiskProblem
 from blythdsl.formula import Formula, evaluate_formula, substitute, var, walk
 from blythdsl.formula.arrays import as_numbers
+from blythdsl.formula.elementary import WAVES
 from blythdsl.objects.domains import Finite, Integers, Stretch
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Floats
@@ -33,8 +34,10 @@ _LEVELS = np.array([-8.0, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 8])
 _MOST_GAPS, _MOST_COMPONENTS, _DRAWS = 6, 8, 8
 # Branches that differ by less than this share of the values differ only by rounding.
 _SEAM = 1e-10
-# A sum of kinks or bumps over more rows than this is sampled at so many of their quantiles.
+# A sum of kinks over more rows than this is sampled at so many of their quantiles.
 _QUANTILES = 65
+# Each row's bump may be the deepest, so more are visited, for as long as this many cells are read.
+_CELLS = 4_000_000
 # A crossing this near to a sample, as a share of the step, has been visited.
 _REACHED = 1e-9
 
@@ -52,6 +55,8 @@ class Signal:
     stride: int
     atoms: Floats | None = None
     complete: bool = True
+    level: float = np.nan
+    """Where the gap is 0 among a count's likely values. The query jumps as this passes each."""
 
     def skipped(self, other: Signal) -> Floats:
         shares = self.crossings(other)
@@ -95,7 +100,8 @@ class Signal:
                     if name in atoms and not _is_seamless(formulas, gap, name, nodes):
                         listed = atoms[name][:: 1 + len(atoms[name]) // MOST_STEPS]
                         row = evaluate_formula(gap, {**values, name: listed}).astype(float)
-                        yield Signal(row, 1, listed, len(listed) == len(atoms[name]))
+                        level = _level(gap, name, values, listed, component)
+                        yield Signal(row, 1, listed, len(listed) == len(atoms[name]), level)
             if unmoved:
                 yield Signal(np.array(unmoved), 1)
 
@@ -107,15 +113,41 @@ class Signals(RiskProblem[Sequence[Signal]]):
     problem: RiskProblem[Any]
 
 
+def _level(
+    gap: Formula, name: str, values: Mapping[str, Any], atoms: Floats, component: Component
+) -> float:
+    is_count = any(x.value == name and isinstance(own, Integers) for x, own in component.domains)
+    places = solutions(gap, var(name)) if is_count else None
+    found = [float(np.ravel(evaluate_formula(place, values))[0]) for place in places or ()]
+    return next((each for each in found if atoms[0] - 1 <= each <= atoms[-1] + 1), np.nan)
+
+
+def phases(formulas: Sequence[Formula], rows: Table | Sequence[Component]) -> Iterator[Floats]:
+    """The arguments of the waves in the formulas, at nodes across a law or on some rows."""
+    for phase in (node.args[0] for node in walk(*formulas) if node.op in WAVES and node.variables):
+        if isinstance(rows, Table):
+            cells = rows.cells(phase)
+            yield cells[:: 1 + len(cells) // _QUANTILES].astype(float)
+        else:
+            yield np.ravel(evaluate_formula(phase, _nodes(rows[0], {})[0])).astype(float)
+
+
 def _gaps(formulas: Sequence[Formula]) -> list[tuple[Formula, bool]]:
     """Those that move steadily, each with whether the formulas jump there."""
-    gaps = {n.args[0]: False for n in walk(*formulas) if n.op in CENTRED and n.args[0].op == "add"}
+    centred = (
+        node.args[0].split_coefficient()[1] for node in walk(*formulas) if node.op in CENTRED
+    )
+    gaps = {each: False for each in centred if each.op == "add"}
     for switch in Switch.all_in(*formulas):
         gaps[switch.gap] = gaps.get(switch.gap, False) or switch.change is not Change.KINK
     unsteady: set[Formula] = set()
     for node in walk(*gaps):
         if node.is_condition or node.op == "opaque" or not unsteady.isdisjoint(node.args):
             unsteady.add(node)
+    # A square of a wave has no one centre; its phases are followed instead.
+    unsteady |= {
+        g for g, jumps in gaps.items() if not jumps and any(n.op in WAVES for n in walk(g))
+    }
     steady = [pair for pair in gaps.items() if pair[0] not in unsteady]
     return [
         pair
@@ -145,6 +177,18 @@ def _is_seamless(
     return True
 
 
+def _in_bumps(formulas: Sequence[Formula]) -> set[Formula]:
+    """What is squared, or has its size taken, under a function that then levels off."""
+    levelling = (
+        node
+        for node in walk(*formulas)
+        if node.op in ("exp", "expm1", "log", "log1p")
+        or (node.op == "pow" and node.args[1].is_constant and node.args[1].value < 1)
+    )
+    even = (node for node in walk(*levelling) if node.op in ("pow", "abs"))
+    return {node.args[0].split_coefficient()[1] for node in even}
+
+
 def table_signals(table: Table, formulas: Sequence[Formula]) -> Iterator[Signal]:
     gaps = [
         (gap, jumps and not _is_seamless(formulas, gap, min(gap.variables), table))
@@ -152,11 +196,13 @@ def table_signals(table: Table, formulas: Sequence[Formula]) -> Iterator[Signal]
     ]
     # A kink within a jump's gap, as in abs(x - c) < 1, is the middle of a window on each row.
     windows = {node for gap, jumps in gaps if jumps for node in walk(gap)}
+    bumps = _in_bumps(formulas)
     for gap, jumps in gaps:
         cells = table.cells(gap)
         every = jumps or gap in windows
         cells = np.unique(cells) if every else np.sort(cells[:: 1 + len(cells) // MOST_STEPS])
-        count = min(len(cells), MOST_STEPS if every else _QUANTILES)
+        most = max(_QUANTILES, _CELLS // table.rows) if gap in bumps else _QUANTILES
+        count = min(len(cells), MOST_STEPS if every else most)
         picked = cells[np.linspace(0, len(cells) - 1, count).round().astype(int)].astype(float)
         yield Signal(picked, int(jumps), complete=count == len(cells) or not every)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 from blythdsl.errors import ProgramError, spelling_hint
@@ -73,6 +74,8 @@ def _functional(context: Place, name: str, receiver: Distribution, written: Quot
     if unknowns((receiver, *(scope.names[n] for n in mentioned if n in scope.names))):
         if name == "P" and (chance := _tail(context, receiver, node, inner)) is not None:
             return chance
+        if name == "quantile" and (point := _quantile(context, receiver, node, inner)) is not None:
+            return point
         raise NeedsNumbers
     arguments = _arguments(evaluator, node, inner)
     given = None
@@ -117,6 +120,21 @@ def _tail(context: Place, law: Distribution, node: nodes.Subscript, scope: Scope
             t = apply("ceil", t) - 1
     check_over_own_domain(context, law)
     return tails(law, t)[upper]
+
+
+def _quantile(context: Place, law: Distribution, node: nodes.Subscript, scope: Scope) -> Any:
+    """`quantile[x, a]` as a formula in the unknowns, as `.inverse_cdf(a)` is."""
+    if not (isinstance(law, Law) and law.family.tails and isinstance(law.support, Stretch)):
+        return None
+    if node.given or len(node.arguments) != 2 or len(scope.variables) != 1:
+        return None
+    x = var("the outcome")
+    own = replace(scope, variables=dict.fromkeys(scope.variables, x))
+    value = evaluator_of(context.session).value
+    quantity, level = (value(argument.expression, own) for argument in node.arguments)
+    if quantity is not x or not isinstance(level, Fraction) or not 0 < level < 1:
+        return None
+    return context.call(law.field(context, "inverse_cdf"), level)
 
 
 def _arguments(evaluator: Evaluator, node: nodes.Subscript, scope: Scope) -> tuple[Any, ...]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from blythdsl.decisions.signals import (
     Signal,
     Signals,
     jumps_between,
+    phases,
     stepped_over,
     table_signals,
 )
@@ -23,14 +26,30 @@ from blythdsl.errors import BlythError, ProgramError
 from blythdsl.evaluator.place import Place
 from blythdsl.evaluator.session import Session
 from blythdsl.formula import Formula
-from blythdsl.objects.measures import Measure
+from blythdsl.objects.domains import Integers
+from blythdsl.objects.measures import Component, Measure
+from blythdsl.objects.numbers import Floats
 from blythdsl.objects.values import leaves
 from blythdsl.tables.table import Table
 
 T = TypeVar("T")
 _MOST_ROUNDS = 60
+_ROUNDINGS = ("floor", "ceil")
+# From one place in the program, which a loop may pass many times.
+_MOST_LEVELS = 4
 # Interpolation that lands this near an end may be creeping along a curve: halve the gap as well.
 _NEAR_AN_END = 0.02
+
+
+class Level(NamedTuple):
+    """A number at whose zero the expression may jump; or if `is_stairs`, at each whole value.
+
+    One that `is_computed` has an error, within which the expression has no clear value.
+    """
+
+    site: Any
+    is_stairs: bool
+    is_computed: bool
 
 
 @dataclass
@@ -46,21 +65,39 @@ class Watch:
     kinds: set[type] = field(default_factory=set)
     """The types of the questions that were asked."""
     complete: bool = True
+    levels: dict[Level, dict[float, tuple[float, float]]] = field(default_factory=dict)
+    """At each value, with its error."""
+    waves: dict[float, list[Floats]] = field(default_factory=dict)
+    is_discrete: bool = False
+    """Whether some query sums over a count."""
     most_jumps = MOST_STEPS
     _settled: set[tuple[float, float]] = field(default_factory=set)
 
     def during(self, session: Session, place: float, compute: Callable[[], T]) -> T:
-        outer, session.asked = session.asked, {}
+        outer, compared = (session.asked, session.compared), list[Any]()
+        session.asked, session.compared = {}, compared
         try:
             result = compute()
         finally:
-            asked, session.asked = session.asked, outer
+            asked, (session.asked, session.compared) = session.asked, outer
         self.kinds |= {kind for _, kind in asked}
-        self.signals[place] = []
-        for each in asked.values():
+        self.signals[place], self.waves[place] = [], []
+        steps = [(span, op in _ROUNDINGS, True, *gap) for span, op, *gap in compared]
+        for site, question in asked.values():
+            self.is_discrete |= _has_counts(question)
             # A comparison of labels, say, has no gap.
             with suppress(ProgramError), np.errstate(all="ignore"):
-                self.signals[place].extend(_signals(*each))
+                self.signals[place] += (own := [*_signals(site, question)])
+                self.waves[place] += _waves(question)
+                steps += [
+                    (site.span, True, False, s.level, 0.0) for s in own if s.atoms is not None
+                ]
+        seen: Counter[Any] = Counter()
+        for span, is_stairs, is_computed, value, error in steps:
+            seen[span] += 1
+            if seen[span] <= _MOST_LEVELS and math.isfinite(value):
+                key = Level((span, seen[span]), is_stairs, is_computed)
+                self.levels.setdefault(key, {})[place] = value, error
         return result
 
     def look_closer(self, evaluate: Callable[[float], Any]) -> bool:
@@ -87,6 +124,13 @@ class Watch:
         pairs = zip(self.signals.get(first, ()), self.signals.get(second, ()), strict=False)
         return any(a.gaps.shape == b.gaps.shape and (a.gaps * b.gaps < 0).any() for a, b in pairs)
 
+    def turn_between(self, first: float, second: float) -> float:
+        """How far the fastest wave's phase has moved, at the typical outcome."""
+        pairs = zip(self.waves.get(first, ()), self.waves.get(second, ()), strict=False)
+        return max(
+            (float(np.median(abs(a - b))) for a, b in pairs if a.shape == b.shape), default=0
+        )
+
     def keep_within(self, low: float, high: float) -> None:
         self.signals = {at: each for at, each in self.signals.items() if low <= at <= high}
 
@@ -109,12 +153,31 @@ class Watch:
                         yield low / 2 + high / 2
 
 
+def _has_counts(question: Any) -> bool:
+    parts: Sequence[Component] = ()
+    if isinstance(question, Risks | IntegratedRisks):
+        parts = question.setting.sampling
+    elif isinstance(question, tuple) and isinstance(question[0], Measure):
+        parts = question[0].components
+    return any(isinstance(domain, Integers) for part in parts for _, domain in part.domains)
+
+
+def _formulas(bracket: Any) -> list[Formula]:
+    return [f for f in leaves((bracket.arguments, bracket.given)) if isinstance(f, Formula)]
+
+
+def _waves(question: Any) -> Iterator[Floats]:
+    if isinstance(question, tuple) and isinstance(rows := question[0], Table | Measure):
+        yield from phases(
+            _formulas(question[1]), rows if isinstance(rows, Table) else rows.components
+        )
+
+
 def _signals(place: Place, question: Any) -> Iterator[Signal]:
     if isinstance(question, Risks | IntegratedRisks):
         yield from place.solve(Signals(question)).answer
     elif isinstance(question, tuple):
-        receiver, bracket = question
-        formulas = [f for f in leaves((bracket.arguments, bracket.given)) if isinstance(f, Formula)]
+        receiver, formulas = question[0], _formulas(question[1])
         if isinstance(receiver, Table):
             yield from table_signals(receiver, formulas)
         elif isinstance(receiver, Measure):

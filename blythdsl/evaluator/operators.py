@@ -15,6 +15,7 @@ from blythdsl.evaluator.place import place_of, session_of
 from blythdsl.evaluator.recipes import received
 from blythdsl.evaluator.rounding import folds_to_round, passes_for_exact, with_digits_kept
 from blythdsl.formula import ZERO, Formula, walk
+from blythdsl.formula.scalars import to_float
 from blythdsl.formula.scaling import Scaling, log_of
 from blythdsl.formula.signs import is_nonnegative
 from blythdsl.objects.aggregates import packed
@@ -48,6 +49,7 @@ _ON_SMALL_INTEGERS = {
     ">": operator.gt,
 }
 _SMALL = 2**64
+_STEPPING = frozenset(["<", "<=", ">", ">=", "floor", "ceil"])
 _CONDITIONS = frozenset(["<", "<=", "==", "!=", ">=", ">", "and", "or", "not", "missing"])
 
 
@@ -62,6 +64,8 @@ def operate(context: Context, op: str, *operands: Any) -> Any:
         if type(left) is int is type(right) and abs(left) + abs(right) < _SMALL:
             return _ON_SMALL_INTEGERS[op](left, right)
     operands = tuple(map(plain, operands))
+    if op in _STEPPING and Estimate in map(type, operands):
+        _note_step(context, op, operands)
     if Formula in (kinds := set(map(type, operands))) and kinds <= {Formula, int, Fraction}:
         return _on_formulas(context, op, operands)
     if all(map(is_number, operands)):
@@ -75,6 +79,15 @@ def operate(context: Context, op: str, *operands: Any) -> Any:
     if any(map(is_list, operands)):
         return _on_lists(context, op, operands)
     return _on_formulas(context, op, operands)
+
+
+def _note_step(context: Context, op: str, operands: tuple[Any, ...]) -> None:
+    """For a search, which must find where the function jumps for this reason."""
+    compared = session_of(context).compared
+    if compared is not None and all(is_number(each) and not is_list(each) for each in operands):
+        first, *others = (to_float(stand_in(each)) for each in operands)
+        error = sum(float(each.error) for each in operands if isinstance(each, Estimate))
+        compared.append((place_of(context).span, op, first - sum(others), error))
 
 
 def _on_formulas(context: Context, op: str, operands: tuple[Any, ...]) -> Any:

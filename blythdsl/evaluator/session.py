@@ -63,6 +63,8 @@ class Session:
     """Whether any formula has a factor that a double cannot hold, and so is worth searching."""
     asked: dict[tuple[int, type], tuple[Any, Any]] | None = None
     """While an expression is watched, the first question of each type that each query has asked."""
+    compared: list[tuple[Any, str, float, float]] | None = None
+    """Likewise the computed numbers that it compares or rounds: where, how, gap and error."""
     observer: Observer | None = None
     """What watches the replay that is under way."""
     unchanging: dict[Any, Any] = field(default_factory=dict)

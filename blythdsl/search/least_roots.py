@@ -25,6 +25,7 @@ from blythdsl.search.lines import (
     towards_zero,
 )
 from blythdsl.search.objective import BY_BOUNDS, UNDERFLOW, UNKNOWN, Objective, range_text
+from blythdsl.search.teeth import before_a_root
 
 # So many even samples, with those that the formulas and queries ask for, most often show a root.
 FEW = 9
@@ -95,9 +96,15 @@ def _by_search(objective: Objective, domain: Interval) -> Roots:
     if np.isfinite(high - low) and not objective.has_bounds:
         places = np.union1d(np.linspace(low, high, FEW), objective.features(low, high))
         line = objective.first_sample(Axis("", "real", places))
-        if len(sign_changes(line)) and (found := _roots_on(line)).roots:
-            return found
-    line = objective.first_sample(objective.axis(domain))
+        if len(sign_changes(line)):
+            line = objective.with_jumps(line, before_a_root)
+            if not line.capped and (found := _roots_on(line)).roots:
+                return found
+    line = objective.with_jumps(objective.first_sample(objective.axis(domain)), before_a_root)
+    if line.capped:
+        raise Unverified(
+            "the function jumps more often near 0 than a search can follow", hint="narrow the range"
+        )
     objective.require_variation(line)
     line = resolved(line, np.abs)
     if not len(sign_changes(line)):

@@ -22,7 +22,7 @@ from blythdsl.search.axes import Axis
 from blythdsl.search.lines import Line, Peak, highest, towards_the_top
 from blythdsl.search.objective import BY_BOUNDS, UNKNOWN, Objective, range_text
 from blythdsl.search.suprema import line_supremum
-from blythdsl.search.teeth import with_teeth
+from blythdsl.search.teeth import below_the_top
 
 BY_SEARCH = "global search"
 # Up to this many whole numbers are all tried.
@@ -201,12 +201,12 @@ def _by_search(
     line = objective.first_sample(axis).negated()
     if np.isnan(line.values).all():
         raise _undefined()
+    line = objective.with_jumps(line, below_the_top)
     objective.require_variation(line.negated())
-    if not objective.has_bounds:
-        line = with_teeth(line, objective.stairs, UNKNOWN.value)
     line = towards_the_top(line)
     peak = highest(line)
     least = Least(0.0 - peak.value, peak.ceiling - peak.value, *_place_of(line, peak))
+    least = _beside_a_jump(line, least)
     if line.capped:
         raise Unverified(
             f"the least value found is {least.value:.10g}, but the function has more dips than a "
@@ -233,6 +233,22 @@ def _by_search(
                 "values there do not settle",
                 hint="the function may fall without bound",
             )
+    return least
+
+
+def _beside_a_jump(line: Line, least: Least) -> Least:
+    """A sample that ends its piece stands for the limit at the jump, which may lie a little on."""
+    top = int(np.searchsorted(line.places, least.at))
+    if line.whole or not 0 < top < len(line) - 1 or line.places[top] != least.at:
+        return least
+    pieces, values = line.pieces, line.values
+    for side in (-1, 1):
+        inner, outer = top - side, top + side
+        is_last = pieces[inner] == pieces[top] != pieces[outer]
+        if is_last and values[outer] + line.noise[outer] < values[top] - line.noise[top]:
+            reach, step = abs(line.places[[outer, inner]] - least.at)
+            gain = abs(values[top] - values[inner]) * reach / step
+            return least._replace(error=least.error + 2 * gain, reach=max(least.reach, reach))
     return least
 
 
