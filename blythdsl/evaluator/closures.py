@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -268,9 +269,18 @@ class Pointwise(Opaque):
         self.session.calls = 0
         with evaluator.at(self.node):
             value = evaluator.value(self.node, scope)
+            if self.watch.is_searched and _is_huge(value):
+                # A search needs only to know that it is above any other value.
+                return math.inf, 0.0
             number = as_float(value, "this expression")
         self.session.rest_on(evidence_of(value))
         return number, float(value.error) if isinstance(value, Estimate) else 0.0
+
+
+def _is_huge(value: Any) -> bool:
+    if not (isinstance(value, Estimate) and value.extended):
+        return False
+    return bool(np.all(value.extended.value.is_huge & (value.extended.value.mantissa > 0)))
 
 
 def _as_written(number: Any, digits: int) -> Any:

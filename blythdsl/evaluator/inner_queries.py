@@ -68,6 +68,7 @@ class Watch:
     levels: dict[Level, dict[float, tuple[float, float]]] = field(default_factory=dict)
     """At each value, with its error."""
     waves: dict[float, list[Floats]] = field(default_factory=dict)
+    is_searched: bool = False
     is_discrete: bool = False
     """Whether some query sums over a count."""
     most_jumps = MOST_STEPS

@@ -232,6 +232,9 @@ def _gains(line: Line, tops: Indices) -> Floats:
         4 * EPSILON * np.abs(line.places[tops]), 1e-18 * np.median(np.diff(line.places))
     )
     gains = np.where(tight, np.fmin(gains, np.fmin(drops[1], drops[3])), gains)
+    # With no finite neighbour, all of the curve that is finite may lie before the next sample.
+    is_alone = ~np.isfinite(drops[[1, 3]]).any(axis=0) & np.isfinite(np.fmin(left, right))
+    gains = np.where(is_alone, np.where(tight, 0.0, np.inf), gains)
     flat = np.fmax(drops[1], drops[3]) <= line.noise[tops] / 8
     return np.where(flat | np.isnan(gains), 0.0, np.maximum(gains, 0.0))
 

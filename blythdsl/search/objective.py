@@ -87,7 +87,11 @@ class Objective:
             return cls(opaque(_Called(context, function), UNKNOWN))
         if isinstance(traced, str):
             raise wrong_kind("the function's value", "a number", traced)
-        return cls(as_formula(traced, "the function's value"))
+        formula = as_formula(traced, "the function's value")
+        # Within a larger formula, an infinity in place of a huge number could do harm.
+        if formula.op == "opaque" and formula.value.watch:
+            formula.value.watch.is_searched = True
+        return cls(formula)
 
     @cached_property
     def has_bounds(self) -> bool:

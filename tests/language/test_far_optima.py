@@ -79,3 +79,16 @@ def test_a_whole_place_that_is_in_doubt_has_an_error():
 
 def test_a_shortage_that_cannot_happen():
     assert value("Binomial(10, 0.3).E[max(x - 10, 0)]") == 0
+
+
+def test_a_value_past_the_floats_is_only_a_high_one():
+    run_length = "let excess(limit) = 1 / Normal(0, sd = 1).P[abs(x) > limit] - 370"
+    assert value("root(excess, 0, 100)", run_length) == pytest.approx(stats.norm.isf(1 / 740))
+    chernoff = "let bound(t) = Normal(0, sd = 1e3).E[exp(t * (x - 3e3))]"
+    assert value("minimize(bound, 0, 1).value", chernoff) == pytest.approx(math.exp(-4.5))
+
+
+@pytest.mark.parametrize("high", ["1", "inf"])
+def test_a_function_that_is_finite_only_beside_an_end(high):
+    bound = "let bound(t) = Exponential(scale = 1e4).E[exp(t * (x - 3e4))]"
+    assert value(f"minimize(bound, 0, {high}).value", bound) == pytest.approx(3 * math.exp(-2))

@@ -179,3 +179,12 @@ def test_a_peak_that_shows_only_once_more_jumps_are_listed():
     first, last = np.searchsorted(high, rates), np.searchsorted(low, rates) - 1
     misses = stats.poisson.cdf(first - 1, rates) + stats.poisson.sf(last, rates)
     assert value("worst_risk(wald).value", program) == pytest.approx(misses.max(), rel=1e-9)
+
+
+def test_the_worst_miss_of_a_score_interval():
+    setup = """model m(p in [0, 1]) { x ~ Binomial(100, p) }
+    loss miss(p, a) = abs(a - p) > 1.96 * sqrt(p * (1 - p) / 100)
+    rule share(x) = x / 100"""
+    # Just below the lower limit for one success, any success is a miss.
+    limit = optimize.brentq(lambda p: (0.01 - p) ** 2 - 1.96**2 * p * (1 - p) / 100, 0, 0.01)
+    assert value("worst_risk(share).value", setup) == pytest.approx(1 - (1 - limit) ** 100)

@@ -10,7 +10,7 @@ from blythdsl.decisions import Risks, Setting
 from blythdsl.integration import Integral
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
-from blythdsl.objects.integrals import Integrals
+from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.values import numbers
 from blythdsl_risks.expectations.estimates import accurate_integrals
@@ -20,6 +20,7 @@ from blythdsl_risks.unsupported import Unsupported, require_one_observation
 TOLERANCE = 1e-11
 # An error this small is rounding beside a loss of ordinary size, whatever the risk's own digits.
 _NEGLIGIBLE = 1e-14
+_OF_A_CURVE = 1e-11
 # Parameter values in one batch: a limit on memory.
 _BLOCK = 2000
 
@@ -49,6 +50,10 @@ def verified_risks(found: Integrals, setting: Setting, name: str, at: Points) ->
     terms = setting.loss.args if setting.loss.op == "add" else ()
     sizes = [abs(numbers(each, at)) for each in terms if each.variables <= set(at)]
     negligible = _NEGLIGIBLE * np.fmax(sum(sizes), 1)
+    if at.count > 1:
+        # Beside p = 1, rounding p leaves a tiny risk few digits. On a curve it needs no more.
+        risks = abs(found.estimate().value[found.status[0] == Status.FINITE])
+        negligible = np.fmax(negligible, _OF_A_CURVE * min(risks.max(initial=0), 1))
     return accurate_integrals(
         found, lambda row: f"the risk of `{name}` at {at.text(row)}", negligible
     )
