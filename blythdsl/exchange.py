@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 from collections.abc import Mapping
+from contextlib import nullcontext
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import PurePath
@@ -122,7 +123,10 @@ class Handle:
             return lambda: to_frame(*tabulated(self._context, self._value))
         if name not in self._value.field_names():
             raise AttributeError(str(self._value.no_field(name)))
-        with guarded():
+        # Python gets no errors with these, and carrying them would solve the problem again.
+        is_by_row = isinstance(self._value, Table) and name in ("probs", "weights")
+        inputs = cast(Place, self._context).session.inputs
+        with guarded(), inputs.ignored() if is_by_row else nullcontext():
             field = self._context.applied(field_of, self._value, name)
         return to_python(self._context, f"{self._name}.{name}", field)
 
