@@ -56,7 +56,7 @@ class Signal:
     atoms: Floats | None = None
     complete: bool = True
     level: float = np.nan
-    """Where the gap is 0 among a count's likely values. The query jumps as this passes each."""
+    """Where the gap is 0 among the rows, or a count's likely values. The query jumps at each."""
 
     def skipped(self, other: Signal) -> Floats:
         shares = self.crossings(other)
@@ -204,7 +204,8 @@ def table_signals(table: Table, formulas: Sequence[Formula]) -> Iterator[Signal]
         most = max(_QUANTILES, _CELLS // table.rows) if gap in bumps else _QUANTILES
         count = min(len(cells), MOST_STEPS if every else most)
         picked = cells[np.linspace(0, len(cells) - 1, count).round().astype(int)].astype(float)
-        yield Signal(picked, int(jumps), complete=count == len(cells) or not every)
+        rank = np.interp(0, picked, np.arange(count), -0.5, count - 0.5) if jumps else np.nan
+        yield Signal(picked, int(jumps), None, count == len(cells) or not every, float(rank))
 
 
 def _nodes(

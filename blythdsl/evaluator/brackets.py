@@ -27,6 +27,8 @@ from blythdsl.syntax import nodes
 from blythdsl.tables.spelling import column_meant, with_labels_meant
 from blythdsl.tables.table import Table
 
+_OUTCOME = var("the outcome")
+
 
 def unknown_variable(name: str, scope: Scope, *others: str) -> ProgramError:
     seen = scope.bracket.base if isinstance(scope.bracket, Unknown) else scope.bracket
@@ -97,17 +99,24 @@ def _functional(context: Place, name: str, receiver: Distribution, written: Quot
     return plain(functional.run(context, receiver, bracket))
 
 
-def _tail(context: Place, law: Distribution, node: nodes.Subscript, scope: Scope) -> Formula | None:
-    """`P[x > t]` and its like as a formula in the unknowns, as `.cdf(t)` is."""
+def _plain_arguments(
+    context: Place, law: Distribution, node: nodes.Subscript, scope: Scope, count: int
+) -> list[Any] | None:
+    """In the one outcome of a law that has tails, if there are so many and no condition."""
     if not (isinstance(law, Law) and law.family.tails and isinstance(law.support, Stretch)):
         return None
-    if node.given or len(node.arguments) != 1 or len(scope.variables) != 1:
+    if node.given or len(node.arguments) != count or len(scope.variables) != 1:
         return None
-    x = var("the outcome")
-    own = replace(scope, variables=dict.fromkeys(scope.variables, x))
-    event = evaluator_of(context.session).value(node.arguments[0].expression, own)
+    own = replace(scope, variables=dict.fromkeys(scope.variables, _OUTCOME))
+    return [evaluator_of(context.session).value(each.expression, own) for each in node.arguments]
+
+
+def _tail(context: Place, law: Distribution, node: nodes.Subscript, scope: Scope) -> Formula | None:
+    """`P[x > t]` and its like as a formula in the unknowns, as `.cdf(t)` is."""
+    x, (event,) = _OUTCOME, _plain_arguments(context, law, node, scope, 1) or [None]
     if not isinstance(event, Formula) or event.op not in ("lt", "le") or x not in event.args:
         return None
+    assert isinstance(law, Law)
     upper = event.args[1] is x
     t = event.args[not upper]
     if x.value in t.variables or t.has_terms:
@@ -124,15 +133,8 @@ def _tail(context: Place, law: Distribution, node: nodes.Subscript, scope: Scope
 
 def _quantile(context: Place, law: Distribution, node: nodes.Subscript, scope: Scope) -> Any:
     """`quantile[x, a]` as a formula in the unknowns, as `.inverse_cdf(a)` is."""
-    if not (isinstance(law, Law) and law.family.tails and isinstance(law.support, Stretch)):
-        return None
-    if node.given or len(node.arguments) != 2 or len(scope.variables) != 1:
-        return None
-    x = var("the outcome")
-    own = replace(scope, variables=dict.fromkeys(scope.variables, x))
-    value = evaluator_of(context.session).value
-    quantity, level = (value(argument.expression, own) for argument in node.arguments)
-    if quantity is not x or not isinstance(level, Fraction) or not 0 < level < 1:
+    quantity, level = _plain_arguments(context, law, node, scope, 2) or [None, None]
+    if quantity is not _OUTCOME or not isinstance(level, Fraction) or not 0 < level < 1:
         return None
     return context.call(law.field(context, "inverse_cdf"), level)
 

@@ -37,6 +37,7 @@ _MOST_ROUNDS = 60
 _ROUNDINGS = ("floor", "ceil")
 # From one place in the program, which a loop may pass many times.
 _MOST_LEVELS = 4
+_FEW_ROWS = 100
 # Interpolation that lands this near an end may be creeping along a curve: halve the gap as well.
 _NEAR_AN_END = 0.02
 
@@ -44,12 +45,14 @@ _NEAR_AN_END = 0.02
 class Level(NamedTuple):
     """A number at whose zero the expression may jump; or if `is_stairs`, at each whole value.
 
-    One that `is_computed` has an error, within which the expression has no clear value.
+    One that `is_computed` has an error, within which the expression has no clear value. One
+    that `is_short` runs over the rows of a small table.
     """
 
     site: Any
     is_stairs: bool
     is_computed: bool
+    is_short: bool = False
 
 
 @dataclass
@@ -69,8 +72,8 @@ class Watch:
     """At each value, with its error."""
     waves: dict[float, list[Floats]] = field(default_factory=dict)
     is_searched: bool = False
-    is_discrete: bool = False
-    """Whether some query sums over a count."""
+    hides_teeth: bool = False
+    """Whether some query sums over counts, and has no level to show where it jumps."""
     most_jumps = MOST_STEPS
     _settled: set[tuple[float, float]] = field(default_factory=set)
 
@@ -83,22 +86,27 @@ class Watch:
             asked, (session.asked, session.compared) = session.asked, outer
         self.kinds |= {kind for _, kind in asked}
         self.signals[place], self.waves[place] = [], []
-        steps = [(span, op in _ROUNDINGS, True, *gap) for span, op, *gap in compared]
+        steps = [(Level(at, op in _ROUNDINGS, True), gap, error) for at, op, gap, error in compared]
         for site, question in asked.values():
-            self.is_discrete |= _has_counts(question)
+            own: list[Signal] = []
             # A comparison of labels, say, has no gap.
             with suppress(ProgramError), np.errstate(all="ignore"):
                 self.signals[place] += (own := [*_signals(site, question)])
                 self.waves[place] += _waves(question)
-                steps += [
-                    (site.span, True, False, s.level, 0.0) for s in own if s.atoms is not None
-                ]
+                for each in (signal for signal in own if signal.stride == 1):
+                    is_short = each.atoms is None and len(each.gaps) <= _FEW_ROWS
+                    steps.append((Level(site.span, True, False, is_short), each.level, 0.0))
+            # A search inside, as for a worst risk, shows only the first risks that it asked for.
+            is_shown = any(each.atoms is not None for each in own) and not (
+                isinstance(question, Risks) and question.at.count > _MOST_LEVELS
+            )
+            self.hides_teeth |= _has_counts(question) and not is_shown
         seen: Counter[Any] = Counter()
-        for span, is_stairs, is_computed, value, error in steps:
-            seen[span] += 1
-            if seen[span] <= _MOST_LEVELS and math.isfinite(value):
-                key = Level((span, seen[span]), is_stairs, is_computed)
-                self.levels.setdefault(key, {})[place] = value, error
+        for key, value, error in steps:
+            seen[key] += 1
+            if seen[key] <= _MOST_LEVELS and math.isfinite(value):
+                own_key = key._replace(site=(key.site, seen[key]))
+                self.levels.setdefault(own_key, {})[place] = value, error
         return result
 
     def look_closer(self, evaluate: Callable[[float], Any]) -> bool:

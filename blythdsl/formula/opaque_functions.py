@@ -66,6 +66,11 @@ class Opaque:
         """Functions from a value to the first arguments that give it, or to NaN."""
         return ()
 
+    @property
+    def unrounded(self) -> Callable[..., Any] | None:
+        """Of a function with whole values: a continuous one, of which it is the ceiling."""
+        return None
+
     def look_closer(self) -> bool:
         """Add to `edges` what the values so far have stepped over, and say if there was any."""
         return False

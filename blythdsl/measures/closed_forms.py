@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -121,14 +122,25 @@ class _Quantile(Opaque):
     def name(self) -> str:  # type: ignore[override]
         return f"{self.family.name}.inverse_cdf"
 
+    @cached_property
+    def _law(self) -> Law:
+        return Law(self.family, {name: var(name) for name in self.parameters})
+
+    @property
+    def unrounded(self) -> Callable[..., Floats] | None:
+        is_count = isinstance(self._law.support, Integers)
+        return partial(self._solved, _Search.interpolated) if is_count else None
+
     def __call__(self, *args: Any) -> Floats:
+        return self._solved(_Search.solve, *args)
+
+    def _solved(self, solve: Callable[[_Search], Floats], *args: Any) -> Floats:
         shape = np.broadcast_shapes(*map(np.shape, args))
         tail, upper, *values = (np.broadcast_to(arg, shape).astype(float).ravel() for arg in args)
         given = dict(zip(self.parameters, values, strict=True))
-        law = Law(self.family, {name: var(name) for name in self.parameters})
         with np.errstate(all="ignore"):
-            sides = tails(law, var(_POINT), may_underflow=True)
-            return _Search(law, sides, given, tail, upper != 0).solve().reshape(shape)
+            sides = tails(self._law, var(_POINT), may_underflow=True)
+            return solve(_Search(self._law, sides, given, tail, upper != 0)).reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -155,6 +167,12 @@ class _Search:
         if len(ends):
             points[ends] = self._ends(support, ends)
         return points
+
+    def interpolated(self) -> Floats:
+        """A count's quantiles, were its distribution function linear between whole numbers."""
+        points, items = self.solve(), np.arange(len(self.tail))
+        at, before = self._excess(points, items), self._excess(points - 1, items)
+        return np.asarray(points - at / (at - before))
 
     def _tail_at(self, points: Floats, items: Any) -> Floats:
         values = {name: array[items] for name, array in self.given.items()} | {_POINT: points}

@@ -134,6 +134,8 @@ def _roots_on(line: Line) -> Roots:
 def _passes_through_zero(line: Line, first: int, last: int) -> bool:
     """Whether the values shrink towards a change of sign; at a jump or a pole they do not."""
     between = line.values[first + 1 : last]
+    if ((between == 0) & (line.errors[first + 1 : last] < np.inf)).any():
+        return True
     if len(between):
         return bool(np.isfinite(between).any() and not np.isnan(between).any())
     low, high = line.places[[first, last]]

@@ -19,7 +19,7 @@ from blythdsl.errors import ProgramError, Unverified
 from blythdsl.formula.arrays import evaluate_formula
 from blythdsl.formula.build import opaque, var
 from blythdsl.formula.nodes import ONE, Formula
-from blythdsl.formula.opaque_functions import Opaque
+from blythdsl.formula.opaque_functions import Opaque, PlainFunction
 from blythdsl.formula.program import Program
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Stretch
@@ -123,8 +123,8 @@ class Objective:
     def _parts(self) -> list[Formula]:
         return [self.formula, *(part for query in self._queries for part in query.parts())]
 
-    def _levels(self, *, is_stairs: bool) -> dict[Any, tuple[Curve, bool]]:
-        """What the function compares with 0, or rounds, and whether that is computed.
+    def _levels(self, *, is_stairs: bool) -> dict[Any, WatchedStairs]:
+        """What the function compares with 0, or rounds.
 
         Some stand in its formula, and its queries have shown others as they were evaluated.
         """
@@ -135,15 +135,21 @@ class Objective:
             return pairs.reshape(-1, 2)[:, 0], pairs.reshape(-1, 2)[:, 1]
 
         change = Change.STAIRS if is_stairs else Change.JUMP
-        found: dict[Any, tuple[Curve, bool]] = {
-            each: (Objective(each.gap), True)
+        curve: Curve
+        found: dict[Any, WatchedStairs] = {
+            each: WatchedStairs(Objective(each.gap), is_computed=True)
             for each in Switch.all_in(self.formula)
-            if each.change is change and any(call.value.watch for call in calls_in(each.gap))
+            if each.change is change and not has_bounds(each.gap)
         }
         for query in self._queries:
             for key, known in query.watch.levels.items():
                 if key.is_stairs == is_stairs:
-                    found[query, key] = partial(shown, known), key.is_computed
+                    curve = partial(shown, known)
+                    found[query, key] = WatchedStairs(curve, key.is_computed, key.is_short)
+        for call in calls_in(self.formula, along=UNKNOWN) if is_stairs else ():
+            if level := call.value.unrounded:
+                curve = Objective(opaque(PlainFunction(level), *call.args))
+                found[call] = WatchedStairs(curve, is_computed=False)
         return found
 
     def _stairs(self) -> list[Staircase]:
@@ -151,7 +157,7 @@ class Objective:
         plain = (s for s in found if s.gap.variables == UNKNOWN.variables and not calls_in(s.gap))
         return [
             *(WrittenStairs(each, UNKNOWN.value) for each in plain),
-            *(WatchedStairs(*each) for each in self._levels(is_stairs=True).values()),
+            *self._levels(is_stairs=True).values(),
         ]
 
     def with_jumps(self, line: Line, room: Room) -> Line:
@@ -161,7 +167,7 @@ class Objective:
         turns, searched = [np.empty((2, 0))], set[Any]()
         # A comparison may be reached only where another holds.
         while gaps := [e for e in self._levels(is_stairs=False).items() if e[0] not in searched]:
-            key, (curve, _) = gaps[0]
+            key, curve = gaps[0][0], gaps[0][1].curve
             searched.add(key)
             gap = towards_zero(resolved(Line.sampled(curve, line.places, line.whole), np.abs))
             gap = narrowed(self._with_teeth(narrowed(gap), from_zero, Breaks()))
@@ -173,7 +179,7 @@ class Objective:
 
     def _with_teeth(self, line: Line, room: Room, known: Breaks) -> Line:
         line = with_teeth(line, self._stairs(), room, known)
-        if line.whole and any(query.watch.is_discrete for query in self._queries):
+        if line.whole and any(query.watch.hides_teeth for query in self._queries):
             line = with_neighbours(
                 line if room is not below_the_top else towards_the_top(line), room
             )
@@ -190,7 +196,7 @@ class Objective:
         costly = self._queries or isinstance(self.formula.value, _Called)
         fineness = FOR_QUERIES if costly else FOR_FORMULAS
         axis = Axis.seeded("the argument", domain, seeds, _no_distances, fineness)
-        if not (costly and axis.ladders):
+        if self.has_bounds or not axis.ladders:
             return axis
         watches = [query.watch for query in self._queries]
 
@@ -198,8 +204,8 @@ class Objective:
             return any(watch.changes_between(*ends) for watch in watches)
 
         axis = past_far_scales(self, axis, crossed)
-        for gap, _ in self._levels(is_stairs=False).values():
-            axis = past_far_scales(gap, axis)
+        for gap in self._levels(is_stairs=False).values():
+            axis = past_far_scales(gap.curve, axis)
         for watch in watches:
             watch.keep_within(*axis.grid[[0, -1]])
         return axis

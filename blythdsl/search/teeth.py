@@ -55,6 +55,10 @@ def before_a_root(line: Line) -> Floats:
 class Staircase(Protocol):
     """The function steps wherever the level is a whole number."""
 
+    @property
+    def is_short(self) -> bool:
+        """Whether its steps are so few and so cheap that each is visited."""
+
     def levels(self, places: Floats) -> Floats: ...
 
     def within(self, ends: Floats, whole: bool) -> Breaks: ...
@@ -64,6 +68,7 @@ class Staircase(Protocol):
 class WrittenStairs:
     switch: Switch
     name: str
+    is_short: bool = False
 
     def levels(self, places: Floats) -> Floats:
         return np.asarray(evaluate_formula(self.switch.gap, {self.name: places}), float)
@@ -78,6 +83,7 @@ class WatchedStairs:
 
     curve: Curve
     is_computed: bool
+    is_short: bool = False
 
     def levels(self, places: Floats) -> Floats:
         return self.curve(places)[0]
@@ -114,7 +120,9 @@ def with_teeth(line: Line, stairs: Sequence[Staircase], room: Room, known: Break
     """The line, cut at the `known` breaks and at each step that may change the answer."""
     found = [known]
     if stairs and np.isfinite(room(line)).any():
-        teeth = _Teeth(stairs, room, np.zeros(len(stairs)))
+        teeth = _Teeth(
+            stairs, room, np.array([np.inf if each.is_short else 0.0 for each in stairs])
+        )
         line = line.grown(teeth.halves, MOST_ADDED)
         if line.capped:
             return line
@@ -146,7 +154,8 @@ class _Teeth:
         room = self.room(line)
         with np.errstate(invalid="ignore"):
             turn = np.nan_to_num(abs(np.diff(line.values)), posinf=0)
-        return np.minimum(room[:-1], room[1:]) <= turn + 2 * self.heights.sum()
+        least = np.minimum(room[:-1], room[1:])
+        return (least <= turn + 2 * self.heights.sum()) & (least < np.inf)
 
     def halves(self, line: Line) -> Floats:
         counts, best = self.counts(line), np.nanargmin(self.room(line))

@@ -84,3 +84,41 @@ def test_a_frequency():
     setup = """let t = table(k = 0..199).with[y = sin(0.731 * k + 0.3)]
     let f(w) = t.E[(y - sin(w * k + 0.3))^2]"""
     assert value("minimize(f, 0, 3).at", setup) == pytest.approx(0.731)
+
+
+def test_a_sampling_plan_whose_acceptance_number_is_a_quantile():
+    passes = "Poisson(n * 0.001).cdf(Poisson(n * 0.0005).inverse_cdf(0.95))"
+    n = np.arange(1, 30_000)
+    least = n[stats.poisson.cdf(stats.poisson.ppf(0.95, n * 0.0005), n * 0.001) <= 0.1][0]
+    setup = f"let size(n) = if {passes} <= 0.1 then n else inf"
+    assert value("minimize(size, over = 1..inf).at", setup) == least
+
+
+def test_a_step_in_the_parameter_of_a_law():
+    bound = "Beta(1 + floor(n / 100), n - floor(n / 100)).quantile[x, 0.95]"
+    n = np.arange(10, 10_000)
+    least = n[stats.beta.ppf(0.95, 1 + n // 100, n - n // 100) <= 0.012][0]
+    setup = f"let size(n) = if {bound} <= 0.012 then n else inf"
+    assert value("minimize(size, over = 10..1000000).at", setup) == least
+
+
+@pytest.mark.parametrize(
+    ("gap", "least"),
+    [("p * t.P[v >= p] - 4500", 4500 / 0.4), ("t.E[v - p | v > p] - 60000", 218_000 / 3 - 60_000)],
+)
+def test_the_least_root_between_the_rows_of_a_table(gap, least):
+    setup = f"""let t = table(v = [1200, 1900, 2500, 4100, 5200, 8800, 12000, 21000, 47000, 150000])
+    let gap(p) = {gap}"""
+    assert value("root(gap, 0, 140000)", setup) == pytest.approx(least)
+
+
+def test_the_least_root_among_the_steps_of_a_quantile():
+    k = np.arange(12, 240)
+    least = k[stats.poisson.ppf(0.95, k / 1.2) == k][0] / 1.2
+    setup = "let gap(m) = Poisson(m).quantile[x, 0.95] - 1.2 * m"
+    assert value("root(gap, 10, 200)", setup) == pytest.approx(least)
+
+
+def test_a_root_of_a_function_of_whole_numbers():
+    setup = "let gap(q) = Binomial(q, 0.95).quantile[x, 0.01] - 1000"
+    assert stats.binom.ppf(0.01, value("root(gap, 1000, 2000)", setup), 0.95) == 1000
