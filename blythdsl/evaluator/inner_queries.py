@@ -71,7 +71,9 @@ class Watch:
     levels: dict[Level, dict[float, tuple[float, float]]] = field(default_factory=dict)
     """At each value, with its error."""
     waves: dict[float, list[Floats]] = field(default_factory=dict)
+    """The phases of its waves, at each value."""
     is_searched: bool = False
+    """Whether it is all of a function under `root` or `minimize`."""
     hides_teeth: bool = False
     """Whether some query sums over counts, and has no level to show where it jumps."""
     most_jumps = MOST_STEPS

@@ -97,10 +97,10 @@ def _by_search(objective: Objective, domain: Interval) -> Roots:
         places = np.union1d(np.linspace(low, high, FEW), objective.features(low, high))
         line = objective.first_sample(Axis("", "real", places))
         if len(sign_changes(line)):
-            line = objective.with_jumps(line, before_a_root)
+            line = objective.jumps.cut(line, before_a_root)
             if not line.capped and (found := _roots_on(line)).roots:
                 return found
-    line = objective.with_jumps(objective.first_sample(objective.axis(domain)), before_a_root)
+    line = objective.jumps.cut(objective.first_sample(objective.axis(domain)), before_a_root)
     if line.capped:
         raise Unverified(
             "the function jumps more often near 0 than a search can follow", hint="narrow the range"

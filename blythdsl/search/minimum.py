@@ -201,7 +201,7 @@ def _by_search(
     line = objective.first_sample(axis).negated()
     if np.isnan(line.values).all():
         raise _undefined()
-    line = objective.with_jumps(line, below_the_top)
+    line = objective.jumps.cut(line, below_the_top)
     objective.require_variation(line.negated())
     line = towards_the_top(line)
     peak = highest(line)

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import pairwise
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis.breakpoints import Change, Switch
 from blythdsl.analysis.features import EDGE, features_of
 from blythdsl.analysis.intervals import has_bounds
 from blythdsl.analysis.solving import calls_in
@@ -19,36 +16,19 @@ from blythdsl.errors import ProgramError, Unverified
 from blythdsl.formula.arrays import evaluate_formula
 from blythdsl.formula.build import opaque, var
 from blythdsl.formula.nodes import ONE, Formula
-from blythdsl.formula.opaque_functions import Opaque, PlainFunction
+from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.formula.program import Program
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Stretch
 from blythdsl.objects.numbers import Floats, as_float, as_formula, wrong_kind
 from blythdsl.objects.values import NeedsNumbers, Value
 from blythdsl.search.axes import Axis, Fineness
-from blythdsl.search.breaks import Breaks, merged
 from blythdsl.search.far_scales import past_far_scales
+from blythdsl.search.hidden_jumps import HiddenJumps, with_waves
 from blythdsl.search.lines import (
-    MOST_ADDED,
-    Curve,
     Line,
-    narrowed,
-    resolved,
-    sign_changes,
-    towards_the_top,
-    towards_zero,
 )
 from blythdsl.search.suprema import sampled_line
-from blythdsl.search.teeth import (
-    Room,
-    Staircase,
-    WatchedStairs,
-    WrittenStairs,
-    below_the_top,
-    from_zero,
-    with_neighbours,
-    with_teeth,
-)
 
 FOR_FORMULAS = Fineness(least=4001, most=4001, step=0.01, growth=1.05)
 FOR_QUERIES = Fineness(least=25, most=25, step=1.0, growth=3.0)
@@ -123,67 +103,9 @@ class Objective:
     def _parts(self) -> list[Formula]:
         return [self.formula, *(part for query in self._queries for part in query.parts())]
 
-    def _levels(self, *, is_stairs: bool) -> dict[Any, WatchedStairs]:
-        """What the function compares with 0, or rounds.
-
-        Some stand in its formula, and its queries have shown others as they were evaluated.
-        """
-
-        def shown(known: dict[float, tuple[float, float]], places: Floats) -> tuple[Floats, Floats]:
-            self(places)
-            pairs = np.array([known.get(at, (np.nan, 0)) for at in places.tolist()])
-            return pairs.reshape(-1, 2)[:, 0], pairs.reshape(-1, 2)[:, 1]
-
-        change = Change.STAIRS if is_stairs else Change.JUMP
-        curve: Curve
-        found: dict[Any, WatchedStairs] = {
-            each: WatchedStairs(Objective(each.gap), is_computed=True)
-            for each in Switch.all_in(self.formula)
-            if each.change is change and not has_bounds(each.gap)
-        }
-        for query in self._queries:
-            for key, known in query.watch.levels.items():
-                if key.is_stairs == is_stairs:
-                    curve = partial(shown, known)
-                    found[query, key] = WatchedStairs(curve, key.is_computed, key.is_short)
-        for call in calls_in(self.formula, along=UNKNOWN) if is_stairs else ():
-            if level := call.value.unrounded:
-                curve = Objective(opaque(PlainFunction(level), *call.args))
-                found[call] = WatchedStairs(curve, is_computed=False)
-        return found
-
-    def _stairs(self) -> list[Staircase]:
-        found = (each for each in Switch.all_in(*self._parts) if each.change is Change.STAIRS)
-        plain = (s for s in found if s.gap.variables == UNKNOWN.variables and not calls_in(s.gap))
-        return [
-            *(WrittenStairs(each, UNKNOWN.value) for each in plain),
-            *self._levels(is_stairs=True).values(),
-        ]
-
-    def with_jumps(self, line: Line, room: Room) -> Line:
-        """Cut where a comparison of a query turns, and at the teeth that may change the answer."""
-        if self.has_bounds:
-            return line
-        turns, searched = [np.empty((2, 0))], set[Any]()
-        # A comparison may be reached only where another holds.
-        while gaps := [e for e in self._levels(is_stairs=False).items() if e[0] not in searched]:
-            key, curve = gaps[0][0], gaps[0][1].curve
-            searched.add(key)
-            gap = towards_zero(resolved(Line.sampled(curve, line.places, line.whole), np.abs))
-            gap = narrowed(self._with_teeth(narrowed(gap), from_zero, Breaks()))
-            turns.append(gap.places[sign_changes(gap)].T)
-            is_clear = (gap.signs != 0) | np.isnan(gap.values) | (gap.errors == 0) | line.whole
-            line = replace(line.extended(gap.places[is_clear]), capped=line.capped or gap.capped)
-        below, above = np.hstack(turns)
-        return self._with_teeth(line, room, merged(below, below, above)[0])
-
-    def _with_teeth(self, line: Line, room: Room, known: Breaks) -> Line:
-        line = with_teeth(line, self._stairs(), room, known)
-        if line.whole and any(query.watch.hides_teeth for query in self._queries):
-            line = with_neighbours(
-                line if room is not below_the_top else towards_the_top(line), room
-            )
-        return line
+    @cached_property
+    def jumps(self) -> HiddenJumps:
+        return HiddenJumps(self.formula, self._parts, self._queries, UNKNOWN, Objective)
 
     def features(self, low: float, high: float) -> Floats:
         return np.concatenate([seeds_in(each, low, high) for each in self._parts])
@@ -204,7 +126,7 @@ class Objective:
             return any(watch.changes_between(*ends) for watch in watches)
 
         axis = past_far_scales(self, axis, crossed)
-        for gap in self._levels(is_stairs=False).values():
+        for gap in self.jumps.levels(is_stairs=False).values():
             axis = past_far_scales(gap.curve, axis)
         for watch in watches:
             watch.keep_within(*axis.grid[[0, -1]])
@@ -223,7 +145,7 @@ class Objective:
                 )
             line = line.extended(np.array(query.watch.added))
             if any(query.watch.waves.values()):
-                line = _with_waves(line, query.watch.turn_between)
+                line = with_waves(line, query.watch.turn_between)
         return line if self.has_bounds else line.extended(self._edges())
 
     def _edges(self) -> Floats:
@@ -254,21 +176,6 @@ class Objective:
                 "and its queries do not show where it may change",
                 hint="narrow the range to where it varies",
             )
-
-
-def _with_waves(line: Line, turn: Callable[[float, float], float]) -> Line:
-    """With samples a quarter of a period apart."""
-
-    def halves(line: Line) -> Floats:
-        pairs = pairwise(line.places.tolist())
-        return np.array([a / 2 + b / 2 for a, b in pairs if turn(a, b) > np.pi / 2])
-
-    if (line := line.grown(halves, MOST_ADDED)).capped:
-        raise Unverified(
-            "a query in this function swings more often than a search can follow",
-            hint="narrow the range",
-        )
-    return line
 
 
 def range_text(stretch: tuple[float, float]) -> str:
