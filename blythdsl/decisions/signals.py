@@ -38,6 +38,8 @@ _SEAM = 1e-10
 _QUANTILES = 65
 # Each row's bump may be the deepest, so more are visited, for as long as this many cells are read.
 _CELLS = 4_000_000
+# In radians across the nodes. A density averages out a wave that turns more than this.
+_AVERAGED_OUT = 100
 # A crossing this near to a sample, as a share of the step, has been visited.
 _REACHED = 1e-9
 
@@ -128,8 +130,10 @@ def phases(formulas: Sequence[Formula], rows: Table | Sequence[Component]) -> It
         if isinstance(rows, Table):
             cells = rows.cells(phase)
             yield cells[:: 1 + len(cells) // _QUANTILES].astype(float)
-        else:
-            yield np.ravel(evaluate_formula(phase, _nodes(rows[0], {})[0])).astype(float)
+            continue
+        nodes, atoms = _nodes(rows[0], {})
+        found = np.ravel(evaluate_formula(phase, nodes)).astype(float)
+        yield found if atoms or np.ptp(found) < _AVERAGED_OUT else np.empty(0)
 
 
 def _gaps(formulas: Sequence[Formula]) -> list[tuple[Formula, bool]]:

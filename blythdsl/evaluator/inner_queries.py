@@ -138,9 +138,8 @@ class Watch:
     def turn_between(self, first: float, second: float) -> float:
         """How far the fastest wave's phase has moved, at the typical outcome."""
         pairs = zip(self.waves.get(first, ()), self.waves.get(second, ()), strict=False)
-        return max(
-            (float(np.median(abs(a - b))) for a, b in pairs if a.shape == b.shape), default=0
-        )
+        turns = (np.median(abs(a - b)) for a, b in pairs if len(a) == len(b) > 0)
+        return float(max(turns, default=0))
 
     def keep_within(self, low: float, high: float) -> None:
         self.signals = {at: each for at, each in self.signals.items() if low <= at <= high}

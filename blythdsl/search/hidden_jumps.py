@@ -40,6 +40,8 @@ from blythdsl.search.teeth import (
     with_teeth,
 )
 
+_FIRST_CHANGES = 3
+
 
 @dataclass(frozen=True, eq=False)
 class HiddenJumps:
@@ -116,16 +118,23 @@ class HiddenJumps:
         return line
 
 
-def with_waves(line: Line, turn: Callable[[float, float], float]) -> Line:
-    """With samples a quarter of a period apart."""
+def with_waves(line: Line, turn: Callable[[float, float], float], *, to_a_root: bool) -> Line:
+    """With samples a quarter of a period apart; if `to_a_root`, up to the first change of sign."""
 
     def halves(line: Line) -> Floats:
-        pairs = pairwise(line.places.tolist())
-        return np.array([a / 2 + b / 2 for a, b in pairs if turn(a, b) > np.pi / 2])
+        changes = sign_changes(line)[: int(to_a_root), 1]
+        places = line.places[: min(changes, default=len(line)) + 1]
+        quarters = np.array([turn(*ends) for ends in pairwise(places.tolist())]) / (np.pi / 2)
+        if np.nansum(quarters) > MOST_ADDED and not len(changes):
+            raise too_many
+        return np.asarray((places[1:] / 2 + places[:-1] / 2)[quarters > 1])
 
+    too_many = Unverified(
+        "a query in this function swings more often than a search can follow",
+        hint="narrow the range",
+    )
     if (line := line.grown(halves, MOST_ADDED)).capped:
-        raise Unverified(
-            "a query in this function swings more often than a search can follow",
-            hint="narrow the range",
-        )
-    return line
+        raise too_many
+    # Past the first few, the samples of a wave change sign at random.
+    later = sign_changes(line)[_FIRST_CHANGES:, 1]
+    return line.kept(np.arange(later[0] + 1)) if to_a_root and len(later) else line

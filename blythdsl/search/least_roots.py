@@ -95,12 +95,13 @@ def _by_search(objective: Objective, domain: Interval) -> Roots:
     low, high = domain.bounds()
     if np.isfinite(high - low) and not objective.has_bounds:
         places = np.union1d(np.linspace(low, high, FEW), objective.features(low, high))
-        line = objective.first_sample(Axis("", "real", places))
+        line = objective.first_sample(Axis("", "real", places), to_a_root=True)
         if len(sign_changes(line)):
             line = objective.jumps.cut(line, before_a_root)
             if not line.capped and (found := _roots_on(line)).roots:
                 return found
-    line = objective.jumps.cut(objective.first_sample(objective.axis(domain)), before_a_root)
+    line = objective.first_sample(objective.axis(domain), to_a_root=True)
+    line = objective.jumps.cut(line, before_a_root)
     if line.capped:
         raise Unverified(
             "the function jumps more often near 0 than a search can follow", hint="narrow the range"

@@ -132,7 +132,7 @@ class Objective:
             watch.keep_within(*axis.grid[[0, -1]])
         return axis
 
-    def first_sample(self, axis: Axis) -> Line:
+    def first_sample(self, axis: Axis, *, to_a_root: bool = False) -> Line:
         """The axis's places, and those that the queries inside ask for."""
         line = sampled_line(self, axis)
         for query in self._queries:
@@ -145,7 +145,7 @@ class Objective:
                 )
             line = line.extended(np.array(query.watch.added))
             if any(query.watch.waves.values()):
-                line = with_waves(line, query.watch.turn_between)
+                line = with_waves(line, query.watch.turn_between, to_a_root=to_a_root)
         return line if self.has_bounds else line.extended(self._edges())
 
     def _edges(self) -> Floats:

@@ -122,3 +122,12 @@ def test_the_least_root_among_the_steps_of_a_quantile():
 def test_a_root_of_a_function_of_whole_numbers():
     setup = "let gap(q) = Binomial(q, 0.95).quantile[x, 0.01] - 1000"
     assert stats.binom.ppf(0.01, value("root(gap, 1000, 2000)", setup), 0.95) == 1000
+
+
+@pytest.mark.parametrize(
+    ("law", "least"),
+    [("Normal(0, sd = 1)", math.sqrt(2 * math.log(2))), ("table(x = [-2, 2])", math.pi / 6)],
+)
+def test_a_root_of_a_characteristic_function(law, least):
+    setup = f"let gap(t) = {law}.E[cos(t * x)] - 0.5"
+    assert value("root(gap, 0, inf)", setup) == pytest.approx(least)
