@@ -307,7 +307,7 @@ class _Path:
         else:
             margins = _CORNER_MARGIN * np.where(at == 0, np.abs(grid[grid != 0]).min(), np.abs(at))
             breaks = merged(at - margins, at, at + margins)[0]
-            places = np.union1d(places[breaks.are_clear(places)], places[[0, -1]])
+            places = places[breaks.are_clear(places)]
         present = steps[~np.isnan(curve)]
         ladders = tuple(
             replace(each, rungs=rungs)

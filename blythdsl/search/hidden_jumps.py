@@ -58,7 +58,6 @@ class HiddenJumps:
 
         Some stand in its formula, and its queries have shown others as they were evaluated.
         """
-
         whole = self.curve_of(self.formula)
 
         def shown(known: dict[float, tuple[float, float]], places: Floats) -> tuple[Floats, Floats]:

@@ -194,4 +194,4 @@ def with_neighbours(line: Line, room: Room) -> Line:
                 wanted.append(line.places[best] + side * np.arange(1, reach + 1))
         return np.concatenate(wanted)
 
-    return line.grown(propose, MOST_ADDED) if line.whole else line
+    return line.grown(propose, MOST_ADDED)

@@ -65,7 +65,10 @@ def _solved(piece: Piece, whole: Design) -> Solution:
         design = design.uncentred()
     rough = replace(design, base=design.base.astype(np.float32), dtype=np.float32)
     start = Start(start.slopes[kept], (hessian[np.ix_(kept, kept)], sizes[kept]))
-    newton = _converged(Newton(_RoughDual(rough), start), _ROUGH_GOAL)
+    newton = Newton(_RoughDual(rough), start)
+    newton.run(_ROUGH_GOAL, MOST_TURNS)
+    if not newton.progress.loose <= _ROUGH_GOAL:
+        raise _Unusual
     design = replace(design, known_extents=rough.raw_extents)
     dual = _ExactDual(design, rough, piece, whole, kept)
     newton = Newton(dual, newton.onward)
@@ -76,13 +79,6 @@ def _solved(piece: Piece, whole: Design) -> Solution:
     # The verifier's scores are not centred.
     noise = Tilt.of(piece, tilted.multipliers).noise(4)
     return Solution(tilted.probs, tilted.multipliers, error=newton.error + noise, blur=noise)
-
-
-def _converged(newton: Newton, enough: float) -> Newton:
-    newton.run(enough, MOST_TURNS)
-    if not newton.progress.loose <= enough:
-        raise _Unusual
-    return newton
 
 
 def _is_tame(start: Start) -> bool:
