@@ -108,6 +108,8 @@ def _finished(part: Any, path: Path, recipe: Recipe, changes: Changes) -> Any:
     if isinstance(part, Value) and Facts not in path and Grid not in path:
         # A copy, since the same object may also be reached without these inputs.
         part = copy.copy(part)
+        if part.made_from:
+            recipe = replace(recipe, errors={**part.made_from.recipe.errors, **recipe.errors})
         object.__setattr__(part, "made_from", Origin(recipe, path))
     elif path in changes and changes[path].mantissa.any():
         number = as_estimate(plain(part))

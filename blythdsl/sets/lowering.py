@@ -27,11 +27,12 @@ from blythdsl.sets.constraints import (
     View,
 )
 from blythdsl.sets.entries import Relation, Same
+from blythdsl.sets.implied_total import Stated
 from blythdsl.sets.margins import Targets, margin_of, row_bounds, targets_of, unit_of
 from blythdsl.sets.quantities import Expectation, Quantity, RowValues, Total
 from blythdsl.sets.ranges import Range, affine, summed
 from blythdsl.sets.simplify import simplified
-from blythdsl.sets.total_weight import Stated, TotalWeight, of_sample, total_weight
+from blythdsl.sets.total_weight import TotalWeight, of_sample, total_weight
 from blythdsl.sets.written import Line, OverSelf, Set, Unknown, check_union
 from blythdsl.tables.table import Table
 

@@ -135,3 +135,17 @@ def test_redundant_conditional_shares_cost_no_digits(rows):
     masses = np.append(shares * np.prod((base[:3] / shares) ** shares), base[3])
     expected = masses @ (np.bincount(group, age) / np.bincount(group)) / masses.sum()
     assert abs(found.value - expected) <= found.error + 1e-13 < 1e-7
+
+
+@pytest.mark.parametrize("target", ["0.25", "Exponential(rate = 1).E[x^0.5] - 0.6"])
+def test_the_audit_keeps_the_errors_of_the_multipliers(data, target):
+    setup = f"let goal = {target}\nset s {{ E[x] == goal }}\nlet fit = project(t, onto = s)"
+    own, *read = (
+        estimate(each, setup, t={"x": data["x"]})
+        for each in (
+            "fit.multipliers[1]",
+            "fit.audit.column[multiplier][1]",
+            "fit.audit.E[multiplier]",
+        )
+    )
+    assert all(each.value == own.value and each.error >= 0.9 * own.error > 1e-14 for each in read)

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from programs import failure, value
 
+import blythdsl
+
 SETUP = """
 let t = table(g = ["a", "a", "b", "b", "c", "c"], x = [10, 20, 30, 40, 50, 60]).weighted[100]
 set census { count[g] == {"a": 300, "b": 300, "c": 300} within 50 }
@@ -114,3 +116,39 @@ def test_totals_in_large_units():
     lines = "729000000.1 <= total[1] <= 1185000000.3; total[x] >= 1e10"
     setup = f"{SETUP}set s {{ {lines} }}\nlet b = bounds(t, s, total[x])"
     assert value("[b.lower, b.upper]", setup) == pytest.approx([1e10, 60 * 1185000000.3], 1e-13)
+
+
+SHARES = 'share[g] == {"a": 0.6, "b": 0.3, "c": 0.1}'
+
+
+@pytest.mark.parametrize(
+    ("lines", "lower", "upper"),
+    [
+        (f'500 <= count[g]["a"] <= 650; {SHARES}', 500 / 0.6, 650 / 0.6),
+        (f'count[g]["a"] == 500; {SHARES}', 500 / 0.6, 500 / 0.6),
+        (f'count[g]["a"] == 600; {SHARES} within 0.05', 600 / 0.65, 600 / 0.55),
+        (f'count[g]["a"] >= 550; count[g]["b"] <= 400; {SHARES}', 550 / 0.6, 400 / 0.3),
+        (f"total[x == 10] == 200; 100 <= total[x == 20] <= 400; {SHARES}", 500, 1000),
+        (f"count[g] <= 900; total[1] >= 700; {SHARES}", 700, 1500),
+        ('count[g]["a"] == 300; P[g == "a"] == 0.25', 1200, 1200),
+        ("total[x] == 3.6e9; 30 <= E[x] <= 40", 9e7, 1.2e8),
+        (f'total[x | g == "a"] == 9000; E[x | g == "a"] == 12; {SHARES}', 1250, 1250),
+        (f"total[x] == 15000; {SHARES}", 600, 600),
+    ],
+)
+def test_counts_beside_shares_imply_a_total(lines, lower, upper):
+    setup = f"{SETUP}set s {{ {lines} }}\nlet b = bounds(t, s, total[1])"
+    assert value("[b.lower, b.upper]", setup) == pytest.approx([lower, upper], rel=1e-11)
+    assert value("feasible(t, s)", setup)
+    total = 600 if lower <= 600 <= upper else (lower + upper) / 2
+    assert value("project(t, onto = s).total[1]", setup) == pytest.approx(total, rel=1e-11)
+
+
+def test_one_row_among_many_unties_a_count_from_a_share():
+    rows = np.arange(20_000)
+    columns = {"sex": rows % 2, "other": np.where(rows == 7, 0, rows % 2)}
+    program = """let t = table(g = sex, h = other)
+    set s(k) { total[k * h + (1 - k) * g] == 10000; share[g] == {0: 0.4999, 1: 0.5001} }
+    let found = [project(t, onto = s(k)).total[1] for k in [0, 1]]"""
+    found = blythdsl.evaluate(program, inputs=columns).estimate("found")
+    assert found.value == pytest.approx([10000 / 0.5001, 20_000])

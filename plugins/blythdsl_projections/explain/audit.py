@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from blythdsl.objects import Block, Facts, Grid, label_text
+from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl.sets import Ball, Constraint, Linear, Margin, Origin, RowBound, View, read
 from blythdsl.tables import Listing, Table
@@ -123,8 +124,9 @@ def lines_of(fit: Fit) -> Lines:
     return ((line.origin, _rows(fit, line), slopes) for (_, line), slopes in pairs)
 
 
-def audit_table(lines: Lines) -> Table:
+def audit_table(context: Context, lines: Lines) -> Table:
     """Every target, with the two ends of its range. An open end is missing."""
+    lines = [*lines]
     rows = [
         (
             origin.label or origin.span.line,
@@ -133,13 +135,19 @@ def audit_table(lines: Lines) -> Table:
             *(end if math.isfinite(end) else math.nan for end in row.ends),
             row.after.value,
             row.binds,
-            float(slopes[0, place]),
         )
-        for origin, own, slopes in lines
-        for place, row in enumerate(own)
+        for origin, own, _ in lines
+        for row in own
     ]
-    names = ("line", "quantity", "base", "low", "high", "achieved", "binds", "multiplier")
-    return Listing.from_values({name: [row[k] for row in rows] for k, name in enumerate(names)})
+    values, errors = np.hstack([np.empty((2, 0)), *(slopes for _, _, slopes in lines)])
+    # Cells hold no errors. As a computed input, the multipliers pass theirs to what is read.
+    return context.applied(_listed, rows, Estimate(values, errors, "audit"))
+
+
+def _listed(context: Context, rows: Sequence[Sequence[Any]], multipliers: Estimate) -> Table:
+    names = ("line", "quantity", "base", "low", "high", "achieved", "binds")
+    columns = {name: [row[k] for row in rows] for k, name in enumerate(names)}
+    return Listing.from_values({**columns, "multiplier": multipliers.value.tolist()})
 
 
 def audit_grid(lines: Lines, after: str = "achieved") -> list[Block]:

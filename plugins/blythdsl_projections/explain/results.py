@@ -40,11 +40,12 @@ class Projection(Fit):
     def field_names(self) -> Sequence[str]:
         return (*super().field_names(), "audit")
 
-    @property
-    def audit(self) -> Table:
+    def field(self, context: Context, name: str) -> Any:
+        if name != "audit":
+            return super().field(context, name)
         from blythdsl_projections.explain.audit import audit_table, lines_of
 
-        return audit_table(lines_of(self))
+        return audit_table(context, lines_of(self))
 
     def summary(self, context: Context) -> Sequence[Block]:
         from blythdsl_projections.explain.audit import summary

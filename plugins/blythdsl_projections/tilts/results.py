@@ -170,7 +170,7 @@ class Tilt(Measure):
             )
             return Estimate(values, errors, self.backend, reason)
         if name == "audit":
-            return audit_table(self._audit(context))
+            return audit_table(context, self._audit(context))
         if name in ("residual", "gap", "optimum", "reason", "limit"):
             return getattr(self.answer, "law" if name == "limit" else name)
         return super().field(context, name)
