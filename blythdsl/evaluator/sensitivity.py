@@ -23,7 +23,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from blythdsl.errors import BlythError, ProgramError, Unverified
-from blythdsl.evaluator.inputs import ACCURATE, Errors, Key, Moves, simple_fraction
+from blythdsl.evaluator.inputs import ACCURATE, ROUNDED, Errors, Key, Moves, simple_fraction
 from blythdsl.evaluator.recipes import Origin, Recipe, received
 from blythdsl.evaluator.scope import Quotation
 from blythdsl.evaluator.session import Site
@@ -113,7 +113,7 @@ def _finished(part: Any, path: Path, recipe: Recipe, changes: Changes) -> Any:
         object.__setattr__(part, "made_from", Origin(recipe, path))
     elif path in changes and changes[path].mantissa.any():
         number = as_estimate(plain(part))
-        scale = np.abs(number.value).max(initial=0) * ACCURATE
+        scale = np.abs(number.value).max(initial=0) * ROUNDED
         # Data and counts stay what they are, unless they really moved.
         if isinstance(part, Estimate) or (changes[path].floats > scale).any():
             return number.widened(changes[path])

@@ -137,7 +137,10 @@ def test_redundant_conditional_shares_cost_no_digits(rows):
     assert abs(found.value - expected) <= found.error + 1e-13 < 1e-7
 
 
-@pytest.mark.parametrize("target", ["0.25", "Exponential(rate = 1).E[x^0.5] - 0.6"])
+@pytest.mark.parametrize(
+    "target",
+    ["0.25", "Exponential(rate = 1).E[x^0.5] - 0.6", "Normal(0, sd = 1).E[sin(x)^2] - 0.2"],
+)
 def test_the_audit_keeps_the_errors_of_the_multipliers(data, target):
     setup = f"let goal = {target}\nset s {{ E[x] == goal }}\nlet fit = project(t, onto = s)"
     own, *read = (

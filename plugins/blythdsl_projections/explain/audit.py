@@ -20,6 +20,9 @@ from blythdsl_projections.explain.multipliers import at_bound
 _ROWS_SHOWN = 80
 _LABELS_SHOWN = 24
 _DIGITS = 7
+# Cells hold no errors, so the multipliers move by theirs as this input does by its own. An input is
+# known by its value, and no other has this one.
+_DOUBT = Estimate(math.e * math.pi, 1.0, "audit")
 
 
 def written_units(constraint: Constraint, value: Any) -> Any:
@@ -139,15 +142,17 @@ def audit_table(context: Context, lines: Lines) -> Table:
         for origin, own, _ in lines
         for row in own
     ]
-    values, errors = np.hstack([np.empty((2, 0)), *(slopes for _, _, slopes in lines)])
-    # Cells hold no errors. As a computed input, the multipliers pass theirs to what is read.
-    return context.applied(_listed, rows, Estimate(values, errors, "audit"))
+    slopes = np.hstack([np.empty((2, 0)), *(slopes for _, _, slopes in lines)])
+    return context.applied(_listed, rows, slopes, _DOUBT)
 
 
-def _listed(context: Context, rows: Sequence[Sequence[Any]], multipliers: Estimate) -> Table:
+def _listed(
+    context: Context, rows: Sequence[Sequence[Any]], slopes: Floats, doubt: Estimate
+) -> Table:
     names = ("line", "quantity", "base", "low", "high", "achieved", "binds")
     columns = {name: [row[k] for row in rows] for k, name in enumerate(names)}
-    return Listing.from_values({**columns, "multiplier": multipliers.value.tolist()})
+    errors = np.nan_to_num(slopes[1], posinf=0.0) * (doubt.value - _DOUBT.value)
+    return Listing.from_values({**columns, "multiplier": (slopes[0] + errors).tolist()})
 
 
 def audit_grid(lines: Lines, after: str = "achieved") -> list[Block]:
