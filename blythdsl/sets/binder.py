@@ -31,6 +31,15 @@ def linear_parts(quantity: Formula, kind: type[Q]) -> dict[Q, Scalar] | None:
     return None
 
 
+def as_ratio(quantity: Formula) -> tuple[Formula, Formula] | None:
+    """Its numerator and its denominator, if it has one of those."""
+    factors = quantity.args if quantity.op == "mul" else (quantity,)
+    divisors = [f for f in factors if f.op == "pow" and f.args[1].value == -1]
+    if len(divisors) != 1:
+        return None
+    return multiply(*(f for f in factors if f not in divisors)), divisors[0].args[0]
+
+
 def _degree(quantity: Formula) -> Scalar:
     """The power of the total weight by which the quantity grows, or nan."""
     if quantity.op == "term" or not quantity.has_terms:
@@ -150,12 +159,9 @@ class Binder:
 
     def _ratio(self, origin: Origin, text: str, written: Range) -> Linear | None:
         """A mean over a mean that is never negative."""
-        factors = written.quantity.args if written.quantity.op == "mul" else (written.quantity,)
-        divisors = [f for f in factors if f.op == "pow" and f.args[1].value == -1]
-        if len(divisors) != 1:
+        if not (sides := as_ratio(written.quantity)):
             return None
-        above = self._row(multiply(*(f for f in factors if f not in divisors)))
-        below = self._row(divisors[0].args[0])
+        above, below = map(self._row, sides)
         if above is None or below is None or below.min() < 0 or above[below == 0].any():
             return None
         return Linear(origin, text, above, written.low, written.high, below)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -42,6 +42,10 @@ class Origin:
         text = " ".join(self.source.split())
         name = self.label or (text if len(text) <= 60 else f"{text[:56].rstrip()} ...")
         return f"`{name}` (line {self.span.line})"
+
+
+Rates: TypeAlias = dict[tuple[Origin, str, int], float]
+"""d total weight / d target, by line, quantity and place in a margin."""
 
 
 class Band(NamedTuple):
@@ -324,6 +328,7 @@ class Piece:
     total_by: Origin | None = None
     in_weights: bool = False
     totals: Band | None = None
+    total_rates: Callable[[], Rates] = dict
 
     def of(self, kind: type[C]) -> list[C]:
         return [each for each in self.constraints if isinstance(each, kind)]

@@ -9,8 +9,10 @@ weights are not used, so the range is one that can be read from the lines.
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,68 +20,146 @@ from blythdsl.errors import located
 from blythdsl.formula import ONE, Formula
 from blythdsl.formula.labels import Label
 from blythdsl.objects.numbers import Floats
-from blythdsl.sets.binder import linear_parts
+from blythdsl.sets.binder import as_ratio, linear_parts
 from blythdsl.sets.clauses import Clause
-from blythdsl.sets.constraints import Origin
+from blythdsl.sets.constraints import Band, Origin, Rates
 from blythdsl.sets.margins import ROUNDING, Targets
 from blythdsl.sets.quantities import Expectation, Quantity, RowValues, Total
-from blythdsl.sets.ranges import Range
+from blythdsl.sets.ranges import Range, affine
 from blythdsl.tables.codes import Codes
+from blythdsl.tables.table import Table
 
 Stated: TypeAlias = tuple[Origin, Clause | Targets]
 _Unknown: TypeAlias = tuple[Formula, Formula | None] | tuple[tuple[Formula, ...], Label]
 """The total of a formula over an event, or of a margin's label."""
-_Row: TypeAlias = tuple[dict[_Unknown, float], float, float]
 
 _WHOLE = ONE, None
 # Formulas that are unrelated on this many rows are so on all, which spares a pass over them.
 _FIRST_LOOK = 4096
 
 
-def implied_range(stated: Sequence[Stated], rows: RowValues) -> tuple[Origin, float, float] | None:
-    """A line in weights, and the least and the greatest total. An open end is infinite."""
-    lines = [(origin, row) for origin, clause in stated for row in _rows_of(clause)]
-    sized = [origin for origin, (_, *ends) in lines if any(0 < abs(x) < math.inf for x in ends)]
-    if not sized or len(lines) < 2:
-        return None
-    columns: dict[_Unknown, Floats] = {}
-    for origin, (parts, _, _) in lines:
-        with located(origin.span):
-            for each in parts.keys() - {_WHOLE, *columns}:
-                if isinstance(each[0], Formula):
-                    columns[each] = rows.finite(*each)
-    sizes = {each: float(np.abs(cells).max()) or 1.0 for each, cells in columns.items()}
-    ties = [*_ties(columns, sizes, np.zeros(rows.table.rows, np.uint8), [_WHOLE])]
-    for _, margin in stated:
-        if isinstance(margin, Targets):
-            labels: list[_Unknown] = [(margin.entries.formulas, label) for label in margin.low]
-            ties.append(({_WHOLE: -1.0, **dict.fromkeys(labels, 1.0)}, 0.0, 0.0))
-            codes = rows.table.grouping(*margin.entries.formulas).codes
-            ties += _ties(columns, sizes, codes, labels)
-    return sized[0], *_reach([*(row for _, row in lines), *ties], sizes)
+class _Row(NamedTuple):
+    """low <= the sum of the parts <= high. Its written target is a multiple of `per`, if any."""
+
+    parts: dict[_Unknown, float]
+    low: float = 0.0
+    high: float = 0.0
+    text: str = ""
+    place: int = 0
+    per: _Unknown | None = None
+
+
+class ImpliedTotal:
+    def __init__(self, stated: Sequence[Stated], table: Table) -> None:
+        self._stated, self._table = stated, table
+
+    @cached_property
+    def _lines(self) -> list[tuple[Origin, _Row]]:
+        return [(origin, row) for origin, clause in self._stated for row in _rows_of(clause)]
+
+    def reach(self) -> Band | None:
+        """The least and the greatest total, and a line in weights; None if an end is open."""
+        sized = [at for at, row in self._lines if any(0 < abs(x) < math.inf for x in row[1:3])]
+        if not sized or len(self._lines) < 2:
+            return None
+        low = self._end(1)[0]
+        high = self._end(-1)[0] if low > 0 else math.inf
+        return Band(sized[0], low, high) if high < math.inf else None
+
+    def rates(self) -> Rates:
+        """Of a total that the lines fix."""
+        return self._end(1)[1]
+
+    @cached_property
+    def _program(self) -> tuple[list[_Row], dict[_Unknown, float]]:
+        """All the rows, the lines' own first, and the size of each formula."""
+        table = self._table
+        values, columns = RowValues(table), dict[_Unknown, Floats]()
+        for origin, row in self._lines:
+            with located(origin.span):
+                for each in row.parts:
+                    if each != _WHOLE and each not in columns and isinstance(each[0], Formula):
+                        columns[each] = values.finite(*each)
+        sizes = {each: float(np.abs(cells).max()) or 1.0 for each, cells in columns.items()}
+        rows = [row for _, row in self._lines]
+        rows += _ties(columns, sizes, np.zeros(table.rows, np.uint8), [_WHOLE])
+        for _, margin in self._stated:
+            if isinstance(margin, Targets):
+                formulas = margin.entries.formulas
+                labels: list[_Unknown] = [(formulas, label) for label in margin.low]
+                rows.append(_Row({_WHOLE: -1.0, **dict.fromkeys(labels, 1.0)}))
+                rows += _ties(columns, sizes, table.grouping(*formulas).codes, labels)
+        return rows, sizes
+
+    def _end(self, sign: int) -> tuple[float, Rates]:
+        """The least total, or for the sign -1 the greatest."""
+        from scipy import sparse
+        from scipy.optimize import linprog
+
+        rows, sizes = self._program
+        places: dict[_Unknown, int] = {_WHOLE: 0}
+        entries = [
+            (line, places.setdefault(each, len(places)), c * sizes.get(each, 1.0))
+            for line, row in enumerate(rows)
+            for each, c in row.parts.items()
+        ]
+        at, of, values = map(np.array, zip(*entries, strict=True))
+        scales = np.full(len(rows), 1e-300)
+        np.maximum.at(scales, at, np.abs(values))
+        matrix = sparse.csr_array((values / scales[at], (at, of)))
+        ends = (np.array([(-row.low, row.high) for row in rows]).T / scales).ravel()
+        closed = np.flatnonzero(np.isfinite(ends))
+        sides, unit = sparse.vstack([-matrix, matrix], "csr")[closed], np.abs(ends[closed]).max()
+        gains = sign * np.eye(1, len(places))[0]
+        best = linprog(gains, sides, ends[closed] / unit, bounds=(None, None))
+        rates: Rates = defaultdict(float)
+        if not best.success:
+            return -sign * math.inf, rates
+        prices = np.bincount(closed, best.ineqlin.marginals, len(ends)).reshape(2, -1)
+        for (origin, row), rate in zip(self._lines, (prices[1] - prices[0]) / scales, strict=False):
+            per = unit * best.x[places[row.per]] * sizes.get(row.per, 1.0) if row.per else 1.0
+            rates[origin, row.text, row.place] += sign * rate * per
+        return float(f"{sign * best.fun * unit:.14g}"), rates
 
 
 def _rows_of(clause: Clause | Targets) -> Iterator[_Row]:
     if isinstance(clause, Targets):
-        for label, low in clause.low.items():
-            label_total: dict[_Unknown, float] = {(clause.entries.formulas, label): 1.0}
-            row = label_total, float(low), float(clause.high[label])
-            yield from [row] if clause.entries.in_weights else _in_proportion(row, _WHOLE)
-    elif isinstance(clause, Range) and (parts := linear_parts(clause.quantity, Quantity)):
-        kinds = {(type(q), None if isinstance(q, Total) else q.given) for q in parts}
-        kind, given = kinds.pop()
-        if not kinds and kind in (Total, Expectation):
-            ends = float(clause.low), float(clause.high)
-            row = {(q.formulas[0], q.given): float(c) for q, c in parts.items()}, *ends
-            yield from [row] if kind is Total else _in_proportion(row, (ONE, given))
+        entries = clause.entries
+        for place, (label, low) in enumerate(clause.low.items()):
+            ends = float(low), float(clause.high[label])
+            row = _Row({(entries.formulas, label): 1.0}, *ends, str(entries), place)
+            yield from [row] if entries.in_weights else _in_proportion(row, _WHOLE)
+    elif isinstance(clause, Range):
+        above, below = as_ratio(clause.quantity) or (clause.quantity, None)
+        if not (found := _as_totals(above)):
+            return
+        row = _Row(found[0], float(clause.low), float(clause.high), repr(clause.quantity))
+        if below is None:
+            yield from [row] if found[1] is None else _in_proportion(row, found[1])
+        elif (divisor := _as_totals(below)) and divisor[1] == found[1] and len(divisor[0]) == 1:
+            ((per, multiple),) = divisor[0].items()
+            is_count = per[0] is ONE or (isinstance(per[0], Formula) and per[0].is_condition)
+            if multiple == 1 and (is_count or row.low == row.high):
+                yield from _in_proportion(row, per)
 
 
-def _in_proportion(row: _Row, weight: _Unknown) -> Iterator[_Row]:
-    """The ends are multiples of a weight."""
-    parts, low, high = row
-    for end, sides in ((low, (0.0, math.inf)), (high, (-math.inf, 0.0))):
+def _as_totals(quantity: Formula) -> tuple[dict[_Unknown, float], _Unknown | None] | None:
+    """A sum of totals; or of means, with the weight that divides them all."""
+    parts = linear_parts(quantity, Quantity) or {}
+    kinds = {(type(q), None if isinstance(q, Total) else (ONE, q.given)) for q in parts}
+    if len(kinds) != 1 or affine(quantity)[1]:
+        return None
+    kind, per = kinds.pop()
+    if kind not in (Total, Expectation):
+        return None
+    return {(q.formulas[0], q.given): float(c) for q, c in parts.items()}, per
+
+
+def _in_proportion(row: _Row, per: _Unknown) -> Iterator[_Row]:
+    for end, low, high in ((row.low, 0.0, math.inf), (row.high, -math.inf, 0.0)):
         if math.isfinite(end):
-            yield {**parts, weight: parts.get(weight, 0.0) - end}, *sides
+            parts = {**row.parts, per: row.parts.get(per, 0.0) - end}
+            yield row._replace(parts=parts, low=low, high=high, per=per)
 
 
 def _ties(
@@ -101,29 +181,4 @@ def _ties(
         related, levels = related @ flat, levels @ flat
     for multiples, level in zip(related.T, levels.T, strict=True):
         parts = {each: c / sizes[each] for each, c in zip(columns, multiples, strict=True)}
-        yield {**parts, **dict(zip(labels, -level, strict=True))}, 0.0, 0.0
-
-
-def _reach(rows: Sequence[_Row], sizes: dict[_Unknown, float]) -> tuple[float, float]:
-    from scipy import sparse
-    from scipy.optimize import linprog
-
-    places: dict[_Unknown, int] = {_WHOLE: 0}
-    entries = [
-        (line, places.setdefault(each, len(places)), c * sizes.get(each, 1.0))
-        for line, (parts, _, _) in enumerate(rows)
-        for each, c in parts.items()
-    ]
-    at, of, values = map(np.array, zip(*entries, strict=True))
-    scales = np.full(len(rows), 1e-300)
-    np.maximum.at(scales, at, np.abs(values))
-    matrix = sparse.csr_array((values / scales[at], (at, of)))
-    ends = (np.array([(-low, high) for _, low, high in rows]).T / scales).ravel()
-    closed = np.flatnonzero(np.isfinite(ends))
-    sides, unit = sparse.vstack([-matrix, matrix], "csr")[closed], np.abs(ends[closed]).max()
-    reach = []
-    for sign in (1, -1):
-        gains = sign * np.eye(1, len(places))[0]
-        best = linprog(gains, sides, ends[closed] / unit, bounds=(None, None))
-        reach.append(float(f"{sign * best.fun * unit:.14g}") if best.success else -sign * math.inf)
-    return reach[0], reach[1]
+        yield _Row({**parts, **dict(zip(labels, -level, strict=True))})

@@ -27,7 +27,7 @@ from blythdsl.sets.constraints import (
     View,
 )
 from blythdsl.sets.entries import Relation, Same
-from blythdsl.sets.implied_total import Stated
+from blythdsl.sets.implied_total import ImpliedTotal, Stated
 from blythdsl.sets.margins import Targets, margin_of, row_bounds, targets_of, unit_of
 from blythdsl.sets.quantities import Expectation, Quantity, RowValues, Total
 from blythdsl.sets.ranges import Range, affine, summed
@@ -54,16 +54,17 @@ def lower(
     """
     table.require_weight()
     if draws or not (table.frame.origin.designs and strict):
-        return _noted(context, _lowered_set(context, lines, table, strict, draws, lazy=lazy))
+        pieces = _lowered_set(context, lines, table, strict, draws, lazy=lazy)
+        return _noted(context, pieces) if strict else pieces
     # Each replicate of a sample meets the same set, on the same cells with other weights.
     key = lower, lines.name
     last, pieces = table.frame.groupings.get(key, (None, ()))
     if last is lines and table.copies is not None:
         return tuple(_for_replicate(piece, table) for piece in pieces)
-    pieces = _noted(context, _lowered_set(context, lines, table, strict))
+    pieces = _lowered_set(context, lines, table, strict)
     if lines.is_fixed(context) and all(piece.total_by or not piece.in_weights for piece in pieces):
         table.frame.groupings[key] = lines, pieces
-    return pieces
+    return _noted(context, pieces) if table.copies is None else pieces
 
 
 def lower_at(
@@ -222,7 +223,8 @@ def _piece(
             constraints += _lowered(origin, clause, binder)
     in_weights = any(_is_in_weights(clause) for _, clause in stated)
     lines = simplified(centred(constraints))
-    return Piece(table.probs, float(total), lines, total_by, in_weights, band)
+    rates = ImpliedTotal(stated, table).rates if total_by and not band else dict
+    return Piece(table.probs, float(total), lines, total_by, in_weights, band, rates)
 
 
 def _is_a_mean(clause: Clause | Targets) -> bool:

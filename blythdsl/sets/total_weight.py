@@ -16,7 +16,7 @@ from blythdsl.formula.scalars import Scalar
 from blythdsl.objects.numbers import Floats
 from blythdsl.sets.binder import linear_parts
 from blythdsl.sets.constraints import Band, Never, Origin
-from blythdsl.sets.implied_total import Stated, implied_range
+from blythdsl.sets.implied_total import ImpliedTotal, Stated
 from blythdsl.sets.margins import ROUNDING, Targets
 from blythdsl.sets.quantities import RowValues, Total
 from blythdsl.sets.ranges import Range
@@ -85,8 +85,7 @@ def _band(origin: Origin, low: Scalar, high: Scalar) -> Band | None:
 def _between_lines(stated: Sequence[Stated], table: Table) -> TotalWeight:
     """No one line closes the range. If several do, the base's total stays where it is inside."""
     own = Fraction(table.rows) if table.row_weights is None else table.total_weight
-    found = implied_range(stated, RowValues(table))
-    if not (found and found[1] > 0 and found[2] < math.inf):
+    if not (found := ImpliedTotal(stated, table).reach()):
         return TotalWeight(own)
     by, low, high = found
     band = _band(by, low, high)

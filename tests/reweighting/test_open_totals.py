@@ -152,3 +152,55 @@ def test_one_row_among_many_unties_a_count_from_a_share():
     let found = [project(t, onto = s(k)).total[1] for k in [0, 1]]"""
     found = blythdsl.evaluate(program, inputs=columns).estimate("found")
     assert found.value == pytest.approx([10000 / 0.5001, 20_000])
+
+
+@pytest.mark.parametrize("query", ["project", "reverse_project"])
+@pytest.mark.parametrize(
+    ("lines", "target", "place"),
+    [
+        ("total[1] == n; total[x] == 40000", 1000, 1),
+        ("total[x] == n; total[1] == 1000", 40000, 1),
+        ("2 * total[1] + 5 == n; total[x] >= 40000; weight <= 230", 2005, 1),
+        ("total[1] == n; E[x] == 40; weight <= 2.3 * base.weights", 1000, 1),
+        ('count[g] == {"a": n, "b": 300, "c": 400}; total[x] == 39000', 250, 1),
+        ('count[g] == {"a": n, "b": 300, "c": 400}; E[x] == 39', 250, 1),
+        ("total[x < 25] == n; total[x > 25] == 700; total[x] == 39000", 250, 1),
+        (f'count[g]["a"] == n; {SHARES}; total[x] == 26000', 600, 1),
+        ('count[g]["a"] == 600; P[g == "a"] == n; total[x] == 30000', 0.6, 2),
+        ("total[x] == 40000; E[x] == n", 40, 2),
+        ("total[x] == n; E[x] == 40", 40000, 1),
+    ],
+)
+def test_a_multiplier_counts_the_change_in_the_total(query, lines, target, place):
+    setup = f"{SETUP}set s(n) {{ {lines} }}\nlet fit(n) = {query}(t, onto = s(n))"
+    step = 1e-5 * target
+    slope = value(f"(fit({target + step}).kl - fit({target - step}).kl) / {2 * step}", setup)
+    found = value(f"fit({target}).multipliers[{place}]", setup)
+    assert found == pytest.approx(slope, rel=1e-5, abs=1e-9 / target)
+
+
+@pytest.mark.parametrize(
+    ("lines", "total"),
+    [
+        ('count[g]["a"] == 500; count[g]["a"] / total[g != "a"] == 1.25', 900),
+        ('count[g]["a"] == 500; count[g]["a"] / total[1] == 0.4', 1250),
+        ("total[x] == 9e7; total[x] / total[1] == 45", 2e6),
+    ],
+)
+def test_a_ratio_of_totals_is_a_share(lines, total):
+    setup = f"{SETUP}set s {{ {lines} }}"
+    assert value("project(t, onto = s).total[1]", setup) == pytest.approx(total, rel=1e-12)
+
+
+def test_a_band_on_the_total_alone_leaves_any_other_line_its_bounds():
+    setup = f"{SETUP}set s {{ 500 <= total[1] <= 800 }}"
+    means = value("[b.lower, b.upper]", f"{setup}\nlet b = bounds(t, even, E[x])")
+    totals = value("[b.lower, b.upper]", f"{setup}\nlet b = bounds(t, s and even, total[x])")
+    assert totals == pytest.approx([500 * means[0], 800 * means[1]], rel=1e-9)
+
+
+def test_reconcile_finds_no_conflict_that_another_total_would_remove():
+    program = f"""{SETUP}set believed {{ P[g == "a"] <= 0.27 }}
+    assert feasible(t, census and believed)
+    show reconcile(t, sample = census, truth = believed).conflict"""
+    assert "total[1] == 900" in failure(program, 3)

@@ -14,10 +14,16 @@ from blythdsl.sets import Empty, Extreme, Linear, OverSelf, Piece, Set, lower_qu
 from blythdsl.tables import Table
 from blythdsl_projections.bounds.extremes import best_of, greatest_in
 from blythdsl_projections.bounds.statistics import statistic_ends
-from blythdsl_projections.bounds.totals import AtTotal, ends_over_totals, over_totals
+from blythdsl_projections.bounds.totals import (
+    AtTotal,
+    ends_over_totals,
+    note_held_total,
+    over_totals,
+)
 from blythdsl_projections.explain.fit import optimal_value
 from blythdsl_projections.explain.side_by_side import distribution_pictures
 from blythdsl_projections.explain.unions import over_pieces
+from blythdsl_projections.solvers.open_totals import turns_on_total
 from blythdsl_projections.solvers.projection import is_feasible
 
 
@@ -65,6 +71,14 @@ def _ends(
     """The greatest values of minus the quantity, and of the quantity; none if it is undefined."""
     target, constant = lower_quantity(context, quantity, table, piece)
     factor, offset = 1.0, float(target.offset) + constant
+    if target.degree != 0:
+        note_held_total(context, piece)
+    if piece.totals and target.degree is not None and not turns_on_total(piece):
+        # The quantity is then monotone in the total, so the two ends of that are enough.
+        totals = piece.totals[1:] if target.degree else [piece.total]
+        fixed = (replace(at(total), totals=None, in_weights=False) for total in totals)
+        found = [_ends(context, table, each, at, quantity) for each in fixed]
+        return [best_of(same_end) for same_end in zip(*found, strict=True)]
     if piece.totals:
         ends, offset = ends_over_totals(piece, at, target), constant
     elif isinstance(target, Linear):

@@ -30,6 +30,7 @@ from blythdsl_projections.solvers.open_totals import (
     is_linear,
     left_open,
     totals_with_members,
+    turns_on_total,
 )
 from blythdsl_projections.solvers.projection import is_feasible
 
@@ -46,14 +47,20 @@ def over_totals(context: Context, lines: Set, table: Table) -> dict[Piece, AtTot
     return {piece: partial(at, place) for place, piece in enumerate(pieces)}
 
 
-def has_member(context: Context, piece: Piece, at: AtTotal) -> bool:
-    if is_feasible(context, piece):
-        return True
+def note_held_total(context: Context, piece: Piece) -> None:
     if piece.in_weights and not (piece.total_by or piece.totals):
         context.note(
             f"the total weight is held at the base's, {piece.total:.10g}; a line such as "
             "`total[1] == n` or `low <= total[1] <= high` frees it"
         )
+
+
+def has_member(context: Context, piece: Piece, at: AtTotal) -> bool:
+    if is_feasible(context, piece):
+        return True
+    note_held_total(context, piece)
+    if not turns_on_total(piece):
+        return False
     if not (ends := totals_with_members(piece)):
         return False
     if is_feasible(context, at(sum(ends) / 2)):

@@ -24,7 +24,8 @@ from blythdsl.sets import (
     labels_text,
     read,
 )
-from blythdsl_projections.explain.audit import range_text, written_units
+from blythdsl_projections.explain.audit import range_text
+from blythdsl_projections.explain.multipliers import written_units
 from blythdsl_projections.explain.pricing import range_by_pricing
 from blythdsl_projections.explain.trials import Group, Trials
 from blythdsl_projections.solvers.cells import collapsed, on_rows

@@ -15,7 +15,7 @@ from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl.sets import Ball, Constraint, Linear, Margin, Origin, RowBound, View, read
 from blythdsl.tables import Listing, Table
 from blythdsl_projections.explain.fit import Fit
-from blythdsl_projections.explain.multipliers import at_bound
+from blythdsl_projections.explain.multipliers import at_bound, written_units
 
 _ROWS_SHOWN = 80
 _LABELS_SHOWN = 24
@@ -23,14 +23,6 @@ _DIGITS = 7
 # Cells hold no errors, so the multipliers move by theirs as this input does by its own. An input is
 # known by its value, and no other has this one.
 _DOUBT = Estimate(math.e * math.pi, 1.0, "audit")
-
-
-def written_units(constraint: Constraint, value: Any) -> Any:
-    if isinstance(constraint, Linear | Ball):
-        return float(constraint.factor) * value + float(constraint.offset)
-    if isinstance(constraint, View):
-        return value + float(constraint.offset)
-    return float(constraint.factor) * value if isinstance(constraint, Margin) else value
 
 
 def range_text(low: float, high: float, digits: int = _DIGITS) -> str:

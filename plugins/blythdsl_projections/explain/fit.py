@@ -91,7 +91,7 @@ class Fit(Reweighting):
 
     @cached_property
     def multipliers_by_line(self) -> list[Floats]:
-        return multipliers(self.piece, self.solution, self.grouped)
+        return multipliers(self.piece, self.solution, self.grouped, reverse=self.reverse)
 
     @cached_property
     def multipliers(self) -> Estimate:

@@ -12,6 +12,7 @@ from blythdsl.errors import Unverified
 from blythdsl.objects.numbers import Floats
 from blythdsl.sets import (
     Ball,
+    Constraint,
     Linear,
     LinearSystem,
     Margin,
@@ -27,13 +28,13 @@ from blythdsl_projections.solvers.together import Together
 
 
 def multipliers(
-    piece: Piece, solution: Solution, grouped: tuple[Together, Solution] | None = None
+    piece: Piece, solution: Solution, grouped: tuple[Together, Solution] | None, *, reverse: bool
 ) -> list[Floats]:
     """For each constraint as written, a row of multipliers above a row of their errors."""
     solved = solution.tangent or piece
     found = _restated(solved, solution)
-    results = []
-    for index, _ in piece.as_written():
+    results, by_scale = [], np.zeros(2)
+    for index, written in piece.as_written():
         constraint = (found.tangent or solved).constraints[index]
         if isinstance(constraint, Margin):
             slopes, typical = _of_margin(constraint, found, index), 1.0
@@ -42,7 +43,9 @@ def multipliers(
             if grouped:
                 together, answer = grouped
                 whole, place = answer.tangent or together.piece, together.places[index][0]
-            slopes = np.array([_of_bound(whole, answer, cast(RowBound, whole.constraints[place]))])
+            bound = cast(RowBound, whole.constraints[place])
+            pressures = _pressures(whole, answer, bound, reverse)
+            slopes = np.array([np.sum(pressures * bound.unit)])
             typical = 1 / max(float(np.asarray(constraint.limit, float).max()), 1e-300)
         elif isinstance(constraint, Linear):
             slopes = np.array([_of_linear(constraint, found, index)])
@@ -51,7 +54,39 @@ def multipliers(
             slopes, typical = np.asarray(found.multipliers.get(index, [0.0]), float), 1.0
         errors = np.where(np.isfinite(slopes), 4 * found.error * (np.abs(slopes) + typical), 0.0)
         factor = constraint.factor if isinstance(constraint, Linear | Margin | Ball) else 1
-        results.append(np.array([slopes, errors * (slopes != 0)]) / float(factor))
+        results.append(own := np.array([slopes, errors * (slopes != 0)]) / float(factor))
+        if not (piece.total_by and slopes.any()) or written.degree == 0:
+            continue
+        if isinstance(constraint, RowBound):
+            by_scale += pressures @ answer.probs, own[1, 0] / typical
+        else:
+            reached = np.atleast_1d(written_units(written, read(written, found.probs).value))
+            sizes = reached[reached != 0] * (written.degree or math.nan)
+            by_scale += own[0, reached != 0] @ sizes, own[1, reached != 0] @ np.abs(sizes)
+    return results if abs(by_scale[0]) <= by_scale[1] else _with_total(piece, results, by_scale)
+
+
+def written_units(constraint: Constraint, value: Any) -> Any:
+    if isinstance(constraint, Linear | Ball):
+        return float(constraint.factor) * value + float(constraint.offset)
+    if isinstance(constraint, View):
+        return value + float(constraint.offset)
+    return float(constraint.factor) * value if isinstance(constraint, Margin) else value
+
+
+def _with_total(piece: Piece, held: list[Floats], by_scale: Floats) -> list[Floats]:
+    """A target that sets the total weight also moves every share that is written as a count.
+
+    Scaling the total and all such targets alike changes nothing. So at fixed targets,
+    d kl / d log total is minus `by_scale`, the sum of each of them times its multiplier.
+    """
+    rates, results = piece.total_rates(), []
+    for (_, line), own in zip(piece.as_written(), held, strict=True):
+        moves = np.array([rates.get((line.origin, line.text, k), 0.0) for k in range(own.shape[1])])
+        if isinstance(line, Margin) and line.low == line.high and not line.degree:
+            moves -= line.ends[0] @ moves
+        more = np.array([-by_scale[0] * moves, by_scale[1] * np.abs(moves)]) / piece.total
+        results.append(own + np.where(moves != 0, more, 0.0))
     return results
 
 
@@ -117,14 +152,16 @@ def at_bound(bound: RowBound, probs: Floats) -> Any:
     return np.abs(probs - bound.probs()) <= 1e-9 * probs
 
 
-def _of_bound(piece: Piece, solution: Solution, bound: RowBound) -> float:
-    """What the rows at the bound would gain by moving with it."""
+def _pressures(piece: Piece, solution: Solution, bound: RowBound, reverse: bool) -> Floats:
+    """For each row, d kl / d its bound on the probability."""
     probs = solution.probs
     held, live = at_bound(bound, probs), probs > 0
+    found = np.zeros(len(probs))
     if not (held & live).any():
-        return 0.0
+        return found
     scores = Tilt.of(piece, solution.multipliers).scores(slice(None), len(probs))
-    pressure = np.log(probs[live] / piece.base[live]) - scores[live]
+    ratios = piece.base[live] / probs[live]
+    pressure = -(ratios if reverse else np.log(ratios)) - scores[live]
     free = ~np.any([at_bound(each, probs) for each in piece.of(RowBound)], axis=0)[live]
     level = (
         np.median(pressure[free])
@@ -133,5 +170,5 @@ def _of_bound(piece: Piece, solution: Solution, bound: RowBound) -> float:
         if bound.side == "upper"
         else pressure.min()
     )
-    own = (np.minimum if bound.side == "upper" else np.maximum)(pressure - level, 0)
-    return float(own @ (np.broadcast_to(bound.unit, len(probs)) * held)[live])
+    found[live] = (np.minimum if bound.side == "upper" else np.maximum)(pressure - level, 0)
+    return np.where(held, found, 0.0)

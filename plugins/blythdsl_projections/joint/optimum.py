@@ -10,7 +10,7 @@ import numpy as np
 from blythdsl.errors import ProgramError, Unverified
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Floats
-from blythdsl.sets import TOLERANCE, Empty, Piece, Set, View, lower, residual
+from blythdsl.sets import TOLERANCE, Empty, Piece, Set, View, lower, lower_at, residual
 from blythdsl.tables import Table
 from blythdsl_projections.convex.members import Body, body_of, cached_body
 from blythdsl_projections.convex.programs import Optimum
@@ -18,6 +18,7 @@ from blythdsl_projections.convex.regions import Region
 from blythdsl_projections.explain.unions import over_pieces
 from blythdsl_projections.joint.pairs import Pair, closest_pair, some_member
 from blythdsl_projections.joint.uniqueness import DISTINCT, second_optimum
+from blythdsl_projections.solvers.open_totals import left_open, turns_on_total
 
 # Below this value the sets are tested for a common member.
 NO_CONFLICT = 1e-13
@@ -55,7 +56,11 @@ def both_occupied(
     context: Context, table: Table, sample: Set, truth: Set, draws: int | None = None
 ) -> list[list[Piece]]:
     """The pieces of the sample's set and of the truth's."""
-    unions = [lower(context, sample, table, draws=draws), lower(context, truth, table)]
+    samples = lower(context, sample, table, draws=draws) if draws else None
+    unions = [samples or lower_at(context, sample, table), lower_at(context, truth, table)]
+    for piece in (piece for pieces in unions for piece in pieces):
+        if piece.totals and turns_on_total(piece):
+            raise left_open(piece, "this query covers only one")
     _check_pairs(*map(len, unions))
     return [occupied(context, pieces) for pieces in unions]
 

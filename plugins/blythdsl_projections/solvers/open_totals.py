@@ -47,6 +47,14 @@ def is_linear(line: Constraint) -> bool:
     return isinstance(line, Margin | RowBound)
 
 
+def turns_on_total(piece: Piece) -> bool:
+    """Whether the members' probabilities do, as they do not if only the total is in weights."""
+    return any(
+        line.degree != 0 and not (isinstance(line, Linear) and line.extent == (0, 0))
+        for line in piece.constraints
+    )
+
+
 def totals_with_members(piece: Piece) -> tuple[float, float] | None:
     """Those that the linear lines allow. None is a proof that bands leave no such total."""
     if not piece.totals or piece.of(Never):
