@@ -46,6 +46,8 @@ class _Row:
     df: float
     error: float
     deff: float | None
+    chance_error: float = 0.0
+    """That of the standard error, as a share of it, from the luck of the replicates."""
 
     def texts(self) -> list[str]:
         """The value, the standard error and the two ends, to the second digit of that error."""
@@ -106,7 +108,8 @@ class Estimated(Value):
                     any(getattr(p.source, "is_finite", False) for p in parts)
                 )
                 deff = spread.se**2 / simple if simple else math.nan
-            rows.append(_Row(path, values[k], spread.se, *ends, spread.df, errors[k], deff))
+            luck = _luck(parts, k, spread.se) if method == "bootstrap" and spread.se else 0.0
+            rows.append(_Row(path, values[k], spread.se, *ends, spread.df, errors[k], deff, luck))
         _report(context, lacks, rows, found)
         sampled, known = (
             tuple(part.source.description for part in parts),
@@ -160,6 +163,9 @@ class Estimated(Value):
     def _computed(self, row: _Row, name: str) -> Estimate:
         value = float(getattr(row, name))
         error = _ACCURACY * value if name == "deff" else _ACCURACY * row.se + row.error
+        error += row.chance_error * {"se": value, "deff": 2 * value}.get(
+            name, abs(value - row.value)
+        )
         return Estimate(
             value,
             error if error == error else 0.0,
@@ -231,6 +237,12 @@ class _Digits(Value):
     @property
     def line(self) -> str:
         return self.text
+
+
+def _luck(parts: Sequence[Part], number: int, se: float) -> float:
+    """Four standard errors of the root of a sum of squared deviations, as a share of it."""
+    squares = [(part.deviations[number] / se) ** 2 for part in parts]
+    return 2 * math.sqrt(sum(len(each) * each.var() for each in squares))
 
 
 def _opened(path: Iterable[Any]) -> Iterable[Any]:

@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from programs import failure, value
+from programs import estimate, failure, value
 from scipy import stats
 
 import blythdsl
@@ -301,3 +301,16 @@ def test_a_replicate_is_freed_without_waiting_for_a_collection():
 
     peak(10)
     assert peak(100) - peak(10) < 10 * rows.nbytes
+
+
+def test_a_bootstrap_standard_error_states_its_own():
+    y = np.random.default_rng(4).lognormal(size=40)
+    found = [
+        estimate(
+            f'estimate(design(t).E[y], method = "bootstrap", replicates = 200, seed = {seed}).se',
+            t={"y": y},
+        )
+        for seed in range(4)
+    ]
+    exact = y.std(ddof=1) / np.sqrt(len(y))
+    assert all(abs(each.value - exact) <= each.error < 0.4 * exact for each in found)
