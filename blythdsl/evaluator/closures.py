@@ -16,6 +16,7 @@ from blythdsl import limits
 from blythdsl.decisions.declarations import Written
 from blythdsl.errors import ProgramError
 from blythdsl.evaluator.inner_queries import Watch
+from blythdsl.evaluator.outlines import outline
 from blythdsl.evaluator.place import Evaluator, Place, evaluator_of, place_of, session_of
 from blythdsl.evaluator.recipes import declared_input, received
 from blythdsl.evaluator.scope import Scope, Source
@@ -222,6 +223,10 @@ class Pointwise(Opaque):
             else:
                 waiting += node.children()
         return found
+
+    def outline(self, *args: Formula) -> Formula:
+        found = outline(evaluator_of(self.session), self.node, self.scope, hash((self, args)))
+        return substitute(found, dict(zip(map(var, self.variables), args, strict=False)))
 
     def _on(
         self, arrays: Sequence[Any], at: Callable[[tuple[Any, ...]], tuple[float, float]]

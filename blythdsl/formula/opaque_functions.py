@@ -79,6 +79,10 @@ class Opaque:
         """Formulas inside it, whose features may be its own."""
         return ()
 
+    def outline(self, *args: Formula) -> Formula | None:
+        """An equal formula, with a variable of its own for each part that has none."""
+        return None
+
     def textbook(self, *args: Any) -> Formula | None:
         """An equal formula for analysis, which would lose digits if it were evaluated."""
         return None

@@ -72,12 +72,14 @@ def _settled(values: Floats, errors: Floats, start: int) -> Limit:
 
 def _accelerated(values: Floats, errors: Floats) -> tuple[float, float]:
     """Aitken's process, repeated for as long as its last terms come closer together."""
-    best = values[-1], 4 * abs(values[-1] - values[-2]) + errors[-1]
+    last, step, noise = values[-1], values[-1] - values[-2], errors[-1]
+    best = last, 4 * abs(step) + noise
     for _ in range(3):
         if len(values) < 5:
             break
         values, errors = Limit.aitken(values), 4 * errors[2:]
         doubt = 4 * abs(values[-1] - values[-2]) + abs(values[-2] - values[-3]) + errors[-1]
-        if doubt < best[1]:
+        # Steps that grew before they shrank can put it behind the last value.
+        if doubt < best[1] and (values[-1] - last) * np.sign(step) >= -noise - errors[-1]:
             best = values[-1], doubt
     return float(best[0]), float(best[1])

@@ -39,6 +39,7 @@ def least_root(context: Context, function: Any, domain: Interval) -> Estimate:
     """The least root of a program's function of one number. With none, it raises `NoAnswer`."""
     low, high = domain.bounds()
     objective = Objective.of(context, function, "root")
+    domain = objective.opened(domain, if_unknown=True)
     found = roots_of(objective.formula, UNKNOWN, low, high) if objective.has_bounds else None
     bounded = found is not None and bool(found.roots or not found.unsearched)
     if found is None or not bounded:
@@ -93,14 +94,14 @@ def _turns_beside_zero(objective: Objective, low: float, high: float) -> bool:
 
 def _by_search(objective: Objective, domain: Interval) -> Roots:
     low, high = domain.bounds()
-    if np.isfinite(high - low) and not objective.has_bounds:
+    if domain.low_closed and domain.high_closed and not objective.has_bounds:
         places = np.union1d(np.linspace(low, high, FEW), objective.features(low, high))
         line = objective.first_sample(Axis("", "real", places), to_a_root=True)
         if len(sign_changes(line)):
             line = objective.jumps.cut(line, before_a_root)
             if not line.capped and (found := _roots_on(line)).roots:
                 return found
-    line = objective.first_sample(objective.axis(domain), to_a_root=True)
+    line = objective.first_sample(objective.axis(domain, to_a_root=True), to_a_root=True)
     line = objective.jumps.cut(line, before_a_root)
     if line.capped:
         raise Unverified(

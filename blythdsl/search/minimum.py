@@ -21,6 +21,7 @@ from blythdsl.objects.numbers import EPSILON, Estimate, Floats
 from blythdsl.search.axes import Axis
 from blythdsl.search.lines import Line, Peak, highest, towards_the_top
 from blythdsl.search.objective import BY_BOUNDS, UNKNOWN, Objective, range_text
+from blythdsl.search.pruning import hopeful_values, pruned
 from blythdsl.search.suprema import line_supremum
 from blythdsl.search.teeth import below_the_top
 
@@ -68,8 +69,13 @@ def least_value(context: Context, function: Any, domain: Domain) -> tuple[Estima
 
 def _least(context: Context, objective: Objective, domain: Domain) -> Least:
     listed = Axis.listed("", domain, MOST_LISTED)
+    if listed is None and isinstance(domain, Stretch) and not objective.has_bounds:
+        domain = pruned(objective, domain)
+        if isinstance(domain, Interval):
+            domain = objective.opened(domain, if_unknown=False)
+        listed = Axis.listed("", domain, MOST_LISTED)
     if listed is not None and (isinstance(domain, Finite) or not objective.has_bounds):
-        return _of_all(Line.sampled(objective, listed.places, whole=True))
+        return _of_all(hopeful_values(context, objective, listed.places))
     assert isinstance(domain, Stretch)
     return (_by_bounds if objective.has_bounds else _by_search)(context, objective, domain)
 

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from blythdsl.analysis.features import EDGE, features_of
-from blythdsl.analysis.intervals import has_bounds
+from blythdsl.analysis.intervals import enclose, has_bounds
 from blythdsl.analysis.solving import calls_in
 from blythdsl.analysis.turning_places import seeds_in
-from blythdsl.errors import ProgramError, Unverified
+from blythdsl.errors import BlythError, ProgramError, Unverified
 from blythdsl.formula.arrays import evaluate_formula
-from blythdsl.formula.build import opaque, var
+from blythdsl.formula.build import opaque, substitute, var
 from blythdsl.formula.nodes import ONE, Formula
 from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.formula.program import Program
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import Stretch
+from blythdsl.objects.domains import Interval, Stretch
 from blythdsl.objects.numbers import Floats, as_float, as_formula, wrong_kind
 from blythdsl.objects.values import NeedsNumbers, Value
 from blythdsl.search.axes import Axis, Fineness
-from blythdsl.search.far_scales import past_far_scales
+from blythdsl.search.far_scales import past_far_scales, up_to_a_root
 from blythdsl.search.hidden_jumps import HiddenJumps, with_waves
 from blythdsl.search.lines import (
     Line,
@@ -96,6 +96,38 @@ class Objective:
             lost |= np.isinf(values) & self._program.cancelled(trace, {})
         return np.where(lost, np.nan, values), np.where(np.isfinite(values) & ~lost, errors, 0.0)
 
+    @cached_property
+    def _outline(self) -> Formula:
+        formula = self.formula
+        while found := {
+            call: each
+            for call in calls_in(formula)
+            if (each := call.value.outline(*call.args)) is not None
+        }:
+            formula = substitute(formula, found)
+        return formula
+
+    def floors(self, starts: Floats, stops: Any) -> Floats:
+        """A value that it stays above on each stretch, whatever its queries give."""
+        box = np.minimum(starts, stops), np.maximum(starts, stops)
+        floors = enclose(self._outline, {UNKNOWN.value: box}).low
+        return np.broadcast_to(np.where(np.isnan(floors), -np.inf, floors), starts.shape)
+
+    def opened(self, domain: Interval, *, if_unknown: bool) -> Interval:
+        """Without an end that a query refuses, as a normal law does an sd of 0."""
+
+        def has_value(end: float) -> bool:
+            try:
+                return not (np.isnan(self(np.array([end]))[0][0]) and if_unknown)
+            except BlythError as error:
+                return isinstance(error, Unverified) and not if_unknown
+
+        low, high = domain.bounds()
+        if not self._queries or low == high:
+            return domain
+        closed = domain.low_closed and has_value(low), domain.high_closed and has_value(high)
+        return replace(domain, low_closed=closed[0], high_closed=closed[1])
+
     def overflows(self, places: Floats) -> bool:
         return self._program.run({UNKNOWN: places}).overflowed
 
@@ -110,7 +142,7 @@ class Objective:
     def features(self, low: float, high: float) -> Floats:
         return np.concatenate([seeds_in(each, low, high) for each in self._parts])
 
-    def axis(self, domain: Stretch, seeds: Any = ()) -> Axis:
+    def axis(self, domain: Stretch, seeds: Any = (), *, to_a_root: bool = False) -> Axis:
         low, high = domain.bounds()
         seeds = np.append(self.features(low, high), seeds)
         if low > 0 and high > 100 * low:
@@ -125,7 +157,7 @@ class Objective:
         def crossed(*ends: float) -> bool:
             return any(watch.changes_between(*ends) for watch in watches)
 
-        axis = past_far_scales(self, axis, crossed)
+        axis = past_far_scales(self, up_to_a_root(self, axis) if to_a_root else axis, crossed)
         for gap in self.jumps.levels(is_stairs=False).values():
             axis = past_far_scales(gap.curve, axis)
         for watch in watches:

@@ -56,7 +56,8 @@ def _never(line: Line) -> bool:
 def sampled_line(curve: Curve, axis: Axis, answered: Callable[[Line], bool] = _never) -> Line:
     """The axis's places, and each ladder as far as the function can be computed.
 
-    A ladder's far rungs are costly, and are left out once the samples have `answered`.
+    A ladder's far rungs are costly, and are left out once the samples have `answered` and passed
+    the last change in the formulas.
     """
 
     def rippled(places: Floats) -> tuple[Floats, Floats]:
@@ -74,7 +75,7 @@ def sampled_line(curve: Curve, axis: Axis, answered: Callable[[Line], bool] = _n
         far = ladder.rungs[RUNGS + 1 :]
         for rungs in (ladder.rungs[1 : RUNGS + 1], *np.split(far, range(3, len(far), 3))):
             line, reached = _climbed(line, rungs)
-            if not reached or answered(line):
+            if not reached or (answered(line) and not _falls_short(line, ladder)):
                 break
     return line
 
@@ -171,7 +172,8 @@ def line_supremum(line: Line, axis: Axis, enough: float = np.inf) -> Supremum:
         elif best.attained and level[(line.places - peak.place) * ladder.side >= 0].all():
             # The values rise to a plateau, as far as can be told, that runs to the end.
             flat = ladder.limit is not None and limit.trend <= 0
-            best = best if flat else replace(tail, value=best.value, error=best.error)
+            error = max(best.error, limit.value + limit.error - best.value)
+            best = best if flat else replace(tail, value=best.value, error=error)
         doubt = doubt or _unlisted_jumps(line, axis, ladder, peak, best)
     best = replace(best, error=max(best.error, peak.ceiling - best.value))
     if doubt and not best.exceeds(enough):

@@ -118,3 +118,22 @@ def the_order_of_whole_packs(dice):
 
     least = min(map(cost, range(0, int(3 * mean), pack)))
     return program, [Is("minimize(cost, 0, inf).value", least, 1e-11)]
+
+
+@maker("tail")
+def reinsurance_layer(dice):
+    median, sdlog = dice.size(10, 1e7), dice.number(0.5, 2, 2)
+    width, share = short(median * dice.size(1, 200)), dice.size(1e-4, 0.1)
+
+    def above(d):
+        z = mp.log(median / d) / sdlog
+        return median * mp.exp(sdlog**2 / 2) * mp.ncdf(z + sdlog) - d * mp.ncdf(z)
+
+    start = short(median * mp.exp(-sdlog * mp.erfinv(2 * share - 1) * mp.sqrt(2)))
+    program = f"""
+        let claims = LogNormal(log({median}), sdlog = {sdlog})
+        let layer(d) = claims.E[min(max(x - d, 0), {width})]
+        let excess(d) = layer(d) - {mp.nstr(above(start) - above(start + width), 17)}
+    """
+    least = Is("minimize(layer, 0, inf).value", 0, atol=1e-8 * median)
+    return program, [least, Is("root(excess, 0, inf)", start)]

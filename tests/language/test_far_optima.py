@@ -46,7 +46,10 @@ def test_a_far_root():
 
 def test_a_loss_with_a_query_in_it_is_followed_past_its_scale():
     assert value("worst_risk(one).value", SALES) == pytest.approx(5e6)
-    assert value("compare(zero, one).crossings", SALES)[-1] == pytest.approx(5e6 / 0.3)
+    # Demand is below 0 with a chance of 1e-23, which decides the comparison for the least orders.
+    deficit = 5e5 * (stats.norm.pdf(10) - 10 * stats.norm.sf(10))
+    crossings = value("compare(zero, one).crossings", SALES)
+    assert crossings == pytest.approx([deficit / 0.7, 5e6 / 0.3], rel=1e-6, abs=0)
 
 
 def test_a_fall_without_end_is_still_one():
@@ -92,3 +95,46 @@ def test_a_value_past_the_floats_is_only_a_high_one():
 def test_a_function_that_is_finite_only_beside_an_end(high):
     bound = "let bound(t) = Exponential(scale = 1e4).E[exp(t * (x - 3e4))]"
     assert value(f"minimize(bound, 0, {high}).value", bound) == pytest.approx(3 * math.exp(-2))
+
+
+@pytest.mark.parametrize(
+    ("body", "least"),
+    [
+        ("LogNormal(9, sdlog = 2).E[min(max(x - d, 0), 1e6)]", 0),
+        ("LogNormal(9, sdlog = 2).E[x + 0.3 * min(max(x - d, 0), 1e6)]", math.exp(11)),
+        ("Pareto(2.5, scale = 1e4).E[min(max(x - d, 0), 1e6)]", 0),
+    ],
+)
+def test_a_limit_is_read_only_where_the_values_have_settled(body, least):
+    found = estimate("minimize(f, 0, inf).value", f"let f(d) = {body}")
+    assert abs(found.value - least) <= found.error < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("body", "low", "high", "root"),
+    [
+        ("Normal(0, sd = t).E[abs(x)] - 5e6", 0, "inf", 5e6 * math.sqrt(math.pi / 2)),
+        ("Normal(t, sd = 1).E[0.8 * x] + 4e9", "-inf", "inf", -5e9),
+        ("Gamma(3, rate = t).quantile[x, 0.9] - 1e-7", 1, "inf", 1e7 * stats.gamma(3).ppf(0.9)),
+        ("Exponential(scale = 1e5).E[max(x - t, 0)] - 1", 0, "inf", 1e5 * math.log(1e5)),
+        ("(Exponential(scale = 1e4).E[exp(t * x)] - 1) / t - 12000", 0, "inf", 1 / 6e4),
+        ("(Exponential(scale = 1e9).E[exp(t * x)] - 1) / t - 1.2e9", 0, 1, 1 / 6e9),
+        ("Exponential(scale = 1).E[(1 - exp(-t * x)) / t] - 0.8", 0, 1, 0.25),
+    ],
+)
+def test_a_root_far_out_or_beside_an_end_with_no_value(body, low, high, root):
+    found = value(f"root(f, {low}, {high})", f"let f(t) = {body}")
+    assert found == pytest.approx(root, rel=1e-9, abs=0)
+
+
+def test_the_cost_of_sampling_bounds_the_search():
+    setup = """let least(n) = if Binomial(n, 0.9).P[x >= ceil(0.85 * n)] >= 0.95 then n else inf
+    let most(n) = if Binomial(-n, 0.02).P[x == 0] <= 0.5 then -n else inf
+    let risk_of(n) = Binomial(n, 0.02).P[x <= floor(n / 100)]
+    let cost(n) = n / 2 - 100 * (1 - risk_of(n)) + 400 * Binomial(n, 0.02).P[x == 0]"""
+    sizes = range(20, 1000)
+    least = next(n for n in sizes if stats.binom(n, 0.9).sf(-(-85 * n // 100) - 1) >= 0.95)
+    costs = (n / 2 - 100 * stats.binom(n, 0.02).sf(n // 100) + 400 * 0.98**n for n in sizes)
+    assert value("minimize(least, over = 20..inf).value", setup) == least
+    assert value("minimize(most, over = -inf..-1).value", setup) == 35
+    assert value("minimize(cost, over = 1..inf).value", setup) == pytest.approx(min(costs))
