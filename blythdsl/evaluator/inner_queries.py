@@ -27,7 +27,7 @@ from blythdsl.evaluator.place import Place
 from blythdsl.evaluator.session import Session
 from blythdsl.formula import Formula
 from blythdsl.objects.domains import Integers
-from blythdsl.objects.measures import Component, Measure
+from blythdsl.objects.measures import Independent, Measure
 from blythdsl.objects.numbers import Floats
 from blythdsl.objects.values import leaves
 from blythdsl.tables.table import Table
@@ -164,11 +164,13 @@ class Watch:
 
 
 def _has_counts(question: Any) -> bool:
-    parts: Sequence[Component] = ()
+    laws: Sequence[Measure] = ()
     if isinstance(question, Risks | IntegratedRisks):
-        parts = question.setting.sampling
+        laws = [*question.setting.model.observations.values()]
     elif isinstance(question, tuple) and isinstance(question[0], Measure):
-        parts = question[0].components
+        laws = question[:1]
+    draws = {d for law in laws for d in (law.parts if isinstance(law, Independent) else [law])}
+    parts = [part for each in draws for part in each.components]
     return any(isinstance(domain, Integers) for part in parts for _, domain in part.domains)
 
 

@@ -68,7 +68,7 @@ class _Hermite(Plan):
         found = Integrals.zeros(len(values), batch.count)
         found.log_scale[:], found.values[:] = log_scale, values
         found.errors[:], found.sizes[:] = errors, sizes
-        is_good = (errors < rtol * sizes).all(axis=0) & (np.ptp(logs, axis=0) < _MISFIT)
+        is_good = (errors <= rtol * sizes).all(axis=0) & (np.ptp(logs, axis=0) < _MISFIT)
         if len(others := np.flatnonzero(~is_good)):
             found.put(others, self._general.run(batch[others], rtol))
         return found

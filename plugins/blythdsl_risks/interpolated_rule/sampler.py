@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import scales
+from blythdsl.analysis import enclose, scales
+from blythdsl.formula import ONE
 from blythdsl.numerics import Flags
 from blythdsl.objects import Points
 from blythdsl.objects.domains import Domain, Integers, Stretch
+from blythdsl.objects.integrals import Integrals
 from blythdsl.objects.numbers import Floats
 from blythdsl_risks.bayes.actions import option_losses
 from blythdsl_risks.bayes.posteriors import JointMeasure
@@ -185,16 +187,34 @@ class RuleSampler:
         return _cut(low, high, switches)
 
     def _shares(self, x: Floats) -> tuple[Floats, Floats]:
-        """Each option's posterior loss over the sum of them all."""
+        """Each option's posterior loss, over a smooth measure of them all."""
         values, errors = np.zeros((2, self.width, len(x)))
         at = Points({self.bayes.setting.observations[0].value: x})
         for rows, posteriors in self.bayes.posteriors(at, self.joint):
             losses = option_losses(self.bayes.form, posteriors)
             total = np.nan_to_num(losses.sizes, posinf=0).sum(axis=0)
+            if self._has_gains:
+                total = self._length(losses, posteriors.run(ONE), total)
             values[:, rows] = np.where(losses.values == np.inf, 2, losses.values / total)
             errors[:, rows] = 2 * losses.errors.sum(axis=0) / total
         values[:, np.isnan(values).any(axis=0)] = np.nan
         return values.T, errors.T
+
+    @cached_property
+    def _has_gains(self) -> bool:
+        return not enclose(self.bayes.setting.loss, self.bayes.form.shape.box).low >= 0
+
+    def _length(self, losses: Integrals, mass: Integrals, sizes: Floats) -> Floats:
+        """The size of a loss that changes sign is known only roughly, and its value may be 0."""
+        masses = mass.values[0] * np.exp(mass.log_scale - losses.log_scale)
+        if not (masses < np.inf).any():
+            return sizes
+        typical = self._joint.cached(
+            (RuleSampler, "typical loss"), lambda: np.nan_to_num(np.nanmedian(sizes / masses))
+        )
+        parts = np.nan_to_num(np.vstack([losses.values, typical * masses]), posinf=0)
+        length = np.hypot.reduce(parts, axis=0)
+        return np.where(length > 0, length, sizes)
 
 
 def sampler_of(bayes: ScalarRule, joint: JointMeasure | None, *, whole: bool) -> RuleSampler:

@@ -9,20 +9,25 @@ from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Component
 from blythdsl_risks.reductions.separation import distinct_risks
+from blythdsl_risks.reductions.sufficiency import through_statistic
 from blythdsl_risks.rules import choices_of
 
 # Of more parameter values than this, such as a search's, the outermost two stand for all.
 MOST_ROWS = 8
+# The joint law of more observations than this costs more to write down than the risk does.
+_LONG_SAMPLE = 8
 
 
 def signals(context: Context, asked: Signals) -> Sequence[Signal]:
     problem = asked.problem
     if not isinstance(problem, Risks | IntegratedRisks):
         return ()
-    setting = problem.setting
     if isinstance(problem, Risks) and (parts := distinct_risks(context, problem)):
         return [signal for part in parts for signal in signals(context, Signals(part))]
-    choices = choices_of(context, setting, problem.rule)
+    setting, rule = problem.setting, problem.rule
+    if len(setting.observations) > _LONG_SAMPLE:
+        setting, rule = through_statistic(context, setting, rule)
+    choices = choices_of(context, setting, rule)
     formulas = [setting.incurred(choices) if choices else setting.loss]
 
     def at_rows(points: Points) -> list[Signal]:
