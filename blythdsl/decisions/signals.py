@@ -57,7 +57,7 @@ class Signal:
     stride: int
     atoms: Floats | None = None
     complete: bool = True
-    level: float = np.nan
+    levels: tuple[float, ...] = ()
     """Where the gap is 0 among the rows, or a count's likely values. The query jumps at each."""
 
     def skipped(self, other: Signal) -> Floats:
@@ -102,8 +102,9 @@ class Signal:
                     if name in atoms and not _is_seamless(formulas, gap, name, nodes):
                         listed = atoms[name][:: 1 + len(atoms[name]) // MOST_STEPS]
                         row = evaluate_formula(gap, {**values, name: listed}).astype(float)
-                        level = _level(gap, name, values, listed, component)
-                        yield Signal(row, 1, listed, len(listed) == len(atoms[name]), level)
+                        is_count = isinstance(dict(component.domains)[var(name)], Integers)
+                        levels = _levels(gap, name, values, listed, row) if is_count else ()
+                        yield Signal(row, 1, listed, len(listed) == len(atoms[name]), levels)
             if unmoved:
                 yield Signal(np.array(unmoved), 1)
 
@@ -115,13 +116,17 @@ class Signals(RiskProblem[Sequence[Signal]]):
     problem: RiskProblem[Any]
 
 
-def _level(
-    gap: Formula, name: str, values: Mapping[str, Any], atoms: Floats, component: Component
-) -> float:
-    is_count = any(x.value == name and isinstance(own, Integers) for x, own in component.domains)
-    places = solutions(gap, var(name)) if is_count else None
-    found = [float(np.ravel(evaluate_formula(place, values))[0]) for place in places or ()]
-    return next((each for each in found if atoms[0] - 1 <= each <= atoms[-1] + 1), np.nan)
+def _levels(
+    gap: Formula, name: str, values: Mapping[str, Any], atoms: Floats, gaps: Floats
+) -> tuple[float, ...]:
+    """Where the gap falls through 0 along a count, and where it rises."""
+    if (places := solutions(gap, var(name))) and len(places) == 1:
+        level = float(np.ravel(evaluate_formula(places[0], values))[0])
+        return (level if atoms[0] - 1 <= level <= atoms[-1] + 1 else np.nan,)
+    # The chord between two counts passes through one of them just where the gap itself does.
+    turns = np.diff((gaps > 0).astype(int)) * (np.diff(atoms) == 1)
+    chords = atoms[:-1] - gaps[:-1] / np.diff(gaps)
+    return tuple(float(next(iter(chords[turns == way]), np.nan)) for way in (-1, 1))
 
 
 def phases(formulas: Sequence[Formula], rows: Table | Sequence[Component]) -> Iterator[Floats]:
@@ -209,7 +214,7 @@ def table_signals(table: Table, formulas: Sequence[Formula]) -> Iterator[Signal]
         count = min(len(cells), MOST_STEPS if every else most)
         picked = cells[np.linspace(0, len(cells) - 1, count).round().astype(int)].astype(float)
         rank = np.interp(0, picked, np.arange(count), -0.5, count - 0.5) if jumps else np.nan
-        yield Signal(picked, int(jumps), None, count == len(cells) or not every, float(rank))
+        yield Signal(picked, int(jumps), None, count == len(cells) or not every, (float(rank),))
 
 
 def _nodes(

@@ -97,7 +97,8 @@ class Watch:
                 self.waves[place] += _waves(question)
                 for each in (signal for signal in own if signal.stride == 1):
                     is_short = each.atoms is None and len(each.gaps) <= _FEW_ROWS
-                    steps.append((Level(site.span, True, False, is_short), each.level, 0.0))
+                    key = Level(site.span, True, False, is_short)
+                    steps += [(key, level, 0.0) for level in each.levels]
             # A search inside, as for a worst risk, shows only the first risks that it asked for.
             is_shown = any(each.atoms is not None for each in own) and not (
                 isinstance(question, Risks) and question.at.count > _MOST_LEVELS

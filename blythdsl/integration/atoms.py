@@ -65,16 +65,18 @@ class AtAPoint(Plan):
 class OverPoints(Plan):
     """Each point of a finite domain becomes an item of the inner plan's batch."""
 
-    def __init__(self, x: Formula, points: Sequence[Formula], inner: Plan) -> None:
+    def __init__(self, x: Formula, points: Sequence[Formula] | range, inner: Plan) -> None:
         self.x, self.inner = x, inner
-        self._constants = [point.value for point in points if point.is_constant]
-        self._moving = Program([point for point in points if not point.is_constant])
+        formulas = () if isinstance(points, range) else points
+        constants = [point.value for point in formulas if point.is_constant]
+        self._texts = [value for value in constants if isinstance(value, str)]
+        numbers = [value for value in constants if not isinstance(value, str)]
+        self._numbers = np.array(points if isinstance(points, range) else numbers, float)
+        self._moving = Program([point for point in formulas if not point.is_constant])
 
     def _groups(self, batch: Batch) -> list[Any]:
         """Tables of points, with a row for each item: of numbers, and of labels."""
-        texts = [value for value in self._constants if isinstance(value, str)]
-        numbers = [float(value) for value in self._constants if not isinstance(value, str)]
-        groups = [np.array([numbers]), np.array([texts], object)]
+        groups = [self._numbers[None], np.array([self._texts], object)]
         moving = self._moving.values(self._moving.run(batch.values))
         groups += [as_array(point).reshape(-1, 1) for point in moving]
         return [np.broadcast_to(g, (batch.count, g.shape[1])) for g in groups if g.size]

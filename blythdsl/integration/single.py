@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from blythdsl.analysis.features import features_of
 from blythdsl.analysis.solving import calls_in, coefficients
 from blythdsl.formula import Formula, apply, compare, substitute, transform, walk
 from blythdsl.formula.program import Program
-from blythdsl.integration.atoms import AtAPoint
+from blythdsl.integration.atoms import AtAPoint, OverPoints
 from blythdsl.integration.hermite import by_hermite
 from blythdsl.integration.hidden import HiddenFeatures
 from blythdsl.integration.integrand import Batch, BoundIntegrand, Integrand
@@ -27,6 +27,8 @@ from blythdsl.objects.numbers import EPSILON, Floats
 # Past this size, constants that cancel while they are folded leave an error that nothing sees.
 _LARGE_CONSTANT = 500
 _CANCELLED = 1e-4
+# So many terms are summed in less time than it takes to find out which of them matter.
+_FEW_TERMS = 8000
 
 
 def no_coordinate(component: Component, factors: tuple[Formula, ...]) -> Plan:
@@ -40,7 +42,47 @@ def one_coordinate(
     ((x, domain),) = component.domains
     general = partial(_by_panels, component, factors, cuts)
     exact = by_hermite(x, component.density, factors, general) if domain == REAL else None
-    return exact or general()
+    return exact or _by_terms(component, factors, general) or general()
+
+
+def _by_terms(
+    component: Component, factors: tuple[Formula, ...], general: Callable[[], Plan]
+) -> Plan | None:
+    ((x, domain),) = component.domains
+    if (
+        not isinstance(domain, Integers)
+        or domain.variables
+        or calls_in(component.density, *factors)
+    ):
+        return None
+    low, high = domain.bounds()
+    if not 0 <= high - low < _FEW_TERMS:
+        return None
+    terms = no_coordinate(replace(component, domains=()), factors)
+    return _TermByTerm(OverPoints(x, range(int(low), int(high) + 1), terms), high - low, general)
+
+
+@dataclass(frozen=True)
+class _TermByTerm(Plan):
+    """Nothing can hide in a sum of every term. `general` takes large batches, and the trouble."""
+
+    terms: Plan
+    length: float
+    plan_general: Callable[[], Plan]
+
+    @cached_property
+    def _general(self) -> Plan:
+        return self.plan_general()
+
+    def run(self, batch: Batch, rtol: float) -> Integrals:
+        if batch.count * self.length < _FEW_TERMS:
+            found = self.terms.run(batch, rtol)
+            if not (found.status.any() or found.faint.any()):
+                return found
+        return self._general.run(batch, rtol)
+
+    def nodes(self, batch: Batch, rtol: float) -> Nodes:
+        return self._general.nodes(batch, rtol)
 
 
 def _by_panels(
