@@ -14,7 +14,7 @@ import numpy as np
 
 from blythdsl import limits
 from blythdsl.decisions.declarations import Written
-from blythdsl.errors import ProgramError
+from blythdsl.errors import NoAnswer, Note, ProgramError
 from blythdsl.evaluator.inner_queries import Watch
 from blythdsl.evaluator.outlines import outline
 from blythdsl.evaluator.place import Evaluator, Place, evaluator_of, place_of, session_of
@@ -247,7 +247,12 @@ class Pointwise(Opaque):
         compute = partial(self._at, point)
         if len(point) == 1 and isinstance(point[0], float):
             compute = partial(self.watch.during, self.session, point[0], compute)
-        return Place(self.session).cached((self, point), compute)
+        try:
+            return Place(self.session).cached((self, point), compute)
+        except NoAnswer as error:
+            if len(point) == 1 and isinstance(point[0], float):
+                error.annotate(Note(f"that is with {self.variables[0]} at {point[0]:.10g}"))
+            raise
 
     def _at(self, point: tuple[Any, ...]) -> tuple[float, float]:
         numbers = dict(zip(self.variables, point, strict=True))

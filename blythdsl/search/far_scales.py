@@ -29,6 +29,8 @@ _STRIDE = 1000.0
 _GROWING = 0.5
 # A limit that is known to this share of the values needs no more rungs.
 _SETTLED = 1e-8
+# So many samples let a cubic through four be checked at the fifth.
+_FEWEST = 5
 
 _Probe = tuple[float, float, float]
 Crossed = Callable[[float, float], bool]
@@ -49,12 +51,12 @@ def past_far_scales(curve: Curve, axis: Axis, crossed: Crossed = _never) -> Axis
 
 
 def up_to_a_root(curve: Curve, axis: Axis) -> Axis:
-    """The axis, cut short at the first rung of its upper ladder that is past a change of sign."""
+    """The axis, cut short before its upper ladder ends if the function changes sign by then."""
     for ladder in (each for each in axis.ladders if each.side > 0):
         with suppress(BlythError):
-            line = Line.sampled(curve, axis.places)
-            for rung in ladder.rungs[:, None]:
-                if len(sign_changes(line := line.including(rung))):
+            line = Line.sampled(curve, axis.places[:_FEWEST])
+            for place in np.union1d(axis.places, ladder.rungs)[_FEWEST:, None]:
+                if len(sign_changes(line := line.including(place))):
                     others = tuple(each for each in axis.ladders if each is not ladder)
                     return replace(axis, places=line.places, ladders=others)
     return axis

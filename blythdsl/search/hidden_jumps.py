@@ -77,8 +77,8 @@ class HiddenJumps:
                 if key.is_stairs == is_stairs:
                     curve = partial(shown, known)
                     found[query, key] = WatchedStairs(curve, key.is_computed, key.is_short)
-        for call in calls_in(self.formula, along=self.x) if is_stairs else ():
-            if level := call.value.unrounded:
+        for call in calls_in(*self.parts, along=self.x) if is_stairs else ():
+            if (level := call.value.unrounded) and call.variables == self.x.variables:
                 curve = self.curve_of(opaque(PlainFunction(level), *call.args))
                 found[call] = WatchedStairs(curve, is_computed=False)
         return found
@@ -100,7 +100,11 @@ class HiddenJumps:
         while gaps := [e for e in self.levels(is_stairs=False).items() if e[0] not in searched]:
             key, curve = gaps[0][0], gaps[0][1].curve
             searched.add(key)
-            gap = towards_zero(resolved(Line.sampled(curve, line.places, line.whole), np.abs))
+            gap = Line.sampled(curve, line.places, line.whole)
+            # Teeth that are not yet cut would each be taken for a peak, and closed in on.
+            if not line.whole:
+                gap = self._with_teeth(gap, from_zero, Breaks())
+            gap = towards_zero(resolved(gap, np.abs))
             gap = narrowed(self._with_teeth(narrowed(gap), from_zero, Breaks()))
             turns.append(gap.places[sign_changes(gap)].T)
             is_clear = (gap.signs != 0) | np.isnan(gap.values) | (gap.errors == 0) | line.whole

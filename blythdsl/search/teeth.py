@@ -24,6 +24,8 @@ from blythdsl.search.screening import with_breaks
 
 # A gap that may matter is halved until it has no more steps than this.
 _FEW = 2
+# So many steps cost less to visit than a search would spend in closing in on some of them.
+_ALL_VISITED = 40
 # A step with no formula is placed to this share of its size.
 _PLACED = 1e-12
 # The whole numbers that are first listed to each side of an answer.
@@ -120,9 +122,10 @@ def with_teeth(line: Line, stairs: Sequence[Staircase], room: Room, known: Break
     """The line, cut at the `known` breaks and at each step that may change the answer."""
     found = [known]
     if stairs and np.isfinite(room(line)).any():
-        teeth = _Teeth(
-            stairs, room, np.array([np.inf if each.is_short else 0.0 for each in stairs])
-        )
+        teeth = _Teeth(stairs, room, np.zeros(len(stairs)))
+        for index, steps in enumerate(teeth.counts(line).sum(axis=1)):
+            if stairs[index].is_short or (0 < steps <= _ALL_VISITED and not line.whole):
+                teeth.heights[index] = np.inf
         line = line.grown(teeth.halves, MOST_ADDED)
         if line.capped:
             return line
@@ -186,8 +189,8 @@ def with_neighbours(line: Line, room: Room) -> Line:
         for side in (-1, 1):
             run = np.arange(best, len(line) if side > 0 else -1, side)
             run = run[abs(line.places[run] - line.places[best]) == np.arange(len(run))]
-            values = line.values[run]
-            tooth = np.nan_to_num(abs(np.diff(values, 2)), posinf=0).max(initial=0)
+            bends, pieces = abs(np.diff(line.values[run], 2)), line.pieces[run]
+            tooth = np.nan_to_num(bends[pieces[2:] == pieces[:-2]], posinf=0).max(initial=0)
             is_clear = rooms[run[len(run) // 2 :]].min() >= 2 * (tooth - 4 * line.noise[run].max())
             if len(run) <= _FIRST_LISTED or not is_clear:
                 reach = max(_FIRST_LISTED, len(run) * 3 // 2 * (len(run) > _FIRST_LISTED))

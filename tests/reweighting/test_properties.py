@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from programs import value
 from scipy.optimize import linprog, nnls
 
 import blythdsl
@@ -151,3 +152,34 @@ def test_the_units_of_the_data_change_nothing(scale, shift):
         return blythdsl.evaluate(program, inputs=inputs)["fit"].probs
 
     assert probs(scale, shift) == pytest.approx(probs(1, 0), rel=1e-9)
+
+
+LINES = {
+    "ratio <= {}": 1.35,
+    "weight >= {}": 7.5,
+    "kl(self, other) <= {}": 0.035,
+    "kl(other, self) <= {}": 0.035,
+    "l2(self, other) <= {}": 0.085,
+    "tv(self, other) <= {}": 0.11,
+    "total[1] == {}": 81.0,
+    "total[x] >= {}": 425.0,
+    "sd[x] <= {}": 2.5,
+}
+
+
+@pytest.mark.parametrize("query", ["project(t, onto = s)", "reverse_project(t, onto = s)"])
+@pytest.mark.parametrize("chosen", [(0, 2), (0, 3), (1, 4, 6), (0, 5), (1, 2, 6, 7), (0, 6, 7, 8)])
+def test_multipliers_are_the_slopes_of_the_divergence(query, chosen):
+    lines, targets = zip(*([*LINES.items()][k] for k in chosen), strict=True)
+    table = (
+        "let t = table(x = [1, 4, 2, 7, 3, 9, 5, 8]).weighted[10]\nlet other = t.weighted[x + 1]"
+    )
+
+    def solved(field, place=0, step=0.0):
+        moved = (target * (1 + step * (k == place)) for k, target in enumerate(targets))
+        written = "; ".join(map(str.format, lines, moved))
+        return value(f"{query}.{field}", f"{table}\nset s {{ {written} }}")
+
+    for place, found in enumerate(solved("multipliers")):
+        slope = (solved("kl", place, 1e-5) - solved("kl", place, -1e-5)) / 2e-5
+        assert found * targets[place] == pytest.approx(slope, rel=1e-4, abs=1e-6), lines[place]

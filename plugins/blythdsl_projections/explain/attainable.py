@@ -227,10 +227,12 @@ def _nearest(trials: Trials, constraint: Linear | View | Ball, others: Group) ->
     if not clashes(bad):
         # The target lies in a gap between values that can be met.
         return None
-    word = "lower" if good > high else "higher"
+    is_reversed = isinstance(constraint, Ball) and constraint.factor < 0
+    word = "lower" if (good > high) != is_reversed else "higher"
     edge = _edge(clashes, bad, good, _digits(trials, [constraint, *others]))
     size = abs(written_units(constraint, edge) - written_units(constraint, 0.0))
-    edge, low, high = (written_units(constraint, end) for end in (edge, low, high))
+    edge = written_units(constraint, edge)
+    low, high = sorted(written_units(constraint, end) for end in (low, high))
     # The digits of a centre come before those that were found.
     more = int(np.clip(math.log10(abs(edge) / size), 0, 8)) if edge and size else 0
     return (

@@ -160,6 +160,10 @@ def _pressures(piece: Piece, solution: Solution, bound: RowBound, reverse: bool)
     if not (held & live).any():
         return found
     scores = Tilt.of(piece, solution.multipliers).scores(slice(None), len(probs))
+    for index, ball in piece.indexed(Ball):
+        if price := float(np.sum(solution.multipliers.get(index, 0))):
+            slope = ball.half_space(solution.witnesses.get(index, probs))[0]
+            scores += price / ball.excess_per_radius * slope
     ratios = piece.base[live] / probs[live]
     pressure = -(ratios if reverse else np.log(ratios)) - scores[live]
     free = ~np.any([at_bound(each, probs) for each in piece.of(RowBound)], axis=0)[live]

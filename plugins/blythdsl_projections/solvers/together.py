@@ -93,6 +93,8 @@ class Together:
             yield from self._margin(line)
         elif isinstance(line, RowBound):
             yield self._bound(line)
+        elif isinstance(line, Ball) and self._holds_on_groups(line):
+            yield replace(line, centre=groups.sums(line.centre))
         elif isinstance(line, Ball | View):
             view = as_view(line)
             terms = {term(each): term(_OfGroups(each, groups)) for each in view.statistic.terms}
@@ -101,6 +103,12 @@ class Together:
             raise ProgramError(f"{line.origin} fixes every row, so `together` leaves no choice")
         else:
             yield line
+
+    def _holds_on_groups(self, ball: Ball) -> bool:
+        """An f-divergence loses nothing by grouping rows that both sides share out alike."""
+        kind, groups = ball.divergence, self.groups
+        alike = np.allclose(groups.by_row(groups.sums(ball.centre)), ball.centre, 1e-14, 0)
+        return alike and (kind.is_entropy or kind.is_reverse_entropy or kind.has_corners)
 
     def _margin(self, margin: Margin) -> Iterator[Constraint]:
         groups = self.groups
@@ -163,7 +171,8 @@ def as_view(line: Ball | View) -> View:
     if isinstance(line, View):
         return line
     distance = Statistic(term(Distance(line.divergence, line.centre)))
-    return View(line.origin, line.text, distance, -math.inf, line.radius)
+    text = line.text if (line.factor, line.offset) == (1, 0) else line.divergence.name
+    return View(line.origin, text, distance, -math.inf, line.radius)
 
 
 @dataclass(frozen=True, eq=False)
