@@ -29,6 +29,8 @@ _LARGE_CONSTANT = 500
 _CANCELLED = 1e-4
 # So many terms are summed in less time than it takes to find out which of them matter.
 _FEW_TERMS = 8000
+# A larger error may come of a tie, such as a root of 1 - x / n, that the general sum settles.
+_SHARP = 1e-10
 
 
 def no_coordinate(component: Component, factors: tuple[Formula, ...]) -> Plan:
@@ -77,7 +79,8 @@ class _TermByTerm(Plan):
     def run(self, batch: Batch, rtol: float) -> Integrals:
         if batch.count * self.length < _FEW_TERMS:
             found = self.terms.run(batch, rtol)
-            if not (found.status.any() or found.faint.any()):
+            is_sharp = (found.errors <= _SHARP * found.sizes).all()
+            if is_sharp and not (found.status.any() or found.faint.any()):
                 return found
         return self._general.run(batch, rtol)
 

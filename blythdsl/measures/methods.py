@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -52,6 +53,8 @@ from blythdsl.objects.values import NeedsNumbers, leaves
 _POINT, _UPPER = "the point", "the side"
 # That of the special functions in a density; cancellation in its exponent is added to it.
 _DENSITY_ACCURACY = 2e-13
+# Fewer terms are as quickly summed. A sum of more has about this relative error.
+_LONG_RANGE, _AS_A_SUM = 500, 1e-10
 _SMALL = frozenset(range(-100, 101))
 _FINITE = compare("lt", abs(var(_POINT)), math.inf)
 
@@ -94,6 +97,29 @@ def _cdf(context: Context, measure: Measure, t: Any) -> Any:
     (x,), points = measure.coordinates, _points(t)
     below = measure.expect(context, [compare("le", x, point) for point in points.ravel()], None)
     return below[np.arange(points.size).reshape(points.shape)]
+
+
+def tail_chance(context: Context, measure: Measure, event: Formula) -> Estimate | None:
+    """The chance that a count with a long range passes a number, if its tails have the digits."""
+    law, (x, *_) = measure.underlying, measure.coordinates
+    if not (isinstance(law, Law) and law.family.tails and isinstance(law.support, Integers)):
+        return None
+    if event.op not in ("lt", "le") or x not in event.args or _has_unknowns(law, 0):
+        return None
+    is_upper = event.args[1] is x
+    cut = event.args[not is_upper]
+    if not (isinstance(cut.value, Fraction | float) and -1e15 < cut.value < 1e15):
+        return None
+    is_near_a_tie = isinstance(cut.value, float) and 0 < abs(cut.value - round(cut.value)) < 1e-6
+    if is_near_a_tie or np.ptp(law.support.bounds()) < _LONG_RANGE:
+        return None
+    last = math.floor(cut.value) if (event.op == "le") != is_upper else math.ceil(cut.value) - 1
+    with suppress(Unverified):
+        form = _upper_form if is_upper else _cdf_form
+        found = _closed(context, law, form, {_POINT: np.array(float(last))}, 0.0)
+        if not found.extended and found.error < _AS_A_SUM * found.value:
+            return found
+    return None
 
 
 def _inverse_cdf(context: Context, measure: Measure, p: Any) -> Any:
@@ -179,6 +205,10 @@ def _density_form(law: Law) -> Form:
 
 def _cdf_form(law: Law) -> Form:
     return Form(closed_forms.tails(law, var(_POINT))[0], None, 2 * EPSILON, _interior(law))
+
+
+def _upper_form(law: Law) -> Form:
+    return Form(closed_forms.tails(law, var(_POINT))[1], None, 2 * EPSILON, _interior(law))
 
 
 def _interior(law: Law) -> Formula:

@@ -122,10 +122,10 @@ def with_teeth(line: Line, stairs: Sequence[Staircase], room: Room, known: Break
     """The line, cut at the `known` breaks and at each step that may change the answer."""
     found = [known]
     if stairs and np.isfinite(room(line)).any():
-        teeth = _Teeth(stairs, room, np.zeros(len(stairs)))
-        for index, steps in enumerate(teeth.counts(line).sum(axis=1)):
-            if stairs[index].is_short or (0 < steps <= _ALL_VISITED and not line.whole):
-                teeth.heights[index] = np.inf
+        is_short = np.array([[each.is_short] for each in stairs])
+        teeth = _Teeth(stairs, room, np.zeros(len(stairs)), is_short)
+        if not line.whole:
+            is_short |= teeth.counts(line).sum(axis=1, keepdims=True) <= _ALL_VISITED
         line = line.grown(teeth.halves, MOST_ADDED)
         if line.capped:
             return line
@@ -144,6 +144,7 @@ class _Teeth:
     stairs: Sequence[Staircase]
     room: Room
     heights: Floats
+    is_short: Any
 
     def counts(self, line: Line) -> Floats:
         """The steps of each staircase in each gap, its ends included."""
@@ -158,7 +159,7 @@ class _Teeth:
         with np.errstate(invalid="ignore"):
             turn = np.nan_to_num(abs(np.diff(line.values)), posinf=0)
         least = np.minimum(room[:-1], room[1:])
-        return (least <= turn + 2 * self.heights.sum()) & (least < np.inf)
+        return ((least <= turn + 2 * self.heights.sum()) | self.is_short) & (least < np.inf)
 
     def halves(self, line: Line) -> Floats:
         counts, best = self.counts(line), np.nanargmin(self.room(line))
@@ -172,7 +173,7 @@ class _Teeth:
                     initial=self.heights[index]
                 )
         middles = line.places[1:] / 2 + line.places[:-1] / 2
-        return np.asarray(middles[self.hopeful(line) & (counts > _FEW).any(axis=0)])
+        return np.asarray(middles[(self.hopeful(line) & (counts > _FEW)).any(axis=0)])
 
 
 def with_neighbours(line: Line, room: Room) -> Line:

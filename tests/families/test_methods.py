@@ -1,4 +1,5 @@
 import math
+import operator
 import pickle
 import subprocess
 import sys
@@ -187,3 +188,17 @@ def test_families_survive_pickling():
 def test_loading_the_families_imports_no_special_functions():
     code = "import sys, blythdsl_families; print({'scipy.special', 'scipy.stats'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("op", ["<", "<=", ">", ">="])
+@pytest.mark.parametrize("cut", [-1, 0, 20, 20.5, 90])
+def test_the_chance_that_a_long_count_passes_a_number(op, cut):
+    holds = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}[op]
+    with mp.workdps(40):
+        chance = mp.mpf("0.002")
+        terms = (
+            mp.binomial(12000, k) * chance**k * (1 - chance) ** (12000 - k) for k in range(300)
+        )
+        truth = mp.fsum(term for k, term in enumerate(terms) if holds(k, cut))
+    found = estimate(f"Binomial(12000, 0.002).P[x {op} {cut}]")
+    assert abs(found.value - float(truth)) <= found.error <= 1e-10 * truth + 1e-300

@@ -131,3 +131,19 @@ def test_a_root_of_a_function_of_whole_numbers():
 def test_a_root_of_a_characteristic_function(law, least):
     setup = f"let gap(t) = {law}.E[cos(t * x)] - 0.5"
     assert value("root(gap, 0, inf)", setup) == pytest.approx(least)
+
+
+def test_the_least_coverage_of_walds_interval():
+    setup = "let cover(p) = Binomial(30, p).P[abs(x / 30 - p) <= 1.96 * sqrt(x * (30 - x) / 30^3)]"
+    counts = np.arange(31)
+    reach = 1.96 * np.sqrt(counts * (30 - counts) / 30**3)
+    ends = np.r_[counts / 30 - reach, counts / 30 + reach]
+    beside = np.add.outer(ends[(ends > 0.3) & (ends < 0.5)], [-1e-12, 1e-12]).reshape(-1, 1)
+    covered = stats.binom.pmf(counts, 30, beside) * (abs(counts / 30 - beside) <= reach)
+    assert value("minimize(cover, 0.3, 0.5).value", setup) == pytest.approx(covered.sum(1).min())
+
+
+def test_a_written_step_is_no_hidden_tooth():
+    setup = "let cost(q) = 900 * ceil(q / 500) + 6 * Poisson(2300).E[max(x - q, 0)]"
+    short = stats.poisson(2300).sf(np.arange(2500, 4000)).sum()
+    assert value("minimize(cost, over = 0..inf).value", setup) == pytest.approx(4500 + 6 * short)

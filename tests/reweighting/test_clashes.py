@@ -110,3 +110,13 @@ def test_a_clash_with_a_cap_is_found_among_many_rows():
     assert all(f"`{name}` (line 1)" in message for name in "abcd")
     assert "E[e]" not in message
     assert "E[f]" not in message
+
+
+@pytest.mark.parametrize(("more", "most"), [("", "1.99324"), (', together = "hh"', "1.868")])
+def test_a_floor_on_the_entropy_is_told_in_its_own_terms(more, most):
+    program = f"""let t = table(hh = [1, 1, 2, 2, 3, 3, 4, 5], x = [1, 4, 2, 7, 3, 9, 5, 8])
+    set s {{ E[x] == 6; entropy(self) >= 2.05 }}
+    show project(t, onto = s{more})"""
+    message = failure(program, 3)
+    assert f"can be no higher than about {most}" in message
+    assert "not >= 2.05" in message
