@@ -29,10 +29,10 @@ from blythdsl.sets.constraints import (
 from blythdsl.sets.entries import Relation, Same
 from blythdsl.sets.implied_total import ImpliedTotal, Stated
 from blythdsl.sets.margins import Targets, margin_of, row_bounds, targets_of, unit_of
-from blythdsl.sets.quantities import Expectation, Quantity, RowValues, Total
+from blythdsl.sets.quantities import Expectation, Quantity, RowValues
 from blythdsl.sets.ranges import Range, affine, summed
 from blythdsl.sets.simplify import simplified
-from blythdsl.sets.total_weight import TotalWeight, of_sample, total_weight
+from blythdsl.sets.total_weight import TotalWeight, is_in_weights, of_sample, total_weight
 from blythdsl.sets.written import Line, OverSelf, Set, Unknown, check_union
 from blythdsl.tables.table import Table
 
@@ -221,7 +221,7 @@ def _piece(
     for origin, clause in stated:
         with located(origin.span):
             constraints += _lowered(origin, clause, binder)
-    in_weights = any(_is_in_weights(clause) for _, clause in stated)
+    in_weights = any(is_in_weights(clause) for _, clause in stated)
     lines = simplified(centred(constraints))
     rates = ImpliedTotal(stated, table).rates if total_by and not band else dict
     return Piece(table.probs, float(total), lines, total_by, in_weights, band, rates)
@@ -229,13 +229,6 @@ def _piece(
 
 def _is_a_mean(clause: Clause | Targets) -> bool:
     return isinstance(clause, Range) and isinstance(clause.quantity.value, Expectation)
-
-
-def _is_in_weights(clause: Clause | Targets) -> bool:
-    if isinstance(clause, Range):
-        return any(isinstance(node.value, Total) for node in walk(clause.quantity))
-    entries = clause.entries if isinstance(clause, Targets | Relation) else None
-    return entries is not None and (entries.in_weights or entries.name == "weight")
 
 
 def _lowered(origin: Origin, clause: Clause | Targets, binder: Binder) -> Sequence[Constraint]:

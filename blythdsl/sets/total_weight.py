@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from blythdsl.errors import located
-from blythdsl.formula import add, multiply
+from blythdsl.formula import add, multiply, walk
 from blythdsl.formula.scalars import Scalar
 from blythdsl.objects.numbers import Floats
 from blythdsl.sets.binder import linear_parts
+from blythdsl.sets.clauses import Clause
 from blythdsl.sets.constraints import Band, Never, Origin
+from blythdsl.sets.entries import Relation
 from blythdsl.sets.implied_total import ImpliedTotal, Stated
 from blythdsl.sets.margins import ROUNDING, Targets
 from blythdsl.sets.quantities import RowValues, Total
@@ -74,6 +76,13 @@ def total_weight(stated: Sequence[Stated], table: Table) -> TotalWeight:
     return TotalWeight(total, first, band=_band(first, low, high))
 
 
+def is_in_weights(clause: Clause | Targets) -> bool:
+    if isinstance(clause, Range):
+        return any(isinstance(node.value, Total) for node in walk(clause.quantity))
+    entries = clause.entries if isinstance(clause, Targets | Relation) else None
+    return entries is not None and (entries.in_weights or entries.name == "weight")
+
+
 def _text(low: Scalar, high: Scalar) -> str:
     return " to ".join(dict.fromkeys(f"{float(end):.13g}" for end in (low, high)))
 
@@ -85,7 +94,8 @@ def _band(origin: Origin, low: Scalar, high: Scalar) -> Band | None:
 def _between_lines(stated: Sequence[Stated], table: Table) -> TotalWeight:
     """No one line closes the range. If several do, the base's total stays where it is inside."""
     own = Fraction(table.rows) if table.row_weights is None else table.total_weight
-    if not (found := ImpliedTotal(stated, table).reach()):
+    is_open = not any(is_in_weights(clause) for _, clause in stated)
+    if is_open or not (found := ImpliedTotal(stated, table).reach()):
         return TotalWeight(own)
     by, low, high = found
     band = _band(by, low, high)
