@@ -202,27 +202,27 @@ class Divergence:
                 raise fault(self.name, "its `terms` must never have a negative sum")
 
 
-def _log_ratio(top: Floats, bottom: Floats) -> Floats:
-    """log(top / bottom), with all its digits near 0. It is -inf wherever `top` is 0."""
+def _log_ratio(
+    top: Floats, bottom: Floats, gaps: Floats | None = None, at_zero: float = -np.inf
+) -> Floats:
+    """log(top / bottom), with all its digits near 0. It is `at_zero` wherever `top` is 0."""
     top, bottom = np.broadcast_arrays(top, bottom)
     with np.errstate(all="ignore"):
-        change = np.asarray(top - bottom)
-        change /= bottom
+        change = np.asarray((top - bottom if gaps is None else gaps) / bottom)
         if change.min(initial=0) > -0.5 and change.max(initial=0) < 1e300:
             return np.asarray(np.log1p(change, out=change))
         far = ~((change > -0.5) & (change < 1e300))
         logs: Floats = np.log1p(change, out=change)
         top = top[far]
-        logs[far] = np.where(top > 0, np.log(top) - np.log(bottom[far]), -np.inf)
+        logs[far] = np.where(top > 0, np.log(top) - np.log(bottom[far]), at_zero)
     return logs
 
 
 def _entropy_terms(p: Floats, q: Floats) -> Floats:
     """p log(p / q) - (p - q). The gaps sum to 0, and leave nothing negative to cancel."""
-    terms = _log_ratio(p, q)
-    terms[terms == -np.inf] = 0
+    terms = _log_ratio(p, q, gaps := p - q, at_zero=0.0)
     terms *= p
-    terms -= p - q
+    terms -= gaps
     return terms
 
 

@@ -106,8 +106,10 @@ def _sweep(
             products += np.triu(scaled @ scaled.T)
         elif curved:
             # On few rows, these products are quicker than one of two matrices.
+            is_even = not is_tilted and weights.min() == weights.max()
             for place, row in enumerate(block):
-                products[place, place:] += product(block[place:], row * weights)
+                own = product(block[place:], row if is_even else row * weights)
+                products[place, place:] += own * weights[0] if is_even else own
     gradient, last = rows.levels(sums[0], masses[0]), int(is_tilted)
     if not curved:
         return gradient, None
