@@ -13,11 +13,11 @@ from blythdsl.evaluator.place import Evaluator, Place, evaluator_of
 from blythdsl.evaluator.pointwise_labels import with_columns_respelled
 from blythdsl.evaluator.recipes import received
 from blythdsl.evaluator.scope import Quotation, Scope
-from blythdsl.formula import Formula, apply, substitute, var
-from blythdsl.measures.closed_forms import tails
+from blythdsl.formula import Formula, substitute, var
+from blythdsl.measures.closed_forms import half_line, tails
 from blythdsl.measures.totals import check_over_own_domain
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import Integers, Stretch
+from blythdsl.objects.domains import Stretch
 from blythdsl.objects.families import Law
 from blythdsl.objects.functions import Bracket, Distribution
 from blythdsl.objects.numbers import as_formula, is_list, plain
@@ -114,21 +114,12 @@ def _plain_arguments(
 def _tail(context: Place, law: Distribution, node: nodes.Subscript, scope: Scope) -> Formula | None:
     """`P[x > t]` and its like as a formula in the unknowns, as `.cdf(t)` is."""
     x, (event,) = _OUTCOME, _plain_arguments(context, law, node, scope, 1) or [None]
-    if not isinstance(event, Formula) or event.op not in ("lt", "le") or x not in event.args:
+    if not (isinstance(event, Formula) and isinstance(law, Law)):
         return None
-    assert isinstance(law, Law)
-    upper = event.args[1] is x
-    t = event.args[not upper]
-    if x.value in t.variables or t.has_terms:
+    if not (found := half_line(law, event, x)):
         return None
-    if isinstance(law.support, Integers):
-        # A count may tie with a rounded threshold, which only the sum over its atoms settles.
-        if not (t.op == "var" or t.is_constant):
-            return None
-        if upper == (event.op == "le"):
-            t = apply("ceil", t) - 1
     check_over_own_domain(context, law)
-    return tails(law, t)[upper]
+    return tails(law, found[0])[found[1]]
 
 
 def _quantile(context: Place, law: Distribution, node: nodes.Subscript, scope: Scope) -> Any:

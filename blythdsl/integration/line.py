@@ -48,6 +48,8 @@ _LOOSEST = 1e-6
 _ROUNDING = 2e-15
 # In logs: this far below the peak, a part is a millionth of the total's rounding.
 _PRUNED = 50.0
+# So many edges are all kept, since a factor may be 0 wherever the weight is not faint.
+_FEW_EDGES = 32
 # In logs: two integrals that share a scale can be this far apart and both be normal floats.
 _FLOAT_RANGE = 600
 # A ladder that starts nearer to a pole, for its size, has too few rungs that floats can tell apart.
@@ -171,6 +173,7 @@ class LineIntegral:
             isinstance(source, BoundIntegrand)
             and source.integrand.costly_factors
             and not source.costly
+            and len(edges) > _FEW_EDGES
         ):
             # The weight shows which of an opaque function's edges matter, and where it is needed.
             places = np.vstack([guides, edges, low, high])
@@ -182,7 +185,9 @@ class LineIntegral:
             heights = source.log_weight(items, np.zeros(batch.count), offset)
             heights = np.where(heights < np.inf, heights, np.nan)
             faint = heights < np.fmax.reduce(heights, axis=0) - _PRUNED
-            edges = np.where(faint[len(guides) : -2], np.nan, edges)
+            # A factor that ends in 0 is taken to be so past the outermost edges.
+            outermost = [np.fmin.reduce(edges), np.fmax.reduce(edges)]
+            edges = np.vstack([np.where(faint[len(guides) : -2], np.nan, edges), *outermost])
         return breaks, np.vstack([guides, edges])
 
     def _panels(self, job: _Job, ledger: Ledger) -> Panels:

@@ -38,6 +38,7 @@ from blythdsl.objects.numbers import EPSILON, Floats
 _POINT = "the point"
 # A level that a discrete cdf meets exactly must not be missed through rounding.
 _TIE = 64 * EPSILON
+_NEAR_A_COUNT = 1e-6
 _FARTHEST = 1e300
 # The ranks run from the least float to just short of overflow.
 _LEAST_EXPONENT, _LAST_RANK = -1075, 2098.0
@@ -92,6 +93,24 @@ def tails(law: Law, t: Formula, may_underflow: bool = False) -> Tails:
         return where(law.valid, value, math.nan)
 
     return everywhere(below, ZERO), everywhere(above, ONE)
+
+
+def half_line(law: Law, event: Formula, x: Formula) -> tuple[Formula, bool] | None:
+    """If the event is x <= t, or else x > t, that t and whether it is the second."""
+    if event.op not in ("lt", "le") or x not in event.args:
+        return None
+    upper = event.args[1] is x
+    t = event.args[not upper]
+    if x.value in t.variables or t.has_terms:
+        return None
+    if isinstance(law.support, Integers):
+        # A count may tie with a rounded threshold, which only the sum over its atoms settles.
+        is_near = isinstance(t.value, float) and 0 < abs(t.value - np.rint(t.value)) < _NEAR_A_COUNT
+        if is_near or not (t.op == "var" or t.is_constant):
+            return None
+        if upper == (event.op == "le"):
+            t = apply("ceil", t) - 1
+    return t, upper
 
 
 def _edges(law: Law) -> tuple[float, ...]:

@@ -104,19 +104,14 @@ def tail_chance(context: Context, measure: Measure, event: Formula) -> Estimate 
     law, (x, *_) = measure.underlying, measure.coordinates
     if not (isinstance(law, Law) and law.family.tails and isinstance(law.support, Integers)):
         return None
-    if event.op not in ("lt", "le") or x not in event.args or _has_unknowns(law, 0):
+    if _has_unknowns(law, 0) or np.ptp(law.support.bounds()) < _LONG_RANGE:
         return None
-    is_upper = event.args[1] is x
-    cut = event.args[not is_upper]
-    if not (isinstance(cut.value, Fraction | float) and -1e15 < cut.value < 1e15):
+    t, is_upper = closed_forms.half_line(law, event, x) or (x, False)
+    if not (isinstance(t.value, Fraction | float) and -1e15 < t.value < 1e15):
         return None
-    is_near_a_tie = isinstance(cut.value, float) and 0 < abs(cut.value - round(cut.value)) < 1e-6
-    if is_near_a_tie or np.ptp(law.support.bounds()) < _LONG_RANGE:
-        return None
-    last = math.floor(cut.value) if (event.op == "le") != is_upper else math.ceil(cut.value) - 1
     with suppress(Unverified):
         form = _upper_form if is_upper else _cdf_form
-        found = _closed(context, law, form, {_POINT: np.array(float(last))}, 0.0)
+        found = _closed(context, law, form, {_POINT: np.array(float(math.floor(t.value)))}, 0.0)
         if not found.extended and found.error < _AS_A_SUM * found.value:
             return found
     return None

@@ -69,3 +69,17 @@ def test_an_integrated_risk_over_atoms_that_lie_far_apart():
     rule r(x) = x"""
     expected = 1e-4 * math.sqrt(2 / math.pi)
     assert value("integrated_risk(r, p)", preamble) == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("mean", [24.7, 24.8, 24.89, 25.15])
+def test_the_chance_of_accepting_a_part_that_is_far_out(mean):
+    setup = """model m(mu in Real) { x ~ Normal(mu, sd = 0.01) }
+    loss l(mu, a in {0, 1}) = if abs(mu - 25) > 0.05 then 1000 * a else 5 * (1 - a)"""
+
+    def regret(x):
+        posterior = stats.norm(0.8 * x, 0.02 / 5**0.5)
+        return 1005 * (posterior.sf(0.05) + posterior.cdf(-0.05)) - 5
+
+    edge, off = optimize.brentq(regret, 0, 0.1, xtol=1e-16), stats.norm(-abs(mean - 25), 0.01)
+    found = value(f"risk(bayes(Normal(25, sd = 0.02)), mu = {mean})", setup)
+    assert found == pytest.approx(1000 * (off.sf(-edge) - off.sf(edge)), rel=1e-7, abs=0)

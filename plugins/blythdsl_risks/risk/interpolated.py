@@ -48,6 +48,9 @@ from blythdsl_risks.unsupported import Unsupported, require_one_observation
 _GOAL = 5e-10
 # Each reach, and the relative error that calls for it. The last two are for tails like a power.
 _REACHES = ((1, _GOAL), (2, _GOAL), (3, _GOAL), (14, LOOSEST), (26, LOOSEST))
+# A rule with few actions may err only in a remote window, which its tail's rungs step over. At
+# this reach a normal law's chances underflow.
+_TO_UNDERFLOW = 2
 # From a chance of 1e-6 to 1e-12, an exponential tail goes as far again, and a power far more.
 _POWER_LIKE = 2
 # A prior whose centre spans more cells than this is nearly flat on each.
@@ -86,8 +89,9 @@ class _InterpolatedRisk:
     bayes: ScalarRule
 
     def risks(self, at: Points) -> Estimate:
-        found = self._attempt(at, 0)
-        for reach, allowed in _REACHES:
+        first = 0 if self.bayes.form.options is None else _TO_UNDERFLOW
+        found = self._attempt(at, first)
+        for reach, allowed in _REACHES[first:]:
             slack = _slack(found)
             rows = np.flatnonzero(slack > allowed)
             if not len(rows):
