@@ -282,7 +282,7 @@ class _Search:
         if self.whole:
             # Two whole numbers often tie exactly. More do so only by rounding.
             tied = run.at[run.floor <= ceiling]
-            if len(tied) < 3:
+            if (run.high - run.low + 1)[run.floor <= ceiling].sum() < 3:
                 # Bounds are wider than the rounding in them, so a clear lead is real.
                 tied = run.at[run.ceiling <= ceiling + run.noise[best] / 4]
                 return Candidate(low, high, floor, ceiling, float(min(tied, key=abs, default=at)))

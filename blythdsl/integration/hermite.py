@@ -6,9 +6,8 @@ so the only error is rounding, and nothing can hide between the nodes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -29,7 +28,7 @@ _MISFIT = 1e-4
 
 
 def by_hermite(
-    x: Formula, weight: Formula, factors: Sequence[Formula], general: Callable[[], Plan]
+    x: Formula, weight: Formula, factors: Sequence[Formula], general: Plan
 ) -> Plan | None:
     """For x on the whole line. `general` takes the items that are improper or lose digits."""
     terms, gates = log_terms(weight)
@@ -47,11 +46,7 @@ def by_hermite(
 class _Hermite(Plan):
     shape: Program
     integrand: Integrand
-    plan_general: Callable[[], Plan]
-
-    @cached_property
-    def _general(self) -> Plan:
-        return self.plan_general()
+    general: Plan
 
     def run(self, batch: Batch, rtol: float) -> Integrals:
         linear, square = batch.table(self.shape)
@@ -70,8 +65,8 @@ class _Hermite(Plan):
         found.errors[:], found.sizes[:] = errors, sizes
         is_good = (errors <= rtol * sizes).all(axis=0) & (np.ptp(logs, axis=0) < _MISFIT)
         if len(others := np.flatnonzero(~is_good)):
-            found.put(others, self._general.run(batch[others], rtol))
+            found.put(others, self.general.run(batch[others], rtol))
         return found
 
     def nodes(self, batch: Batch, rtol: float) -> Nodes:
-        return self._general.nodes(batch, rtol)
+        return self.general.nodes(batch, rtol)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -48,3 +48,20 @@ class Sum(Plan):
 
 
 Planner: TypeAlias = Callable[[Component, tuple[Formula, ...], tuple[Formula, ...]], Plan]
+
+
+@dataclass(frozen=True)
+class Later(Plan):
+    """A plan that is made when it is first needed."""
+
+    make: Callable[[], Plan]
+
+    @cached_property
+    def _made(self) -> Plan:
+        return self.make()
+
+    def run(self, batch: Batch, rtol: float) -> Integrals:
+        return self._made.run(batch, rtol)
+
+    def nodes(self, batch: Batch, rtol: float) -> Nodes:
+        return self._made.nodes(batch, rtol)

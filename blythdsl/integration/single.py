@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from blythdsl.integration.hermite import by_hermite
 from blythdsl.integration.hidden import HiddenFeatures
 from blythdsl.integration.integrand import Batch, BoundIntegrand, Integrand
 from blythdsl.integration.line import LineIntegral
-from blythdsl.integration.plan import Nodes, Plan
+from blythdsl.integration.plan import Later, Nodes, Plan
 from blythdsl.objects.domains import REAL, Integers, Stretch
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.measures import Component, Landmark
@@ -42,14 +42,12 @@ def one_coordinate(
     component: Component, factors: tuple[Formula, ...], cuts: tuple[Formula, ...]
 ) -> Plan:
     ((x, domain),) = component.domains
-    general = partial(_by_panels, component, factors, cuts)
+    general = Later(partial(_by_panels, component, factors, cuts))
     exact = by_hermite(x, component.density, factors, general) if domain == REAL else None
-    return exact or _by_terms(component, factors, general) or general()
+    return exact or _by_terms(component, factors, general) or general.make()
 
 
-def _by_terms(
-    component: Component, factors: tuple[Formula, ...], general: Callable[[], Plan]
-) -> Plan | None:
+def _by_terms(component: Component, factors: tuple[Formula, ...], general: Plan) -> Plan | None:
     ((x, domain),) = component.domains
     if (
         not isinstance(domain, Integers)
@@ -70,11 +68,7 @@ class _TermByTerm(Plan):
 
     terms: Plan
     length: float
-    plan_general: Callable[[], Plan]
-
-    @cached_property
-    def _general(self) -> Plan:
-        return self.plan_general()
+    general: Plan
 
     def run(self, batch: Batch, rtol: float) -> Integrals:
         if batch.count * self.length < _FEW_TERMS:
@@ -82,10 +76,10 @@ class _TermByTerm(Plan):
             is_sharp = (found.errors <= _SHARP * found.sizes).all()
             if is_sharp and not (found.status.any() or found.faint.any()):
                 return found
-        return self._general.run(batch, rtol)
+        return self.general.run(batch, rtol)
 
     def nodes(self, batch: Batch, rtol: float) -> Nodes:
-        return self._general.nodes(batch, rtol)
+        return self.general.nodes(batch, rtol)
 
 
 def _by_panels(

@@ -25,6 +25,8 @@ _SEARCHING_ROUNDS = 30
 _PANELS_EACH = 1500
 _PANELS_IN_ALL = 100_000
 _FEW_PANELS = 100
+# Where rounding exceeds the values, every panel hints at a peak.
+_PANELS_IN_NOISE = 200
 # In logs. e^-40 is below the rounding of a sum, and e^-700 is about the least float.
 NEGLIGIBLE, _UNDERFLOW = 40.0, 700.0
 # A term this far below the largest is held to the error of one that is just so far below.
@@ -121,7 +123,8 @@ def integrate(
         share = np.where(tally.error > allowed, allowed / np.maximum(tally.panels, 1), np.inf)
         excess = tally.parts[1] / (share.take(item, 1) + 1e-300)
         suspect = _suspect(found, tally, rough) & (allowed.min(axis=0) < np.inf)[item]
-        crowded = tally.panels[item] > most
+        is_noise = ((tally.noise >= tally.size) & (tally.size > 0)).all(axis=0)
+        crowded = (tally.panels > np.where(is_noise, _PANELS_IN_NOISE, most))[item]
         if (suspect & crowded).any():
             _distrust(found, suspect & crowded)
             tally, suspect = _Tally(found, count), suspect & ~crowded
