@@ -309,9 +309,9 @@ class LineIntegral:
         # So far out, a float cannot hold the digits of a logarithm: only a bound is known.
         highest, bound = np.maximum(top, ledger.doubt), top[0] * self._has_mass - VANISHING
         faint = (highest < bound) & (highest > LEAST_LOG)
-        # Every term of a sum was 0, and only a bound is known of the tail that jumps on.
+        # Every value was 0, and only a bound is known of a sum's tail, or of a remote one.
         unseen = (top == LEAST_LOG) & (ledger.doubt > LEAST_LOG) & (ledger.doubt < np.inf)
-        unseen &= ~faint & self.counted
+        unseen &= ~faint & (self.counted | (ledger.doubt < -_FLOAT_RANGE))
         unseen[0] &= not self._has_mass
         error[faint | unseen] = 0
         self._refuse_loose(ledger, error, size, noise, rtol)

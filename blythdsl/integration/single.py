@@ -147,8 +147,12 @@ class _TwoForms(Plan):
     def _by_stable(self, batch: Batch, rtol: float) -> Integrals:
         found = self._plan(self._weights[1]).run(batch, rtol)
         # Rounding x or a parameter moves a peak by this share of its width.
-        size = abs(batch.table(self._sizes)).max(axis=0, initial=1)
-        floor = 8 * EPSILON * (8 + np.sqrt(size)) * np.nan_to_num(found.sizes, posinf=0)
+        arguments = abs(batch.table(self._sizes))
+        size = arguments.max(axis=0, initial=1)
+        # The rounding of a chance near 1 is large beside its complement.
+        rest = np.where(arguments < 1, 1 - arguments, 1).min(axis=0, initial=1)
+        share = np.maximum(8 * (8 + np.sqrt(size)), 2 * (1 + np.sqrt(size * rest)) / rest)
+        floor = EPSILON * share * np.nan_to_num(found.sizes, posinf=0)
         return replace(found, errors=found.errors + floor)
 
     def run(self, batch: Batch, rtol: float) -> Integrals:

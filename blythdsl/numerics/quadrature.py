@@ -123,7 +123,8 @@ def integrate(
         share = np.where(tally.error > allowed, allowed / np.maximum(tally.panels, 1), np.inf)
         excess = tally.parts[1] / (share.take(item, 1) + 1e-300)
         suspect = _suspect(found, tally, rough) & (allowed.min(axis=0) < np.inf)[item]
-        is_noise = ((tally.noise >= tally.size) & (tally.size > 0)).all(axis=0)
+        is_clear = (tally.noise < tally.size) & (abs(tally.top) < 2.0**52)
+        is_noise = ~is_clear.any(axis=0) & tally.size.any(axis=0)
         crowded = (tally.panels > np.where(is_noise, _PANELS_IN_NOISE, most))[item]
         if (suspect & crowded).any():
             _distrust(found, suspect & crowded)

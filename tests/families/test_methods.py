@@ -202,3 +202,9 @@ def test_the_chance_that_a_long_count_passes_a_number(op, cut):
         truth = mp.fsum(term for k, term in enumerate(terms) if holds(k, cut))
     found = estimate(f"Binomial(12000, 0.002).P[x {op} {cut}]")
     assert abs(found.value - float(truth)) <= found.error <= 1e-10 * truth + 1e-300
+
+
+@pytest.mark.parametrize("law", ["NegativeBinomial(1e6, 0.999999)", "Binomial(1e6, 0.999999)"])
+def test_the_rounding_of_a_chance_near_one_is_in_the_error(law):
+    found = estimate(f"{law}.P[x == 0 or x == 1e6]")
+    assert abs(found.value - math.exp(1e6 * math.log1p(-1e-6))) <= found.error < 1e-8

@@ -83,3 +83,42 @@ def test_the_chance_of_accepting_a_part_that_is_far_out(mean):
     edge, off = optimize.brentq(regret, 0, 0.1, xtol=1e-16), stats.norm(-abs(mean - 25), 0.01)
     found = value(f"risk(bayes(Normal(25, sd = 0.02)), mu = {mean})", setup)
     assert found == pytest.approx(1000 * (off.sf(-edge) - off.sf(edge)), rel=1e-7, abs=0)
+
+
+@pytest.mark.parametrize("trials", [2, 20, 50])
+def test_a_tie_between_a_gain_and_a_loss_goes_to_the_first(trials):
+    setup = f"""model m(p in [0, 1]) {{ x ~ Binomial({trials}, p) }}
+    loss l(p, a in {{0, 1}}) = a * (1 - 2 * p)"""
+    assert value(f"bayes(Beta(1, 1))({trials // 2})", setup) == 0
+
+
+@pytest.mark.parametrize(
+    ("law", "loss", "at"),
+    [
+        ("Normal(t, sd = 1)", "a * (0.3 - t)", 0.3),
+        ("Poisson(5 * t)", "a * (1000 - 50 * t)", 20),
+        ("Exponential(rate = t)", "a * 1e6 * (t - 0.002)", 0.002),
+    ],
+)
+def test_the_risk_at_the_break_even_point_is_zero(law, loss, at):
+    setup = f"model m(t in (0, inf)) {{ x ~ {law} }}\nloss l(t, a in {{0, 1}}) = {loss}"
+    found = estimate(f"risk(bayes(Gamma(2, scale = {at})), t = {at})", setup)
+    assert abs(found.value) <= found.error < 1e-11
+
+
+def test_a_cheap_retest_is_not_blurred_by_a_dear_failure():
+    setup = """model m(t in Real) { x ~ Normal(t, sd = 0.001) }
+    loss l(t, a in {1, 2, 3}) = if a == 1 then t > 10.02 else if a == 3 then t <= 10.02 else 0.001"""
+    edges = 10 + 17 / 16 * (0.02 + stats.norm.ppf([0.001, 0.999]) * 0.004 / 17**0.5)
+    retested, failed = stats.norm(10.019, 0.001).sf(edges)
+    found = value("risk(bayes(Normal(10, sd = 0.004)), t = 10.019)", setup)
+    assert found == pytest.approx(0.001 * (retested - failed) + failed, rel=1e-8)
+
+
+def test_the_worst_regret_of_a_fine_gauge():
+    setup = """model m(t in Real) { x ~ Normal(t, sd = 0.002) }
+    loss l(t, a in {0, 1}) = if a == 1 then max(25.02 - t, 0) else max(t - 25.02, 0)"""
+    # The rule turns 0.4 sd above the limit, so the greater regret is that of passing a large part.
+    worst = optimize.minimize_scalar(lambda z: -z * stats.norm.cdf(0.4 - z), (0.5, 1.5))
+    found = value("worst_risk(bayes(Normal(25, sd = 0.01))).value", setup)
+    assert found == pytest.approx(-0.002 * worst.fun, rel=1e-8)

@@ -58,7 +58,10 @@ def _best_option(form: ScalarLoss, posteriors: Posteriors) -> Minima:
     losses = option_losses(form, posteriors)
     values = np.where(np.isnan(losses.values), np.inf, losses.values)
     least = values.min(axis=0)
-    close = values <= least + TIE * abs(least)
+    # Gains and losses may cancel, and then leave a rounding error that is large beside the rest.
+    sizes = np.nan_to_num(losses.sizes, posinf=0)
+    sizes = np.maximum(sizes, np.take_along_axis(sizes, values.argmin(axis=0)[None], 0))
+    close = values <= least + TIE * np.maximum(abs(least), sizes)
     best = Minima.found(close.argmax(axis=0).astype(float), np.zeros(len(least)))
     best.at[~np.isfinite(least)] = values.argmin(axis=0)[~np.isfinite(least)]
     _rank_faint_options(form, posteriors, losses, best)

@@ -55,7 +55,11 @@ def lowest(curves: Pieces) -> Pieces:
         )
         idle = doubtful & inner & (marks[left] == marks[right]).all(axis=1)
         marks[idle], doubtful = marks[left[idle]], doubtful & ~idle
-    pieces = Pieces.constant(low, high, marks, np.tile(doubtful[:, None] * 1.0, count))
+    # Only the options that are about as low may win within a band.
+    errors = np.array([curves(middle, j)[1] for j in range(count)]).max(axis=0)
+    rivals = ~(heights > (heights.min(axis=1) + 8 * errors + _CLEAR_SLOPE)[:, None])
+    rivals |= (np.roll(marks, 1, axis=0) == 1) | (np.roll(marks, -1, axis=0) == 1)
+    pieces = Pieces.constant(low, high, marks, doubtful[:, None] * rivals * 1.0)
     pieces.rough[:] = doubtful
     return pieces
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from blythdsl.analysis import enclose, scales
+from blythdsl.errors import Unverified
 from blythdsl.formula import ONE
 from blythdsl.numerics import Flags
 from blythdsl.objects import Points
@@ -31,6 +32,8 @@ _BESIDE = np.outer([-1, 1], 10.0 ** -np.arange(3, 11, 2)).ravel()
 _MOST_LEVELS = 32
 # A smooth cell takes a few pieces, and one with a kink or a jump more than this.
 _MANY_PIECES = 6
+# In spreads from every scale of the rule; and the size of a logarithm that is rounded by about 1.
+_REMOTE, _NO_DIGITS = 1e6, 4e15
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +106,17 @@ class RuleSampler:
             if mark.location.is_constant and mark.scale.is_constant:
                 central |= abs(theta - float(mark.location.value)) <= float(mark.scale.value)
         return central
+
+    def require_digits(self, windows: Windows) -> None:
+        """Refuse at once where the posteriors would be all rounding, which a fit would chase."""
+        own = self._landmarks[0]
+        far = abs(windows.middle[:, None] - own.middle) > _REMOTE * own.spread
+        if len(x := windows.middle[far.all(axis=1)]) and own.middle.size:
+            at = Points({self.bayes.setting.observations[0].value: np.array([x.min(), x.max()])})
+            for _, posteriors in self.bayes.posteriors(at, self.joint):
+                logs = posteriors.run(ONE).log_scale
+                if ((logs < -_NO_DIGITS) & (logs > -1e299)).any():
+                    raise Unverified("the data lie too far from the prior for a float's digits")
 
     def expect(self, x: Floats) -> None:
         """Have these points solved with the next batch, since a batch costs more than its size."""

@@ -40,7 +40,7 @@ from blythdsl_risks.interpolated_rule.rule_tail import RuleTail
 from blythdsl_risks.interpolated_rule.sampler import RuleSampler, sampler_of
 from blythdsl_risks.problems import BayesFormulas
 from blythdsl_risks.reductions.nuisance import one_parameter_problem
-from blythdsl_risks.risk.quadrature import TOLERANCE, in_blocks, verified_risks
+from blythdsl_risks.risk.quadrature import TOLERANCE, in_blocks, negligible, verified_risks
 from blythdsl_risks.rules import BayesRule
 from blythdsl_risks.unsupported import Unsupported, require_one_observation
 
@@ -93,7 +93,11 @@ class _InterpolatedRisk:
         found = self._attempt(at, first)
         for reach, allowed in _REACHES[first:]:
             slack = _slack(found)
-            rows = np.flatnonzero(slack > allowed)
+            is_wanted = slack > allowed
+            if allowed == LOOSEST:
+                errors = np.log(found.errors[0]) + found.log_scale
+                is_wanted &= (slack == np.inf) | (errors > np.log(negligible(self.setting, at)))
+            rows = np.flatnonzero(is_wanted)
             if not len(rows):
                 break
             wider = self._attempt(at.rows(rows), reach)
@@ -165,6 +169,8 @@ class _InterpolatedRisk:
         ends = (numbers(support.low, at).min(), numbers(support.high, at).max())
         nodes = sampling_nodes(self.context, law, at)
         windows = Windows.of(nodes, support)
+        if self.bayes.form.options is not None:
+            sampler.require_digits(windows)
         if sampler.whole:
             windows = replace(windows, spread=np.maximum(windows.spread, 4))
             edges = windows.cells((ends[0], ends[1] + 1), (False, False), reach)
