@@ -105,7 +105,7 @@ def _last_turn(
         now = np.sign(change) * (abs(change) > doubt)
         now_grows = bool(now) and abs(change) >= _GROWING * abs(step)
         is_steady = now_grows == grows and now in (0, sign)
-        if not now_grows and abs(change) > doubt + slight:
+        if not now_grows and (abs(change) > doubt + slight or not (is_known or turn)):
             is_steady &= is_known and (limit.value - probe[1]) * now >= -doubt - slight
         if has_root or crossed(last[0], probe[0]) or not (is_steady or swings):
             turn = probe[0]

@@ -102,6 +102,7 @@ def test_a_function_that_is_finite_only_beside_an_end(high):
     [
         ("LogNormal(9, sdlog = 2).E[min(max(x - d, 0), 1e6)]", 0),
         ("LogNormal(9, sdlog = 2).E[x + 0.3 * min(max(x - d, 0), 1e6)]", math.exp(11)),
+        ("LogNormal(log(1600), sdlog = 0.98).E[min(max(x - d, 0), 4960)]", 0),
         ("Pareto(2.5, scale = 1e4).E[min(max(x - d, 0), 1e6)]", 0),
     ],
 )

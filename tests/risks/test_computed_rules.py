@@ -108,7 +108,7 @@ def test_the_risk_at_the_break_even_point_is_zero(law, loss, at):
 
 def test_a_cheap_retest_is_not_blurred_by_a_dear_failure():
     setup = """model m(t in Real) { x ~ Normal(t, sd = 0.001) }
-    loss l(t, a in {1, 2, 3}) = if a == 1 then t > 10.02 else if a == 3 then t <= 10.02 else 0.001"""
+    loss l(t, a in {1, 2, 3}) = if a == 2 then 0.001 else (a == 1) == (t > 10.02)"""
     edges = 10 + 17 / 16 * (0.02 + stats.norm.ppf([0.001, 0.999]) * 0.004 / 17**0.5)
     retested, failed = stats.norm(10.019, 0.001).sf(edges)
     found = value("risk(bayes(Normal(10, sd = 0.004)), t = 10.019)", setup)
