@@ -41,6 +41,11 @@ class AtAPoint(Plan):
             np.array([np.broadcast_to(as_numbers(row), batch.count) for row in rows])
             for rows in (self.program.values(trace), self.program.errors(trace, batch.errors))
         )
+        if (is_lost := ~np.isfinite(errors[0]) & np.isfinite(outputs[0])).any():
+            # A term such as 0 log 0 has no error of its own, and hides those of the others.
+            steps = (abs(s) for s in map(np.asarray, trace.steps) if s.dtype == float)
+            sizes = sum(np.where(step < np.inf, step, 0) for step in steps)
+            errors[0] = np.where(is_lost, EPSILON * sizes, errors[0])
         errors = np.where(np.isfinite(errors), errors, 0.0)
         dead = (outputs[0] == -np.inf) | (outputs[1::2] == 0)
         logs = np.where(dead, -np.inf, outputs[0] + outputs[2::2])

@@ -244,7 +244,9 @@ class LineIntegral:
             kinds = {behaviour.kind for behaviour in behaviours}
             follower.note_divergence(ladder[chosen], behaviours)
             if ladder.outward:
-                idle = kinds == {Kind.ZERO} and not self.features.switches
+                # A computed factor may turn to 0 far past its known edges.
+                may_last = self.features.switches or self.features.opaque
+                idle = kinds == {Kind.ZERO} and not may_last
             else:
                 idle = kinds <= {Kind.ZERO, Kind.REGULAR}
                 if Kind.UNDECIDED in kinds:

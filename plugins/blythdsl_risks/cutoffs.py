@@ -72,7 +72,12 @@ def _written_steps(context: Context, rule: ComputedRule, is_real: bool) -> Estim
 
 def _jumps(context: Context, rule: BayesRule, edges: Floats) -> Estimate:
     bayes = scalar_rule(context, *one_parameter_problem(context, rule.setting, rule.prior))
-    pieces = sampler_for(bayes, counting=False, whole=False).pieces(edges)
+    sampler = sampler_for(bayes, counting=False, whole=False)
+    if bayes.form.options is not None:
+        # Unlikely parameters may give far heavier tails.
+        known = np.isfinite(sampler.exact(sampler.outline)[0]).all(axis=1)
+        edges = np.union1d(edges, sampler.outline[known])
+    pieces = sampler.pieces(edges)
     level = pieces.taken(~pieces.rough & np.isfinite(pieces.coefficients).all(axis=(1, 2)))
     if level.coefficients[:, 1:].any():
         raise NoAnswer(f"`{rule.name}` is no step rule, so it has no cutoffs")

@@ -122,3 +122,28 @@ def test_the_worst_regret_of_a_fine_gauge():
     worst = optimize.minimize_scalar(lambda z: -z * stats.norm.cdf(0.4 - z), (0.5, 1.5))
     found = value("worst_risk(bayes(Normal(25, sd = 0.01))).value", setup)
     assert found == pytest.approx(-0.002 * worst.fun, rel=1e-8)
+
+
+@pytest.mark.parametrize("at", [-1, -8, 3])
+def test_a_heavy_tail_counts_up_to_where_the_actions_tie(at):
+    setup = """model m(t in Real) { x ~ Cauchy(t, scale = 1) }
+    loss l(t, a in {0, 1}) = a != (t > 0)"""
+    found = value(f"risk(bayes(Normal(0, sd = 2)), t = {at})", setup)
+    assert found == pytest.approx(stats.cauchy.sf(abs(at)), rel=1e-9)
+
+
+def test_a_cutoff_far_out_in_a_power_tail():
+    setup = """model m(k in (0, inf)) { x ~ Pareto(k, scale = 1) }
+    loss l(k, a in {0, 1}) = a != (k < 0.5)
+    let b = bayes(Gamma(4, rate = 1))"""
+    cutoff = math.exp(2 * stats.gamma(5).median() - 1)
+    assert value("b.cutoffs", setup) == pytest.approx([cutoff], rel=1e-8)
+    assert value("risk(b, k = 0.4)", setup) == pytest.approx(1 - cutoff**-0.4, rel=1e-8)
+
+
+def test_the_error_at_a_chance_of_zero_covers_the_factorials():
+    setup = """model m(p in [0, 1]) { x ~ Binomial(125, p) }
+    loss l(p, a in {0, 1}) = a * 10000 * (p - 0.02)
+    rule r(x) = x <= 2"""
+    found = estimate("risk(r, p = 0)", setup)
+    assert abs(found.value + 200) <= found.error < 1e-8

@@ -103,7 +103,8 @@ class _InterpolatedRisk:
             wider = self._attempt(at.rows(rows), reach)
             better = _slack(wider) < slack[rows]
             found.put(rows[better], wider.of(better))
-            if not (_slack(wider) < slack[rows] / 2).any() and not 0.01 < slack.max() < np.inf:
+            is_stuck = not (_slack(wider) < slack[rows] / 2).any()
+            if is_stuck and not (0.01 < slack.max() < np.inf or self._may_switch(at.rows(rows))):
                 break
         unknown = np.flatnonzero(found.status[0] == Status.UNKNOWN)
         if len(unknown):
@@ -117,6 +118,15 @@ class _InterpolatedRisk:
             return replace(estimate, method=method, evidence=self._evidence(estimate))
         how = "numerical evidence: the growth of the computed rule was measured"
         return replace(estimate, reason=f"{estimate.reason} ({how})", evidence=Evidence.SEARCHED)
+
+    def _may_switch(self, at: Points) -> bool:
+        """Whether the rule may change its action among remote observations that still tell."""
+        return self.bayes.form.options is not None and any(
+            self._may_tell(sampling_nodes(self.context, law, at), end, end > 0)
+            for law in self.setting.sampling
+            for end, written in zip((-np.inf, np.inf), law.domains[0][1].formulas, strict=False)
+            if written.value == end
+        )
 
     def _evidence(self, estimate: Estimate) -> Evidence:
         """On endless observations, the rule's tail is measured and not derived."""

@@ -7,6 +7,7 @@ the gap is a sum of regrets, none of them negative, and no digits cancel.
 from __future__ import annotations
 
 import itertools
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ from blythdsl.decisions import Choice, IntegratedRisks, Prior, Risks, Rule, Sett
 from blythdsl.errors import Unverified
 from blythdsl.formula import ONE, Formula, Opaque, Program, add, compare, exp, opaque, var, walk
 from blythdsl.integration import Integral
+from blythdsl.numerics import Wide
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Integers, Interval, Stretch
@@ -353,6 +355,9 @@ class Integrated:
         cancelled = _INNER_TOLERANCE * min(-low, high) if np.isfinite(high - low) else 0.0
         negligible = max(_NEGLIGIBLE, cancelled)
         estimate = accurate_integrals(found.factor(factor), lambda _: subject, negligible, floor)
+        if isinstance(self._formulas, ScalarRule) and factor == LOSS:
+            # The rule is not computed at observations whose chance underflows.
+            estimate = estimate.widened(Wide.of(sys.float_info.min * (found.sizes[LOSS] == 0)))
         searched = factor == REGRET or isinstance(self._formulas, ScalarRule)
         form = scalar_loss(self.context, self.setting)
         return estimate.resting_on(form.evidence) if searched else estimate
