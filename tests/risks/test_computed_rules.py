@@ -141,6 +141,13 @@ def test_a_cutoff_far_out_in_a_power_tail():
     assert value("risk(b, k = 0.4)", setup) == pytest.approx(1 - cutoff**-0.4, rel=1e-8)
 
 
+def test_a_switch_past_the_last_node_of_a_power_tail():
+    setup = """model m(k in (0, inf)) { x ~ Pareto(k, scale = 1000) }
+    loss l(k, a in {0, 1}) = if a == 1 then 99 * (k >= 1) else k < 1"""
+    found = value("risk(bayes(Gamma(4, rate = 2)), k = 0.9)", setup)
+    assert found == pytest.approx(1 - math.exp(-0.9 * (stats.gamma(5).ppf(0.99) - 2)), rel=1e-9)
+
+
 def test_the_error_at_a_chance_of_zero_covers_the_factorials():
     setup = """model m(p in [0, 1]) { x ~ Binomial(125, p) }
     loss l(p, a in {0, 1}) = a * 10000 * (p - 0.02)

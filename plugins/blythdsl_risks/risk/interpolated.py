@@ -208,7 +208,8 @@ class _InterpolatedRisk:
             return True
         levels = np.array([0.5, 1e-6, 1e-12]) * (-1 if upward else 1)
         near, far = abs(np.diff(nodes.quantiles(levels)[~nodes.empty])).T
-        return bool((far > _POWER_LIKE * (near + 1e-300)).any())
+        # The nodes stop where a series gives the rest of the mass, as it does for an exact power.
+        return bool(((far > _POWER_LIKE * (near + 1e-300)) | ((far == 0) & (near > 0))).any())
 
     def _run(self, law: Component, choices: Sequence[Choice], at: Points) -> Integrals:
         return Integral(law, [self.setting.incurred(choices)], context=self.context).run(
