@@ -245,7 +245,7 @@ class LineIntegral:
             follower.note_divergence(ladder[chosen], behaviours)
             if ladder.outward:
                 # A computed factor may turn to 0 far past its known edges.
-                may_last = self.features.switches or self.features.opaque
+                may_last = self.features.switches or self.features.edges
                 idle = kinds == {Kind.ZERO} and not may_last
             else:
                 idle = kinds <= {Kind.ZERO, Kind.REGULAR}
