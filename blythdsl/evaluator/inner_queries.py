@@ -27,6 +27,7 @@ from blythdsl.evaluator.place import Place
 from blythdsl.evaluator.session import Session
 from blythdsl.formula import Formula
 from blythdsl.objects.domains import Integers
+from blythdsl.objects.families import Law
 from blythdsl.objects.measures import Independent, Measure
 from blythdsl.objects.numbers import Floats
 from blythdsl.objects.values import leaves
@@ -171,8 +172,15 @@ def _has_counts(question: Any) -> bool:
     elif isinstance(question, tuple) and isinstance(question[0], Measure):
         laws = question[:1]
     draws = {d for law in laws for d in (law.parts if isinstance(law, Independent) else [law])}
-    parts = [part for each in draws for part in each.components]
-    return any(isinstance(domain, Integers) for part in parts for _, domain in part.domains)
+    return any(map(_is_counted, draws))
+
+
+def _is_counted(law: Measure) -> bool:
+    if isinstance(law, Law):
+        return isinstance(law.support, Integers)
+    return any(
+        isinstance(domain, Integers) for part in law.components for _, domain in part.domains
+    )
 
 
 def _formulas(bracket: Any) -> list[Formula]:
