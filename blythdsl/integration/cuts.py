@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blythdsl.analysis.features import EDGE, Features
+from blythdsl.analysis.solving import calls_in
 from blythdsl.formula import ONE, ZERO, Formula, add
 from blythdsl.formula.program import Program
 from blythdsl.integration.integrand import Batch
@@ -47,6 +48,7 @@ class Cuts:
         centres = features.centres[:: 1 + len(features.centres) // MOST_CENTRES]
         centres = list(dict.fromkeys([*centres, *features.bumps]))
         self._breaks = Program([*features.breaks, *more])
+        self._computed = Program([place for place in features.breaks if calls_in(place)])
         self._centres = Program(centres)
         self._bells = Program([part for bell in dict.fromkeys(features.bells) for part in bell])
         self._edges = [(node.value, Program(places)) for node, places in features.edges]
@@ -62,6 +64,18 @@ class Cuts:
         narrow = (widths < _FINEST * abs(places)) & np.isfinite(places)
         rows, items = np.nonzero(narrow & (places >= low) & (places <= high))
         return Slivers(items, places[rows, items], widths[rows, items], rows < self._window_count)
+
+    def blurred(self, batch: Batch, low: Floats, high: Floats) -> tuple[Indices, Floats]:
+        """The items with a computed break, and two rows of places between which it lies."""
+        places, errors = np.empty((2, len(self._computed.outputs), batch.count))
+        if len(places):
+            trace = self._computed.run(batch.values)
+            found = zip(self._computed.values(trace), self._computed.errors(trace, {}), strict=True)
+            for row, (place, error) in enumerate(found):
+                places[row], errors[row] = place, error
+        rows, items = np.nonzero((errors > 0) & (places > low) & (places < high))
+        ends = places[rows, items] + np.outer([-1, 1], errors[rows, items])
+        return items, np.clip(ends, low[items], high[items])
 
     def breaks(self, batch: Batch) -> Floats:
         return batch.table(self._breaks)

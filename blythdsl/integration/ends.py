@@ -271,7 +271,9 @@ class Follower:
                     sizes = np.fmax(sizes, phase.ceiling)
             remainders[j] = remainder
             reference = np.fmax(np.fmax.reduce(sizes, axis=0), LEAST_LOG)
-            mine = np.where(remainder.error < np.inf, remainder.error - reference, np.inf)
+            must_reach = self.batch.is_for_nodes and ladder.outward
+            left = np.fmax(remainder.error, remainder.height) if must_reach else remainder.error
+            mine = np.where(remainder.error < np.inf, left - reference, np.inf)
             if behaviour.kind is Kind.UNDECIDED:
                 place = ladder.place
                 trends[j] = trend = tails.trend(rungs, place.oscillates(j), not place.derivable)

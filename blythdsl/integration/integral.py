@@ -109,8 +109,9 @@ class Integral:
 
     def nodes(self, values: Mapping[str, Any] | None = None, rtol: float = 1e-6) -> Nodes:
         """A measure on one coordinate as atoms: each one's item, place and log-mass."""
+        batch = replace(_batch(values or {}, None), is_for_nodes=True)
         with np.errstate(all="ignore"):
-            item, places, logs = self._plan.nodes(_batch(values or {}, None), rtol)
+            item, places, logs = self._plan.nodes(batch, rtol)
         kept = np.isfinite(logs)
         return item[kept], places[kept], logs[kept]
 

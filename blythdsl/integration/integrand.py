@@ -63,6 +63,8 @@ class Batch:
     allowance: Allowance = field(default_factory=Allowance)
     cuts: Floats | None = None
     is_trial: bool = False
+    is_for_nodes: bool = False
+    """Whether the panels must hold all the mass, so that no series may stand for a tail."""
 
     def __getitem__(self, items: Indices) -> Batch:
         def rows(arrays: Mapping[Formula, Any]) -> dict[Formula, Any]:
@@ -70,7 +72,8 @@ class Batch:
 
         cuts = None if self.cuts is None else self.cuts[:, items]
         values, errors = rows(self.values), rows(self.errors)
-        return Batch(len(items), values, errors, self.allowance, cuts, self.is_trial)
+        flags = self.is_trial, self.is_for_nodes
+        return Batch(len(items), values, errors, self.allowance, cuts, *flags)
 
     def including(self, values: Mapping[Formula, Any]) -> Batch:
         return replace(self, values={**self.values, **values})

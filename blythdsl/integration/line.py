@@ -36,7 +36,7 @@ from blythdsl.integration.hidden import Check, HiddenFeatures, Missed
 from blythdsl.integration.integrand import Batch, BoundIntegrand
 from blythdsl.integration.phases import Phase, phases_of
 from blythdsl.integration.poles import MOST_POLES, PeakSearch, PoleSearch
-from blythdsl.numerics.arrays import LEAST_LOG, Floats
+from blythdsl.numerics.arrays import LEAST_LOG, Floats, Indices
 from blythdsl.numerics.panels import SHORTEST_RULE, Panels, Runs
 from blythdsl.numerics.quadrature import Totals, integrate, may_be_rounded
 from blythdsl.objects.domains import Integers, Stretch
@@ -156,6 +156,9 @@ class LineIntegral:
         if len(slivers.items):
             top = totals.top if totals else np.full(ledger.doubt.shape, LEAST_LOG)
             _doubt(slivers, source, ledger, top)
+        items, ends = self._cuts.blurred(batch, low, high)
+        if len(items) and not self.counted:
+            _doubt_breaks(items, ends, source, ledger)
         return ledger, totals
 
     def _inner_cuts(
@@ -386,6 +389,19 @@ def _doubt(slivers: Slivers, source: Probed, ledger: Ledger, top: Floats) -> Non
         # A window may not even be open at any float.
         telling = (logs > top[j, items] - _PRUNED) | (is_window & (top[j, items] == LEAST_LOG))
         ledger.slivers[items[telling]] = places[telling]
+
+
+def _doubt_breaks(items: Indices, ends: Floats, source: Probed, ledger: Ledger) -> None:
+    """Where a break is known only to lie between two `ends`, its jump may count on either side."""
+    sample = source.sample(items, ends[0], ends - ends[0], None)
+    # The weight jumps only if it holds the computed function.
+    weight = sample.weight if source.costly else sample.weight.max(axis=0, keepdims=True)
+    for j, (scale, value) in enumerate(zip(sample.scales, sample.values, strict=True)):
+        logs = weight + (0 if scale is None else scale)
+        top = np.fmax(logs.max(axis=0), LEAST_LOG)
+        heights = value * np.exp(logs - top)
+        doubt = top + np.log(abs(heights[1] - heights[0]) * (ends[1] - ends[0]))
+        np.logaddexp.at(ledger.doubt[j], items, np.where(doubt < np.inf, doubt, -np.inf))
 
 
 def _cut_off(source: Probed, breaks: Floats, low: Floats, high: Floats, places: Floats) -> Floats:

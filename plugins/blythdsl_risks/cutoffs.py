@@ -75,8 +75,7 @@ def _jumps(context: Context, rule: BayesRule, edges: Floats) -> Estimate:
     sampler = sampler_for(bayes, counting=False, whole=False)
     if bayes.form.options is not None:
         # Unlikely parameters may give far heavier tails.
-        known = np.isfinite(sampler.exact(sampler.outline)[0]).all(axis=1)
-        edges = np.union1d(edges, sampler.outline[known])
+        edges = np.union1d(edges, sampler.known_outline)
     pieces = sampler.pieces(edges)
     level = pieces.taken(~pieces.rough & np.isfinite(pieces.coefficients).all(axis=(1, 2)))
     if level.coefficients[:, 1:].any():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -67,8 +67,7 @@ class RuleColumn(Opaque):
         along = self.sampler.along
         if self.pieces is not None or along.bayes.form.options is None:
             return None
-        edges = along.outline[np.isfinite(along.exact(along.outline)[0]).all(axis=1)]
-        return along.pieces(edges) if len(edges) > 1 else None
+        return along.pieces(along.known_outline) if len(along.known_outline) > 1 else None
 
     @cached_property
     def jumps(self) -> Floats:
@@ -115,11 +114,11 @@ class RuleColumn(Opaque):
                 if self.sparing and self.sampler.width == 1:
                     left |= errors > _BLURRED * abs(values)
             for tail in self.tails:
-                fill(tail.side * (points - tail.edge) > 0, tail)
+                fill(tail.side * (points - tail.edge) > 0, partial(self._continued, tail))
             for tail in self._remote:
                 remote = left & (tail.side * (points - tail.rungs[-1]) > 0)
                 if remote.any() and tail.growths[self.column]:
-                    fill(remote, tail)
+                    fill(remote, partial(self._continued, tail))
             fill(left.copy(), self._exact)
         form = self.sampler.bayes.form
         if form.options is None:
@@ -139,6 +138,16 @@ class RuleColumn(Opaque):
         stride = np.ptp(edges) or 1.0
         pairs = zip(edges.tolist(), sampler.domain.bounds(), strict=True)
         return [RuleTail(sampler, edge, end, stride) for edge, end in pairs if np.isinf(end)]
+
+    def _continued(self, tail: RuleTail, x: Floats, column: int) -> tuple[Floats, Floats]:
+        """A staircase strays from its growth by up to a step, even if every rung lies on it."""
+        values, errors = tail(x, column)
+        form, growth = self.sampler.bayes.form, tail.growths[column]
+        if form.options is not None or not form.stepped or (growth and not growth.size):
+            return values, errors
+        if form.whole or self.pieces is None:
+            return values, errors + form.whole
+        return values, errors + self.pieces.errors[self.pieces.rough, column].max(initial=0)
 
     def _exact(self, x: Floats, column: int) -> tuple[Floats, Floats]:
         values, errors = self.sampler.exact(x)

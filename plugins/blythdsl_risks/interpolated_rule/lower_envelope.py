@@ -39,7 +39,8 @@ def lowest(curves: Pieces) -> Pieces:
     edges = np.unique(np.r_[curves.low, curves.high, np.ravel(bands)])
     low, high = edges[:-1], edges[1:]
     middle = (low + high) / 2
-    heights = np.array([curves(middle, j)[0] + _HANDICAP * j for j in range(count)]).T
+    values, errors = np.transpose([curves(middle, j) for j in range(count)], (1, 2, 0))
+    heights = values + _HANDICAP * np.arange(count)
     marks = np.where(np.isnan(heights), np.nan, heights.argmin(axis=1)[:, None] == np.arange(count))
     starts, stops = np.reshape(bands, (-1, 2)).T[:, :, None]
     doubtful = ((starts <= middle) & (middle <= stops)).any(axis=0)
@@ -56,8 +57,7 @@ def lowest(curves: Pieces) -> Pieces:
         idle = doubtful & inner & (marks[left] == marks[right]).all(axis=1)
         marks[idle], doubtful = marks[left[idle]], doubtful & ~idle
     # Only the options that are about as low may win within a band.
-    errors = np.array([curves(middle, j)[1] for j in range(count)]).max(axis=0)
-    rivals = ~(heights > (heights.min(axis=1) + 8 * errors + _CLEAR_SLOPE)[:, None])
+    rivals = ~(heights > (heights.min(axis=1) + 8 * errors.max(axis=1) + _CLEAR_SLOPE)[:, None])
     rivals |= (np.roll(marks, 1, axis=0) == 1) | (np.roll(marks, -1, axis=0) == 1)
     pieces = Pieces.constant(low, high, marks, doubtful[:, None] * rivals * 1.0)
     pieces.rough[:] = doubtful

@@ -24,7 +24,7 @@ from blythdsl_risks.chebyshev import TABULATED, Pieces
 from blythdsl_risks.interpolated_rule.crossings import crossings
 from blythdsl_risks.interpolated_rule.lower_envelope import lowest
 from blythdsl_risks.interpolated_rule.outline import outline, singled_out
-from blythdsl_risks.interpolated_rule.staircase import Staircase
+from blythdsl_risks.interpolated_rule.staircase import MOST_STEPS, Staircase
 
 # Shares of a piece's width, either side of a crossing, at which a rule may be held at its level.
 _BESIDE = np.outer([-1, 1], 10.0 ** -np.arange(3, 11, 2)).ravel()
@@ -34,6 +34,8 @@ _MOST_LEVELS = 32
 _MANY_PIECES = 6
 # In spreads from every scale of the rule; and the size of a logarithm that is rounded by about 1.
 _REMOTE, _NO_DIGITS = 1e6, 4e15
+# In spreads. Nearer than this, a rule that is known only to a step leaves a risk too few digits.
+_BODY = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +92,11 @@ class RuleSampler:
         return outline(*self._landmarks, self._joint.domain)
 
     @cached_property
+    def known_outline(self) -> Floats:
+        """Those at which the rule can be computed."""
+        return self.outline[np.isfinite(self.exact(self.outline)[0]).all(axis=1)]
+
+    @cached_property
     def levels(self) -> Floats:
         """The real actions at which the rule may be held over a sliver of observations."""
         form = self.bayes.form
@@ -131,6 +138,17 @@ class RuleSampler:
             self._points.update(zip(new.tolist(), found, strict=True))
         table = np.reshape([self._points[point] for point in x.tolist()], (-1, 2, self.width))
         return table[:, 0], table[:, 1]
+
+    def affordable(self, edges: Floats, windows: Windows) -> Floats:
+        """Without the remote cells in which a whole action would make too many steps to locate."""
+        if not self.bayes.form.whole or self.bayes.form.options is not None or self.whole:
+            return edges
+        steps = np.nan_to_num(abs(np.diff(self.exact(edges)[0][:, 0])))
+        centres = (edges[1:] + edges[:-1])[:, None] / 2
+        spreads = (abs(centres - windows.middle) / windows.spread).min(axis=1)
+        order = np.argsort(spreads, kind="stable")
+        fits = (np.cumsum(steps[order]) < MOST_STEPS) | (spreads[order] < _BODY)
+        return edges[order[fits].min() : order[fits].max() + 2] if fits.any() else edges
 
     def pieces(self, edges: Floats) -> Pieces:
         # Closing in on a kink takes many batches, so a cell that holds one serves wider ones too.

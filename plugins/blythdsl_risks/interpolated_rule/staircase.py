@@ -24,7 +24,7 @@ _RIVAL = var("a rival action")
 # Where each cell is sampled: just inside its ends, at which the rule may jump.
 _SHARES = np.linspace(2.0**-38, 1 - 2.0**-38, 17)
 # Each jump takes some twenty posterior integrals, so this many take a minute or more.
-_MOST_STEPS = 20_000
+MOST_STEPS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Staircase:
         if np.isnan(actions).any():
             return None
         spans = np.array([x[:, :-1], x[:, 1:], actions[:, :-1], actions[:, 1:]]).reshape(4, -1)
-        if self.bayes.form.unimodal and abs(np.diff(actions)).sum() > _MOST_STEPS:
+        if self.bayes.form.unimodal and abs(np.diff(actions)).sum() > MOST_STEPS:
             raise _too_many()
         jumps = self._jumps(self._with_turns(spans) if self.bayes.form.whole else spans)
         if jumps is None:
@@ -116,7 +116,7 @@ class Staircase:
         """Rows of where each jump starts and stops, and of the actions on its two sides."""
         found = [np.zeros((4, 0))]
         while (spans := spans[:, spans[2] != spans[3]]).size:
-            if sum(part.shape[1] for part in (*found, spans)) > _MOST_STEPS:
+            if sum(part.shape[1] for part in (*found, spans)) > MOST_STEPS:
                 raise _too_many()
             low, high, before, after = spans
             roots = self._ties(low, high, before, after)
@@ -140,7 +140,7 @@ class Staircase:
 
 def _too_many() -> Unverified:
     return Unverified(
-        f"the rule steps through more than {_MOST_STEPS:,} actions where the observation may "
+        f"the rule steps through more than {MOST_STEPS:,} actions where the observation may "
         "fall, which is too many jumps to locate",
         hint="let the action be real, or bound it",
     )

@@ -191,6 +191,7 @@ class _InterpolatedRisk:
                 edges = _halved(edges, windows.middle[sampler.is_central(values)])
         if len(edges) < 2:
             return edges, ()
+        edges = sampler.affordable(edges, windows)
         sides = zip(
             (edges[0], edges[-1] - sampler.whole), ends, np.diff(edges)[[0, -1]], strict=True
         )
@@ -208,8 +209,7 @@ class _InterpolatedRisk:
             return True
         levels = np.array([0.5, 1e-6, 1e-12]) * (-1 if upward else 1)
         near, far = abs(np.diff(nodes.quantiles(levels)[~nodes.empty])).T
-        # The nodes stop where a series gives the rest of the mass, as it does for an exact power.
-        return bool(((far > _POWER_LIKE * (near + 1e-300)) | ((far == 0) & (near > 0))).any())
+        return bool((far > _POWER_LIKE * (near + 1e-300)).any())
 
     def _run(self, law: Component, choices: Sequence[Choice], at: Points) -> Integrals:
         return Integral(law, [self.setting.incurred(choices)], context=self.context).run(
