@@ -51,6 +51,7 @@ class Program:
 
     Variables are inputs, and so is any other node for which `is_input` holds. With `ties`, a
     comparison takes sides that differ only by rounding to be equal, as it must at an atom.
+    With `sliding` inputs, it does so only on a plateau, where neither side moves with them.
     With `doubts`, the error of an opaque function that `is_indicator` passes through conditions.
     """
 
@@ -60,6 +61,7 @@ class Program:
         is_input: Callable[[Formula], bool] | None = None,
         ties: bool = False,
         doubts: bool = True,
+        sliding: Sequence[Formula] = (),
     ) -> None:
         self.inputs: dict[Formula, int] = {}
         self._start: list[Any] = []
@@ -81,9 +83,10 @@ class Program:
 
         self.outputs = [slot(output) for output in outputs]
         self._ties = None
-        if ties:
+        moving = {slots[node] for node in sliding if node in slots}
+        if ties or moving:
             strict = {index for node, index in slots.items() if THRESHOLD.value in node.variables}
-            self._ties = Ties.among(self._steps, strict)
+            self._ties = Ties.among(self._steps, strict, () if ties else moving)
 
     def __len__(self) -> int:
         return len(self._steps)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from blythdsl.formula.arrays import WHOLE_IN_A_FLOAT
 from blythdsl.formula.build import var
 from blythdsl.formula.elementary import STAIRCASES
-from blythdsl.formula.nodes import COMPARISONS
+from blythdsl.formula.nodes import COMPARISONS, STEPS
 from blythdsl.formula.operations import ERRORS, ROUNDING
 
 Step: TypeAlias = tuple[int, str, Any, tuple[int, ...]]
@@ -23,21 +24,33 @@ JUMPS = COMPARISONS | STAIRCASES | {"sign"}
 # An input may itself be the result of a few operations.
 _INPUT_BLUR = 16 * ROUNDING
 _EXACT_ON_WHOLES = ("add", "sub", "mul", "square")
+_SELECTIONS = ("min", "max", "if")
 
 
 @dataclass(frozen=True)
 class Ties:
-    """For each step that jumps, the steps that its arguments come from, in order."""
+    """For each step that jumps, the steps that its arguments come from, in order.
+
+    An input may be `sliding`, as a coordinate with a density is. What moves with it meets a jump
+    with probability 0, and keeps all its digits; only a plateau, such as a cap's, can tie.
+    """
 
     feeders: dict[int, list[Step]]
+    sliding: Collection[int] = ()
 
     @classmethod
-    def among(cls, steps: Sequence[Step], strict: Collection[int]) -> Ties | None:
+    def among(
+        cls, steps: Sequence[Step], strict: Collection[int], sliding: Collection[int] = ()
+    ) -> Ties | None:
         rounding = {step[0]: step for step in steps if _error_rule(*step[1:3])}
+        may_rest: set[int] = set()
         feeders = {}
-        for target, op, _, args in steps:
+        for target, op, function, args in steps:
+            is_fed = not (sliding and may_rest.isdisjoint(args))
+            if sliding and (is_fed or op in _SELECTIONS or _is_level(op, function)):
+                may_rest.add(target)
             found: dict[int, Step] = {}
-            waiting = list(args) if op in JUMPS and target not in strict else []
+            waiting = list(args) if op in JUMPS and is_fed and target not in strict else []
             while waiting:
                 slot = waiting.pop()
                 if slot in rounding and slot not in found:
@@ -45,7 +58,13 @@ class Ties:
                     waiting += rounding[slot][3]
             if found:
                 feeders[target] = [found[slot] for slot in sorted(found)]
-        return cls(feeders) if feeders else None
+        if not feeders:
+            return None
+        moving = set(sliding)
+        for target, op, function, args in steps if sliding else ():
+            if not (_is_level(op, function) or moving.isdisjoint(args)):
+                moving.add(target)
+        return cls(feeders, moving)
 
     def snapped(
         self, target: int, op: str, args: Sequence[int], values: list[Any], blurs: dict[int, Any]
@@ -59,7 +78,32 @@ class Ties:
         with np.errstate(all="ignore"):
             jump = nearest_jump(op, given)
             tied = is_tied(given[0], jump, sum(blurs_at(args, feeders, values, blurs)))
+        if self.sliding and np.any(tied):
+            tied = tied & ~self._slides(args, feeders, values)
         return [np.where(tied, jump, given[0]), *given[1:]]
+
+    def _slides(self, slots: Sequence[int], steps: Sequence[Step], values: list[Any]) -> Any:
+        """Where any of the slots, which the steps lead to, moves with a sliding input."""
+        moves: dict[int, Any] = {}
+
+        def moving(slot: int) -> Any:
+            return moves.get(slot, np.bool_(slot in self.sliding))
+
+        for slot, op, _, args in steps:
+            counts: list[Any] = [True] * len(args)
+            if op in ("min", "max"):
+                counts = [values[arg] == values[slot] for arg in args]
+            elif op == "if":
+                counts = [False, values[args[0]] != 0, values[args[0]] == 0]
+            elif op in ("mul", "gate"):
+                counts = [values[other] != 0 for other in args[::-1]]
+            moves[slot] = reduce(np.logical_or, map(np.logical_and, map(moving, args), counts))
+        return reduce(np.logical_or, map(moving, slots))
+
+
+def _is_level(op: str, function: Any) -> bool:
+    """Whether a step is constant between its jumps; or is computed, and may be."""
+    return op in STEPS or (op == "opaque" and function.states_errors)
 
 
 def blurs_at(

@@ -105,7 +105,7 @@ class OverPoints(Plan):
 
     def _over(self, points: Any, batch: Batch, rtol: float) -> Integrals:
         each = self._each(points, batch, rtol)
-        scales = each.log_scale.reshape(points.shape)
+        scales = each.scale_in_a_sum.reshape(points.shape)
         top = scales.max(axis=1)
         shares = np.exp(scales - top[:, None])
         values, errors, sizes, status, reasons, measured = (

@@ -16,6 +16,7 @@ from blythdsl.integration.backends import Offer
 from blythdsl.integration.integrand import Batch
 from blythdsl.integration.plan import Nodes, Sum
 from blythdsl.integration.planning import plan_for
+from blythdsl.integration.plateaus import with_plateaus
 from blythdsl.numerics.arrays import keep_freed_memory
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain
@@ -46,8 +47,11 @@ class Integral:
     ) -> None:
         parts = [components] if isinstance(components, Component) else components
         self._offer = Offer.of(context, parts, factors) if context else None
-        self.factors = tuple(map(plain_powers, factors))
-        parts = [replace(part, density=plain_powers(part.density)) for part in parts]
+        coordinates = frozenset(x.value for part in parts for x, _ in part.domains)
+        written = [*map(plain_powers, (*factors, *(part.density for part in parts)))]
+        formulas = with_plateaus(written, coordinates)
+        self.factors, densities = tuple(formulas[: len(factors)]), formulas[len(factors) :]
+        parts = [replace(part, density=f) for part, f in zip(parts, densities, strict=True)]
         self._calls = calls_in(*self.factors, *(part.density for part in parts))
         present = (part for part in parts if part.density is not ZERO)
         self._plan = Sum([plan_for(part, self.factors, tuple(cuts)) for part in present])

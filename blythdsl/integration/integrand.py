@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -192,10 +193,11 @@ class Integrand:
         self.costly_weight = bool(calls_in(weight, along=x))
         self.costly_factors = bool(calls_in(*factors, along=x))
         marks = [anchored(scaling.plain(switch)) for switch in switches]
-        self.weight = Program([anchored(logarithm(weight, scaling))], _is_fixed, counted)
+        compiled = partial(Program, is_input=_is_fixed, ties=counted, sliding=(ANCHOR, OFFSET))
+        self.weight = compiled([anchored(logarithm(weight, scaling))])
         parts = [anchored(part) for pair in splits for part in pair]
-        self.factors = Program(parts + marks, _is_fixed, counted)
-        self.switches = Program(marks, _is_fixed)
+        self.factors = compiled(parts + marks)
+        self.switches = compiled(marks)
         self.has_gaps = may_vanish(weight, x)
         self.switches_in_weight = bool(marks) and (self.has_gaps or self.costly_weight)
         inputs = {**self.weight.inputs, **self.factors.inputs}

@@ -27,7 +27,8 @@ _LOOSEST = 1e-4
 VANISHING = 1e9
 
 
-TOO_LARGE = "it is finite, but too large to compute with"
+# It does not say "finite": an inner integral may be so, and the whole not.
+TOO_LARGE = "it is too large to compute with"
 
 
 class PastOneScale(Unverified):
@@ -102,9 +103,14 @@ class Integrals:
             sizes=np.where(finite, self.sizes, np.inf),
         )
 
+    @property
+    def scale_in_a_sum(self) -> Floats:
+        """The least for an item that is exactly 0, beside whose own the others might underflow."""
+        return np.where(self.sizes.any(axis=0) | self.errors.any(axis=0), self.log_scale, LEAST_LOG)
+
     def __add__(self, other: Integrals) -> Integrals:
-        scale = np.maximum(self.log_scale, other.log_scale)
-        mine, theirs = np.exp(self.log_scale - scale), np.exp(other.log_scale - scale)
+        scales = np.array([self.scale_in_a_sum, other.scale_in_a_sum])
+        mine, theirs = np.exp(scales - (scale := scales.max(axis=0)))
         with np.errstate(invalid="ignore"):
             return Integrals(
                 scale,

@@ -209,6 +209,8 @@ def _by_search(
         raise _undefined()
     line = objective.jumps.cut(line, below_the_top)
     objective.require_variation(line.negated())
+    # The samples that follow crowd where the values are nearly least.
+    finite = line.values[np.isfinite(line.values)]
     line = towards_the_top(line)
     peak = highest(line)
     least = Least(0.0 - peak.value, peak.ceiling - peak.value, *_place_of(line, peak))
@@ -230,8 +232,7 @@ def _by_search(
             ) from None
         if not top.attained:
             least = Least(0.0 - top.value, top.error, top.place[0], 0.0)
-    finite = line.values[np.isfinite(line.values)]
-    if np.isfinite(least.value):
+    if np.isfinite(least.value) and len(finite):
         spread = max(np.median(np.abs(finite + least.value)), np.median(line.noise) * 1e6)
         if least.error > UNSETTLED * max(spread, abs(least.value)):
             raise Unverified(

@@ -179,8 +179,11 @@ class Quantile(Term):
         return np.unique(self.values[self.order])
 
     def value(self, probs: Floats) -> Any:
+        return self._reaching(probs, _SOLVED_TO)
+
+    def _reaching(self, probs: Floats, weight_error: float) -> Any:
         ranked = probs[..., self.order]
-        place = quantile_rank(ranked, self.level, _SOLVED_TO)
+        place = quantile_rank(ranked, self.level, weight_error)
         return np.where((ranked > 0).any(axis=-1), self.values[self.order[place]], np.nan)[()]
 
     def gradient(self, probs: Floats) -> Floats:
@@ -219,7 +222,9 @@ class TailMean(Quantile):
         return found
 
     def value(self, probs: Floats) -> Any:
-        return np.vecdot(self.within(probs), self.envelope(super().value(probs)[..., None]))
+        # A level that is only nearly reached would give a threshold with a higher mean.
+        threshold = self._reaching(probs, 0.0)
+        return np.vecdot(self.within(probs), self.envelope(threshold[..., None]))
 
     def gradient(self, probs: Floats) -> Floats:
         return self.chained(probs, self.envelope(super().value(probs)))

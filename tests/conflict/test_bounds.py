@@ -119,3 +119,11 @@ def test_refusals():
     assert "depends on the distribution" in failure(start + "show bounds(t, s, 3)")
     assert "not convex" in failure(start + "show bounds(t, s, skew[x])", 3)
     assert "must be a set" in failure(start + "show bounds(t, t, E[x])")
+
+
+def test_the_greatest_tail_mean_under_two_moments_is_within_its_error():
+    # The exact value is that of the linear program in the masses of the tail and of the body.
+    found = estimate(
+        "bounds(table(x = 0..500), s, cvar[x, 0.99]).upper", "set s { E[x] == 50; sd[x] == 20 }"
+    )
+    assert abs(found.value - (248 + 200 / 201)) <= found.error < 1e-7

@@ -238,3 +238,14 @@ def the_evidence_for_a_decay_of_unknown_height(dice):
     with mp.workdps(60):
         truth = mp.quad(given, mp.linspace(0, far, 36)) + mp.exp(-far) * mp.npdf(seen)
     return program, [Is(f"posterior(g, y = {seen}).normalizer", truth, 1e-11)]
+
+
+@maker("edge")
+def chance_of_the_greatest_payout(dice):
+    mean, share = dice.size(50, 1e5), dice.number(0.5, 0.95, 2)
+    excess, cover = short(mean * dice.uniform(0.1, 1), 2), short(mean * dice.uniform(0.5, 3), 3)
+    top, chance = short(share * cover, 15), mp.exp(-(excess + cover) / mean)
+    return f"let claim = Exponential(scale = {mean})", [
+        Is(f"claim.P[{share} * min(max(x - {excess}, 0), {cover}) >= {top}]", chance),
+        Is(f"claim.P[max(x - {excess}, 0) - max(x - {excess} - {cover}, 0) < {cover}]", 1 - chance),
+    ]

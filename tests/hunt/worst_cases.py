@@ -207,3 +207,18 @@ def worst_coverage_of_a_score_interval_for_a_rate(dice):
     rates = np.r_[least, ends * (1 - 1e-13), ends * (1 + 1e-13)][:, None]
     misses = (stats.poisson.pmf(counts, rates) * ((rates < low) | (rates > high))).sum(axis=1)
     return program, [Is("worst_risk(score).value", misses.max(), 1e-10)]
+
+
+@maker("tail")
+def power_curves_that_cross_far_out(dice):
+    n, (lax, strict) = dice.randint(20, 500), sorted(dice.sample([1.282, 1.645, 1.96, 2.576], 2))
+    more = n + dice.randint(1, n // 10)
+    program = f"""
+        model m(mu in [0, inf)) {{
+            x ~ Normal(mu, sd = 1 / sqrt({n})); y ~ Normal(mu, sd = 1 / sqrt({more}))
+        }}
+        loss miss(mu, a in {{0, 1}}) = 1 - a
+        rule small(x, y) = x > {lax} / sqrt({n})
+        rule large(x, y) = y > {strict} / sqrt({more})
+    """
+    return program, [Among("compare(small, large).verdict", ("crosses",))]

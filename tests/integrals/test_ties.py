@@ -125,3 +125,47 @@ def test_a_tie_in_a_part_that_has_no_formula(event, holds):
 
 def test_a_point_too_long_for_fractions_is_run_in_floats():
     assert value("t.E[sum([a^(-400) > 1 for j in 1..k])]", t={"a": [0.1, 3], "k": [2, 1]}) == 1
+
+
+CLAIMS, RETURNS = "Exponential(scale = 1000)", "Normal(0.05, sd = 0.2)"
+
+
+@pytest.mark.parametrize(
+    ("expression", "exact"),
+    [
+        (f"{CLAIMS}.P[0.7 * min(x, 1300) >= 910]", math.exp(-1.3)),
+        (f"{CLAIMS}.P[0.7 * min(x, 1300) == 910]", math.exp(-1.3)),
+        (f"{CLAIMS}.E[floor(0.7 * min(x, 1300) / 910)]", math.exp(-1.3)),
+        (f"{CLAIMS}.E[x | 0.7 * min(x, 1300) < 910]", 1000 - 1300 / math.expm1(1.3)),
+        (f"{CLAIMS}.P[0.7 * floor(x / 100) >= 2.1]", math.exp(-0.3)),
+        (f"{RETURNS}.P[(1 + max(x, -0.07))^2 >= 0.8649]", 1),
+        (f"{RETURNS}.P[(if x > 0 then 0.1 else x) + 0.2 <= 0.3]", 1),
+        (f"iid({CLAIMS}, 2).P[0.7 * min(sum(x), 1300) >= 910]", 2.3 * math.exp(-1.3)),
+    ],
+)
+def test_a_plateau_exactly_at_its_threshold(expression, exact):
+    assert_covers(estimate(expression), exact)
+
+
+def test_beside_a_plateau_a_narrow_law_keeps_its_digits():
+    found = estimate("Normal(1e6, sd = 1e-4).P[min(x, 2e6) - 1e6 > 1e-4]")
+    assert_covers(found, mpmath.ncdf(-1), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("expression", "exact"),
+    [
+        (f"{CLAIMS}.P[x - max(x - 2000, 0) >= 2000]", math.exp(-2)),
+        (f"{CLAIMS}.P[0.3 * x - 0.3 * (x - 2000) * (x > 2000) >= 600]", math.exp(-2)),
+        (f"{CLAIMS}.P[0.8 * x / max(x, 1000) >= 0.8]", math.exp(-1)),
+        (f"{CLAIMS}.cvar[x - min(max(x - 2000, 0), 3000), 0.9]", 2000 + 1e4 * math.exp(-5)),
+        (f"{CLAIMS}.quantile[max(x - 950, 0) - max(x - 1050, 0), 0.9]", 100),
+        (f"{RETURNS}.P[abs(x + 0.1) - abs(x - 0.05) >= 0.15]", 0.5),
+        (
+            f"iid({CLAIMS}, 2).P[sum(x) - max(sum(x) - 1300.1, 0) >= 1300.1]",
+            2.3001 / math.e**1.3001,
+        ),
+    ],
+)
+def test_a_plateau_on_which_the_variable_cancels(expression, exact):
+    assert_covers(estimate(expression), exact, 1e-9)

@@ -115,9 +115,15 @@ def test_evidence():
     assert searched == [False, True, True]
 
 
-def test_dominance_over_an_admissible_rule_is_refused():
-    # At 0 the constant rule is better, by a chance of 1e-545, which no double holds.
+def test_a_rule_that_is_better_by_a_chance_below_any_float():
+    # At 0 the constant rule is better, by a chance of 1e-545.
     text = program("[0, 100]", "Normal(t, sd = 1)", SQUARED, "50 * (x > 50)", "0")
+    assert value("compare(f, g).verdict", text) == "crosses"
+
+
+def test_dominance_over_an_admissible_rule_is_refused():
+    # Here even the logarithm of that chance has too few digits.
+    text = program("[0, 1e6]", "Normal(t, sd = 1)", SQUARED, "5e5 * (x > 5e5)", "0")
     assert "is admissible" in failure(f"{text}\nshow compare(f, g)", 3)
 
 

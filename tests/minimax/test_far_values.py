@@ -4,7 +4,7 @@ import math
 
 import pytest
 from programs import estimate, failure, value
-from scipy import stats
+from scipy import special, stats
 
 GEOMETRIC = "model m(p in (0, 1)) { x ~ Geometric(p) }\n"
 
@@ -34,6 +34,30 @@ def test_risks_below_the_range_of_floats():
     size, verdict = value("[log(worst_risk(d).value), compare(e, d).verdict]", program)
     assert size == pytest.approx(stats.norm.logsf(44), abs=1e-8)
     assert verdict == "dominates"
+
+
+@pytest.mark.parametrize("n", [101, 105])
+def test_power_curves_that_cross_where_both_underflow(n):
+    program = f"""
+        model m(mu in [0, inf)) {{ x ~ Normal(mu, sd = 0.1); y ~ Normal(mu, sd = 1 / sqrt({n})) }}
+        loss miss(mu, a in {{0, 1}}) = 1 - a
+        rule lax(x, y) = x > 0.1645
+        rule strict(x, y) = y > 2.326 / sqrt({n})
+    """
+    found = estimate("compare(lax, strict).crossings", program)
+    assert found.value == pytest.approx([0.681 / (math.sqrt(n) - 10)], rel=1e-8)
+
+
+def test_sampling_plans_that_cross_where_both_underflow():
+    program = """
+        model m(p in [0, 1]) { x ~ Binomial(2000, p); y ~ Binomial(50, p) }
+        loss accepted(p, a in {0, 1}) = a
+        rule small(x, y) = x <= 5
+        rule large(x, y) = x + y <= 14
+    """
+    size, verdict = value("[log(risk(large, p = 0.7)), compare(small, large).verdict]", program)
+    assert size == pytest.approx(special.logsumexp(stats.binom.logpmf(range(15), 2050, 0.7)))
+    assert verdict == "crosses"
 
 
 def test_a_crossing_among_unlisted_kinks():

@@ -16,7 +16,7 @@ from blythdsl.search import Ending, SignPattern
 from blythdsl_risks.dominance.drawing import risk_pictures
 from blythdsl_risks.dominance.equality import are_the_same, differ_slightly
 from blythdsl_risks.dominance.region import RiskRegion
-from blythdsl_risks.dominance.risk_function import RiskFunction
+from blythdsl_risks.dominance.risk_function import TINY, RiskFunction
 from blythdsl_risks.dominance.space import search_space
 
 METHOD = "global search"
@@ -30,9 +30,9 @@ def _search(difference: RiskFunction) -> SignPattern:
 
 
 def _tail(difference: RiskFunction, ending: Ending) -> str:
-    """Which rule is better towards an end. In scaled units, a limit's size is not told."""
+    """Which rule is better towards an end. The size of a magnified limit is not told."""
     towards = f"as {difference.axes[0].name} goes to {ending.end:g}"
-    limit = np.nan if difference.space.exponent else ending.limit
+    limit = np.nan if abs(ending.limit) < TINY else ending.limit
     if np.isnan(limit) and not ending.sign:
         return f"{towards}, the difference is within its error"
     if ending.swings:
@@ -81,7 +81,8 @@ def _verdict(difference: RiskFunction, seen: Floats, found: SignPattern) -> tupl
         return "unresolved", f"no difference was found, but {found.omissions[0]}"
     if not sizes.any():
         return "equal", "the risks are both zero or both infinite throughout the search"
-    precision = float(np.median(errors[sizes > 0] / sizes[sizes > 0]))
+    ordinary = sizes > TINY * (sizes.max() > TINY)
+    precision = float(np.median(errors[ordinary] / sizes[ordinary]))
     if precision < EQUAL_WITHIN and not differ_slightly(
         difference.context, space, difference.rules
     ):
@@ -120,8 +121,6 @@ def comparison_record(context: Context, setting: Setting, first: Rule, second: R
     difference = RiskFunction(context, space, rules)
     difference.check_formula()
     found = _search(difference)
-    if finer := difference.in_smaller_units():
-        difference, found = finer, _search(finer)
     seen = np.concatenate(difference.seen)
     proof = "" if SignPattern.shown(*seen.T[-3:-1]).any() else _identity(difference)
     verdict, reason = ("equal", proof) if proof else _verdict(difference, seen, found)

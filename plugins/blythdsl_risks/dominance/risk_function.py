@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from blythdsl.analysis import Algebra, enclose
 from blythdsl.decisions import Risks, Rule
 from blythdsl.errors import Unverified
 from blythdsl.formula import Formula, add, evaluate_formula
+from blythdsl.numerics import Wide
 from blythdsl.objects import Evidence, Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import EPSILON, Floats
@@ -32,6 +33,10 @@ _AGREEMENT = 1e-6
 _CANCELLED = 1e-12
 # Two counts with this standard deviation have a million likely outcomes together.
 _WIDEST_COUNT = 40
+TINY = 1e-150
+"""Below this size, two risks are magnified before they are compared."""
+# A magnified risk falls like this power of its logarithm, which is below 1e9 where it is known.
+_FADING = 16
 
 
 @dataclass(eq=False)
@@ -66,7 +71,11 @@ class RiskFunction:
                 )
         answers = [self.space.risks(self.context, rule, places) for rule in self.rules]
         self.evidence = min(self.evidence, *(each.evidence for each in answers))
-        found = np.array([(each.value, each.error) for each in answers])
+        parts = [part for each in answers for part in each.wide]
+        unit = _magnification(parts) if len(answers) > 1 else Wide.of(1, -self.space.exponent)
+        numbers = [(part * unit).floats for part in parts]
+        found = np.reshape(np.broadcast_arrays(*numbers), (len(answers), 2, -1))
+        found[:, 1] = np.where(np.isfinite(found[:, 0]), found[:, 1], 0.0)
         risks, finite = found[:, 0], np.isfinite(found[:, 0]).all(axis=0)
         sizes = np.where(finite, np.abs(risks).sum(axis=0), 0.0)
         if len(risks) == 1:
@@ -161,3 +170,13 @@ class RiskFunction:
         setting = self.space.setting
         actions = ((a, setting.action.axis) for a in setting.action.coordinates)
         return enclose(setting.loss, Product([*setting.parameter_axes, *actions]).box()).ends
+
+
+def _magnification(parts: Sequence[Wide]) -> Wide:
+    """At each place, a factor that keeps tiny risks and their errors within the floats.
+
+    It leaves the sign of a difference as it is, and a difference that fades still does.
+    """
+    logs = reduce(np.maximum, (abs(part).log() for part in parts))
+    depth = np.nan_to_num(logs / np.log(TINY), posinf=1).clip(min=1)
+    return Wide.exp((1 - depth) * np.log(TINY) - _FADING * np.log(depth))

@@ -14,7 +14,6 @@ import numpy as np
 from blythdsl.decisions import Risks, Rule, Setting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import Formula, const, substitute, var
-from blythdsl.numerics import Wide
 from blythdsl.objects import Evidence, Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain, Finite, Interval, Stretch, interval
@@ -111,19 +110,16 @@ class ParameterSpace:
         return Axis.seeded(name, domain, np.concatenate(seeds), distances, fineness, atoms)
 
     def risks(self, context: Context, rule: Rule, places: Floats) -> Estimate:
+        """In the program's own units."""
         found = context.solve(Risks(self.setting, rule, self.points(places))).answer
-        if self.exponent:
-            value, error = (Wide.of(w.mantissa, w.exponent - self.exponent) for w in found.wide)
-            found = Estimate(value.floats, error.floats, found.method, found.reason, found.evidence)
-        values = np.asarray(found.value, float)
-        if np.isnan(values).any():
-            place = self.axes.text(places[np.isnan(values)][0])
+        if (undefined := np.isnan(np.asarray(found.value, float))).any():
+            place = self.axes.text(places[undefined][0])
             raise NoAnswer(
                 f"the risk of `{rule.name}` is undefined at {place}"
                 + (f": {found.reason}" if found.reason else ""),
                 hint="leave such values out of the model's domain, as in `(0, 1)`",
             )
-        return replace(found, value=values, error=np.where(np.isfinite(values), found.error, 0.0))
+        return found
 
     def value_of(self, place: Floats, reach: Floats, method: str) -> Any:
         """A place as the program sees it: one parameter's value, or a list of them all."""

@@ -13,7 +13,7 @@ import itertools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -33,6 +33,7 @@ from blythdsl.formula import (
     walk,
 )
 from blythdsl.integration import Integral, connected, summands
+from blythdsl.numerics import Flags
 from blythdsl.objects import Points, Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval
@@ -310,13 +311,19 @@ def _runner(
         # A law that is too narrow for its place is missed by the nodes, and loses its mass.
         whole = abs(found.estimate(1).value - 1) <= LOOSEST
         estimate = found.estimate()
-        if whole.all() and node.is_condition and (estimate.value < SMALL).any():
-            # Beside the law's mass a tiny chance underflows; as a mass of its own it does not.
-            alone = Integral([part.times(node) for part in parts], context=context)
-            return alone.run(named(columns), rtol).estimate()
-        if whole.all():
+        if not whole.all():
+            return replace(estimate, error=np.where(whole, estimate.error, np.inf))
+        if not (small := abs(estimate.value) < SMALL).any():
             return estimate
-        return replace(estimate, error=np.where(whole, estimate.error, np.inf))
+        tiny = alone().run(named([column[small] for column in columns]), rtol).estimate()
+        return _merged(estimate, small, tiny)
+
+    @cache
+    def alone() -> Integral:
+        """Beside the law's mass a tiny mean underflows. As a weight, an event guides the panels."""
+        if node.is_condition:
+            return Integral([part.times(node) for part in parts], context=context)
+        return Integral(parts, [node], context=context)
 
     def truncated(columns: Sequence[Any]) -> Estimate:
         values, errors = truncated_sums(factors, node, named(columns))
@@ -324,8 +331,12 @@ def _runner(
         left = np.isnan(found.value)
         if not left.any():
             return found
-        rest = expected([column[left] for column in columns])
-        order = np.argsort(np.argsort(left, kind="stable"))
-        return rest if left.all() else Estimate.joined([found[~left], rest])[order]
+        return _merged(found, left, expected([column[left] for column in columns]))
 
     return truncated if can_truncate(factors, node) else expected
+
+
+def _merged(found: Estimate, chosen: Flags, others: Estimate) -> Estimate:
+    """With the chosen rows replaced."""
+    order = np.argsort(np.argsort(chosen, kind="stable"))
+    return others if chosen.all() else Estimate.joined([found[~chosen], others])[order]
