@@ -10,13 +10,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis.features import Features
-from blythdsl.formula import ONE, Formula, var
+from blythdsl.analysis.features import Features, may_vanish
+from blythdsl.formula import ONE, Formula, var, walk
 from blythdsl.formula.program import Program
 from blythdsl.formula.signs import is_nonnegative
 from blythdsl.integration.behaviour import Behaviour, Kind, Place
@@ -99,11 +99,22 @@ class LineIntegral:
             self._poles = list(dict.fromkeys([domain.low, domain.high, *self._poles]))
         self._pole_places = Program(self._poles)
         self._new_place = partial(Place, x, factors=factors)
-        self._weight = weight
+        self._weight, self._formulas = weight, (weight or ONE, *factors)
         self._phases: Sequence[Phase] | None = ()
         if features.rough:
             self._phases = phases_of(x, weight, factors, self.counted) if weight else None
         self._places: dict[tuple[Formula | None, int], Place] = {}
+
+    @cached_property
+    def _may_last(self) -> bool:
+        """Whether a tail that ends in 0, by its series, may hold something past the last cut.
+
+        A switch or a computed factor may turn to 0 only far out. And a series takes a plateau
+        that is very near its threshold to be on it.
+        """
+        tests = [node for node in walk(*self._formulas) if node.is_comparison]
+        has_plateau = any(may_vanish(side, self.x) for test in tests for side in test.args)
+        return bool(self.features.switches or self.features.edges or has_plateau)
 
     def _place(self, point: Formula | None, side: int) -> Place:
         if (point, side) not in self._places:
@@ -247,9 +258,7 @@ class LineIntegral:
             kinds = {behaviour.kind for behaviour in behaviours}
             follower.note_divergence(ladder[chosen], behaviours)
             if ladder.outward:
-                # A computed factor may turn to 0 far past its known edges.
-                may_last = self.features.switches or self.features.edges
-                idle = kinds == {Kind.ZERO} and not may_last
+                idle = kinds == {Kind.ZERO} and not self._may_last
             else:
                 idle = kinds <= {Kind.ZERO, Kind.REGULAR}
                 if Kind.UNDECIDED in kinds:

@@ -216,9 +216,11 @@ def _tail_mean(
     threshold = _quantile(context, d, given, x, level)
     if level == 1 or not math.isfinite(threshold.value):
         return threshold
-    return threshold + _means(context, d, given, apply("max", x - threshold.value, 0))[0] / (
-        1 - level
-    )
+    excess = apply("max", x - threshold.value, 0)
+    if threshold.error:
+        # An atom within the threshold's error is at it, and has no excess.
+        excess = (x - threshold.value) * compare("gt", x, threshold.value + threshold.error)
+    return threshold + _means(context, d, given, excess)[0] / (1 - level)
 
 
 def _tail_mean_terms(x: Floats, level: float, per: Event) -> Formula:

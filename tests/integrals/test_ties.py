@@ -169,3 +169,9 @@ def test_beside_a_plateau_a_narrow_law_keeps_its_digits():
 )
 def test_a_plateau_on_which_the_variable_cancels(expression, exact):
     assert_covers(estimate(expression), exact, 1e-9)
+
+
+def test_a_quantile_on_a_cap_that_reaches_into_a_tail():
+    claims = "LogNormal(7, sdlog = 1)"
+    assert_covers(estimate(f"{claims}.quantile[min(x, 10000), 0.99]"), 10000)
+    assert_covers(estimate(f"{claims}.cvar[min(x, 28750 / 3), 0.99]"), Fraction(28750, 3))

@@ -61,3 +61,23 @@ def test_the_error_covers_the_end_of_a_stretch_where_a_rule_is_level():
     """
     found = estimate("Uniform(0, 1e5).P[d(x) == d(1)]", preamble)
     assert abs(found.value - 0.001) <= found.error <= 1e-12
+
+
+@pytest.mark.parametrize("scale", [0.01, 1])
+def test_the_bayes_risk_of_a_cauchy_prior(scale):
+    preamble = f"""
+        model reading(t in Real) {{ x ~ Normal(t, sd = 1) }}
+        prior heavy(t) ~ Cauchy(0, scale = {scale})
+        loss squared(t, a) = (a - t)^2
+    """
+
+    def information(x):
+        """Of the marginal law, which is Voigt's. By Brown's identity the risk is 1 less it."""
+        z = mpmath.mpc(x, scale) / mpmath.sqrt(2)
+        w = mpmath.exp(-z * z) * mpmath.erfc(-1j * z)
+        return (z * w).real ** 2 / w.real * mpmath.sqrt(2 / mpmath.pi)
+
+    with mpmath.workdps(30):
+        exact = 1 - 2 * mpmath.quad(information, [0, 2, 4, 6, 10, 100, 1e3, 1e4, 1e5])
+    found = estimate("integrated_risk(bayes(heavy), heavy)", preamble)
+    assert abs(found.value - exact) <= found.error <= 1e-9

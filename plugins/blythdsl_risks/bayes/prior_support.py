@@ -24,6 +24,9 @@ from blythdsl_risks.bayes.windows import Windows, sampling_nodes, spaced_out, wi
 # Quantiles, negative from the top: in the body, at no round level; and at the extremes.
 _TYPICAL = [0.21, 0.47, -0.19]
 _SPAN = [1e-13, 1e-4, -1e-4, -1e-13]
+# A tail like a power is left to the quadrature's ladder from this many times its inner quantile,
+# while posteriors still have the digits to measure it.
+_PAST_THE_BODY = 100
 # Limits on effort. With more atoms, only some are features; with more cells, none is fitted.
 _MOST_ATOMS, _MOST_CELLS = 200, 60
 # Each takes some ten panels.
@@ -55,6 +58,9 @@ class PriorSupport:
         nodes = QuadratureNodes.of(Integral(parts), weights.values, 1e-11)
         typical = nodes.quantiles(_TYPICAL)
         soft = np.c_[typical[:, 1], nodes.quantiles(_SPAN)]
+        if soft.dtype != object:
+            reach = _PAST_THE_BODY * (soft[:, 2:4] - soft[:, :1])
+            soft = np.clip(soft, *np.split(soft[:, :1] + reach, 2, axis=1))
         features = [_features(part, weights) for part in parts]
         isolated = np.concatenate(
             [_isolated_atoms(context, setting, part, nodes) for part in parts]

@@ -86,11 +86,12 @@ def _power_law(t: Floats, values: Floats, errors: Floats) -> Growth | None:
         return None
     shape = np.log(t) if power == 0 else t ** float(power)
     size = steps[last] / (shape[last + 1] - shape[last])
-    # A rising power leaves its constant clearest at the start, a falling one at the end.
-    at = 0 if power > 0 else -1
-    limit = values[at] - size * shape[at]
-    blur = errors[at] + abs(size * shape[at]) * (1e-9 if power > 0 else 1e-2 + 4 * doubt)
-    return Growth(_unless_noise(limit, blur), float(size), power, doubt)
+    rest = values - size * shape
+    blurs = errors + abs(size * shape) * (1e-9 if power > 0 else 1e-2 + 4 * doubt)
+    # A falling power leaves its constant clearest at the end. Under a rising one that is before
+    # the last step, where lower terms have faded and rounding has not yet grown.
+    at = int((abs(np.diff(rest)) + blurs[:-1])[:last].argmin()) if power > 0 else -1
+    return Growth(_unless_noise(rest[at], blurs[at]), float(size), power, doubt)
 
 
 def _settled_power(powers: Floats) -> tuple[Fraction | float, float]:
