@@ -89,7 +89,6 @@ class SeriesArithmetic:
 
     def __init__(self, signs: Signs, depth: int) -> None:
         self.signs, self.depth = signs, depth
-        self._order = cmp_to_key(self.compare)
 
     def compare(self, left: Monomial, right: Monomial) -> int:
         """The sign of the limit of log(left / right)."""
@@ -110,7 +109,8 @@ class SeriesArithmetic:
 
     def _merged(self, terms: Iterable[Term]) -> tuple[Term, ...]:
         merged: list[Term] = []
-        for monomial, coefficient in sorted(terms, key=lambda t: self._order(t[0]), reverse=True):
+        order = cmp_to_key(self.compare)
+        for monomial, coefficient in sorted(terms, key=lambda t: order(t[0]), reverse=True):
             if merged and self.compare(merged[-1][0], monomial) == 0:
                 coefficient = plus(merged.pop()[1], coefficient)
                 if self.signs.is_zero(coefficient):
@@ -119,7 +119,8 @@ class SeriesArithmetic:
         return tuple(merged)
 
     def series(self, terms: Iterable[Term], orders: Iterable[Monomial | None] = ()) -> Series:
-        remainder = max((o for o in orders if o is not None), key=self._order, default=None)
+        known = (each for each in orders if each is not None)
+        remainder = max(known, key=cmp_to_key(self.compare), default=None)
         if remainder is not None:
             terms = [term for term in terms if self.compare(term[0], remainder) > 0]
         kept = self._merged(terms)

@@ -69,19 +69,10 @@ class Program:
         self._steps: list[tuple[int, str, Any, tuple[int, ...]]] = []
         self._has_labels = False
         self._keeps_wholes, self._doubts = ties, doubts
-        slots: dict[Formula, int] = {}
-
-        def slot(node: Formula) -> int:
-            if node not in slots:
-                if node.is_constant:
-                    slots[node] = self._constant(node.value)
-                elif node.op == "var" or (is_input and is_input(node)):
-                    slots[node] = self.inputs[node] = self._slot()
-                else:
-                    slots[node] = self._lower(node, slot)
-            return slots[node]
-
-        self.outputs = [slot(output) for output in outputs]
+        self._is_input = is_input
+        self._slots: dict[Formula, int] = {}
+        self.outputs = [*map(self._slot_of, outputs)]
+        slots = self._slots
         self._ties = None
         moving = {slots[node] for node in sliding if node in slots}
         if ties or moving:
@@ -90,6 +81,16 @@ class Program:
 
     def __len__(self) -> int:
         return len(self._steps)
+
+    def _slot_of(self, node: Formula) -> int:
+        if node not in self._slots:
+            if node.is_constant:
+                self._slots[node] = self._constant(node.value)
+            elif node.op == "var" or (self._is_input and self._is_input(node)):
+                self._slots[node] = self.inputs[node] = self._slot()
+            else:
+                self._slots[node] = self._lower(node)
+        return self._slots[node]
 
     def _slot(self, value: Any = None, error: float = 0.0) -> int:
         self._start.append(value)
@@ -108,19 +109,20 @@ class Program:
         self._steps.append((self._slot(), op, function or VALUES[op], args))
         return len(self._start) - 1
 
-    def _lower(self, node: Formula, slot: Callable[[Formula], int]) -> int:
-        op, args = node.op, node.args
+    def _lower(self, node: Formula) -> int:
+        op, args, slot = node.op, node.args, self._slot_of
         if op == "add":
-            return self._sum(args, slot)
+            return self._sum(args)
         if op == "mul":
-            return self._product(node, slot)
+            return self._product(node)
         if op == "pow" and args[1].is_constant and args[1].value == 2:
             return self._step("square", slot(args[0]))
         if op in CHAINED or op == "add_logs":
             return reduce(partial(self._step, op), map(slot, args))
         return self._step(op, *map(slot, args), function=node.value)
 
-    def _sum(self, terms: Sequence[Formula], slot: Callable[[Formula], int]) -> int:
+    def _sum(self, terms: Sequence[Formula]) -> int:
+        slot = self._slot_of
         first, *others = sorted(terms, key=lambda term: len(term.variables))
         result = slot(first)
         for term in others:
@@ -130,7 +132,8 @@ class Program:
                 result = self._step("add", result, slot(term))
         return result
 
-    def _product(self, node: Formula, slot: Callable[[Formula], int]) -> int:
+    def _product(self, node: Formula) -> int:
+        slot = self._slot_of
         gates = [f for f in node.args if f.is_condition]
         below = [f for f in node.args if f.is_reciprocal]
         above = [f for f in node.args if f not in gates and f not in below]

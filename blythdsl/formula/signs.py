@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from functools import partial
 
 from blythdsl.formula.build import transform
 from blythdsl.formula.nodes import CONDITIONS, Formula, walk
@@ -42,20 +43,20 @@ def plain_powers(formula: Formula, *, defined: bool = False) -> Formula:
     A base counts as nonnegative by its form. If the formula is known to be `defined` wherever it
     is used, so does the argument of a square root.
     """
-
-    def step(node: Formula) -> Formula:
-        if node.op != "pow":
-            return node
-        base, exponent = node.args
-        even = exponent.is_constant and exponent.value % 2 == 0
-        if base.op == "abs" and even:
-            return step(base.args[0] ** exponent)
-        if base.op == "pow":
-            inner, first = base.args
-            rooted = defined and even and first.value == Fraction(1, 2)
-            if rooted or is_nonnegative(inner):
-                return step(inner ** (first * exponent))
-        return node
-
     nested = (n.op == "pow" and n.args[0].op in ("pow", "abs") for n in walk(formula))
-    return transform(formula, step) if any(nested) else formula
+    return transform(formula, partial(_plain_power, defined=defined)) if any(nested) else formula
+
+
+def _plain_power(node: Formula, defined: bool) -> Formula:
+    if node.op != "pow":
+        return node
+    base, exponent = node.args
+    even = exponent.is_constant and exponent.value % 2 == 0
+    if base.op == "abs" and even:
+        return _plain_power(base.args[0] ** exponent, defined)
+    if base.op == "pow":
+        inner, first = base.args
+        rooted = defined and even and first.value == Fraction(1, 2)
+        if rooted or is_nonnegative(inner):
+            return _plain_power(inner ** (first * exponent), defined)
+    return node

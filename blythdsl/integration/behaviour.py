@@ -22,6 +22,7 @@ from blythdsl.analysis.features import may_vanish
 from blythdsl.analysis.limits import DEPTHS
 from blythdsl.analysis.series import LOG, Monomial, Series, Term, power_of_t, single
 from blythdsl.analysis.series_terms import NOT_FINITE, Coefficient, Signs, Undecided, plus, signs
+from blythdsl.analysis.solving import coefficients
 from blythdsl.analysis.steepness import is_rough
 from blythdsl.formula import ONE, Formula, add, const, multiply, walk
 from blythdsl.formula.elementary import BOUNDED
@@ -125,6 +126,9 @@ class Place:
     ) -> Iterator[tuple[Indices, Sequence[Behaviour]]]:
         """Groups of items, each with the behaviour of every factor."""
         left, known = np.arange(batch.count), self._cases[deep]
+        if self._is_under_a_bell:
+            yield left, [Behaviour(Kind.FADING, collapses=True)] * len(self.factors)
+            return
         for index in range(_MOST_CASES if self.derivable else 0):
             if index == len(known):
                 known.append(self._derive(batch[left[:1]], deep))
@@ -136,6 +140,20 @@ class Place:
             if not len(left):
                 return
         yield left, [Behaviour(Kind.UNDECIDED)] * len(self.factors)
+
+    @cached_property
+    def _is_under_a_bell(self) -> bool:
+        """Whether the form alone shows a normal tail times no more than a power. No series of the
+        usual likelihood is then needed."""
+        if self.point is not None or self._gates:
+            return False
+        terms = self.log_weight.args if self.log_weight.op == "add" else (self.log_weight,)
+        parts = [term.split_coefficient() for term in terms if term.depends_on(self.x)]
+        return (
+            all(size < 0 and _is_never_negative(rest) for size, rest in parts)
+            and any(_is_squared_line(rest, self.x) for _, rest in parts)
+            and all(_is_tame(each, self.x, self.side) for each in (*self.rest, *self.factors))
+        )
 
     def _derive(self, one: Batch, deep: bool) -> _Case:
         asked = Signs({name: np.reshape(value, ()) for name, value in one.values.items()})
@@ -228,16 +246,34 @@ def _snapped(asked: Signs, monomial: Monomial) -> Monomial:
     return Monomial((), powers)
 
 
-def _is_tame(node: Formula, x: Formula) -> bool:
-    """Whether the form alone shows that the node grows no faster than a power of x."""
+def _is_never_negative(node: Formula) -> bool:
+    if node.op == "log" and node.args[0].op == "add" and node.args[0].args[-1] is ONE:
+        return is_nonnegative(node.args[0])
+    return is_nonnegative(node.args[0] if node.op == "log1p" else node)
+
+
+def _is_squared_line(node: Formula, x: Formula) -> bool:
+    """Whether it is (c x + d)^2, with a number for c."""
+    line = coefficients(node.args[0], x, 1) if node.op == "pow" else None
+    return bool(line and node.args[1].value == 2 and line[1].is_constant and line[1].value)
+
+
+def _is_tame(node: Formula, x: Formula, side: int = 0) -> bool:
+    """Whether the form alone shows that the node grows no faster than a power of x.
+
+    Towards the infinite end on a `side`, a computed function stands for its tail, if that moves.
+    """
     if not node.depends_on(x) or node.op in _BOUNDED_OPS:
         return True
+    if node.op == "opaque" and side and node.args == (x,):
+        tail = node.value.tail(side * math.inf, -side, x)
+        return tail is not None and tail.depends_on(x) and _is_tame(tail, x)
     if node.op == "pow":
         exponent = node.args[1]
-        return exponent.is_constant and exponent.value > 0 and _is_tame(node.args[0], x)
+        return exponent.is_constant and exponent.value > 0 and _is_tame(node.args[0], x, side)
     if node.op == "if":
-        return all(_is_tame(branch, x) for branch in node.args[1:])
-    return node.op in _TAME_OPS and all(_is_tame(arg, x) for arg in node.args)
+        return all(_is_tame(branch, x, side) for branch in node.args[1:])
+    return node.op in _TAME_OPS and all(_is_tame(arg, x, side) for arg in node.args)
 
 
 def approach(x: Formula, point: float, side: int) -> str:

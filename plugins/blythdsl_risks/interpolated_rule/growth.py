@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
@@ -47,8 +48,18 @@ class Growth:
         """The growth in `t`, with its power moved by `lean` times the doubt."""
         power = self.power + lean * self.doubt if lean and self.doubt else self.power
         shape = log(t) if power == 0 else t ** const(power)
-        value = _simple(self.size) * shape + _simple(self.limit)
+        value = self._numbers[0] * shape + self._numbers[1]
         return self.sign * exp(value) if self.sign else value
+
+    def at(self, t: Floats) -> Floats:
+        size, limit = (float(each.value) for each in self._numbers)
+        shape = np.log(t) if self.power == 0 else t ** float(self.power)
+        value: Floats = size * shape + limit if size else np.full(t.shape, limit)
+        return self.sign * np.exp(value) if self.sign else value
+
+    @cached_property
+    def _numbers(self) -> tuple[Formula, Formula]:
+        return _simple(self.size), _simple(self.limit)
 
 
 def measure_growth(t: Floats, values: Floats, errors: Floats) -> Growth | None:

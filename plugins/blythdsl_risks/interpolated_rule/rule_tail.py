@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.formula import ZERO, Formula, var
 from blythdsl.objects.numbers import Floats
-from blythdsl_risks.analysis.values import numbers
 from blythdsl_risks.interpolated_rule.growth import RUNG, Growth, measure_growth
 from blythdsl_risks.interpolated_rule.sampler import RuleSampler
 
@@ -18,7 +16,6 @@ from blythdsl_risks.interpolated_rule.sampler import RuleSampler
 _RUNGS = 9
 # A growth is read from four rungs, and the first two past a scale still feel it.
 _RUNGS_PAST = 6
-_T = var("t")
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,30 +101,37 @@ class RuleTail:
             return [measure_growth(self.remoteness(x), *pair) for pair in pairs]
 
     @cached_property
-    def _formulas(self) -> list[Formula]:
-        return [growth.formula(_T) if growth else ZERO for growth in self.growths]
+    def _known(self) -> list[Floats]:
+        """For each column, rows of t, the value, its error and the growth, on the rungs so far as
+        the rule could be computed."""
+        rungs, values, errors = self._ladder
+        t, tables = self.remoteness(rungs), []
+        for own, doubts, growth in zip(values.T, errors.T, self.growths, strict=True):
+            count = max(1, np.logical_and.accumulate(np.isfinite(own)).sum())
+            tables.append(np.array([t, own, doubts, growth.at(t) if growth else own])[:, :count])
+        return tables
 
     def __call__(self, x: Floats, column: int) -> tuple[Floats, Floats]:
-        rungs, values, errors = self._ladder
-        known = max(1, np.logical_and.accumulate(np.isfinite(values[:, column])).sum())
-        rungs, values, errors = rungs[:known], values[:known, column], errors[:known, column]
-        after = np.clip(np.searchsorted(self.side * rungs, self.side * x), 1, known)
+        heights, values, errors, at_rungs = self._known[column]
+        known = len(values)
+        rungs, outward = self.side * self.rungs[:known], self.side * x
+        after = np.maximum(rungs.searchsorted(outward), 1)
         before, beyond, after = after - 1, after == known, np.minimum(after, known - 1)
-        value = np.where(beyond, np.nan, np.interp(self.side * x, self.side * rungs, values))
+        value = np.where(beyond, np.nan, np.interp(outward, rungs, values))
         error = abs(values[after] - values[before]) + errors[after] + errors[before]
         growth = self.growths[column]
         if growth is None:
             return value, error
-        t = self.remoteness(np.concatenate([rungs, x]))
-        both = numbers(self._formulas[column], {_T.value: t})
-        at_rungs, model = both[:known], both[known:]
+        model = growth.at(t := self.remoteness(x))
         misfit = abs(at_rungs - values) + errors
-        far = np.fmax(1, abs(model / at_rungs[-1])) if growth.limit or growth.power > 0 else 1
-        far = abs(model / at_rungs[-1]) if growth.size and not growth.limit else far
-        outer = 4 * misfit[-1] * np.nan_to_num(far)
-        if growth.doubt:
-            drift = growth.doubt * abs(np.log(t[known:] / t[known - 1]))
-            outer = outer + np.nan_to_num(drift) * abs(model - growth.limit)
-        modelled = np.where(beyond, outer, 4 * (misfit[after] + misfit[before]))
+        modelled = 4 * (misfit[after] + misfit[before])
+        if beyond.any():
+            far = np.fmax(1, abs(model / at_rungs[-1])) if growth.limit or growth.power > 0 else 1
+            far = abs(model / at_rungs[-1]) if growth.size and not growth.limit else far
+            outer = 4 * misfit[-1] * np.nan_to_num(far)
+            if growth.doubt:
+                drift = growth.doubt * abs(np.log(t / heights[-1]))
+                outer = outer + np.nan_to_num(drift) * abs(model - growth.limit)
+            modelled = np.where(beyond, outer, modelled)
         better = beyond | (modelled < error)
         return np.where(better, model, value), np.where(better, modelled, error)
