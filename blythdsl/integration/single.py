@@ -87,10 +87,11 @@ def _by_panels(
 ) -> Plan:
     ((x, domain),), marks = component.domains, component.landmarks
     assert isinstance(domain, Stretch)
-    whole = {apply("floor", x): x, apply("ceil", x): x} if isinstance(domain, Integers) else {}
-    weight, *simpler = transform([component.density, *factors], replacing=whole)
-    if not whole:
-        weight, *simpler = transform([weight, *simpler], partial(_as_square, x))
+    weight, *simpler = written = [component.density, *factors]
+    if isinstance(domain, Integers):
+        weight, *simpler = transform(written, None, {apply("floor", x): x, apply("ceil", x): x})
+    elif any(node.is_comparison for node in walk(*written)):
+        weight, *simpler = transform(written, partial(_as_square, x))
     features = features_of(weight, simpler, x)
     features.bells += [(mark.location, mark.scale) for mark in marks if mark.coordinate is x]
     hidden = HiddenFeatures(x, weight, simpler, features.switches)
