@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -177,6 +178,23 @@ def is_list(number: Any) -> bool:
     if isinstance(number, Estimate):
         return not isinstance(number.value, float) and np.ndim(number.value) > 0
     return isinstance(number, tuple | np.ndarray)
+
+
+class Proportional(Estimate):
+    """A long list whose errors are one share of its values. They are listed only when read."""
+
+    share: float
+
+    @classmethod
+    def of_share(cls, values: Any, share: float, method: str) -> Estimate:
+        estimate = cls(values, None, method)
+        del vars(estimate)["error"]
+        vars(estimate)["share"] = share
+        return estimate
+
+    @cached_property
+    def error(self) -> Any:
+        return self.value * self.share
 
 
 def _operated(op: str, *operands: Any) -> Estimate:

@@ -99,11 +99,11 @@ def _by_labels(piece: Piece, tilt: Tilt, probs: Floats) -> tuple[Multipliers, fl
         weights = piece.base[part]
         for fusion, table in zip(some, tables, strict=True):
             weights = np.multiply(weights, fusion.by_row(table, slice(None)), out=probs[part])
-        return [weights.sum(), *(fusion.block_sums(slice(None), weights) for fusion in some)]
+        return [fusion.block_sums(slice(None), weights) for fusion in some]
 
     longest = max(piece.fusions, key=lambda fusion: fusion.cells)
-    masses, *cells = zip(*on_each(of_part, longest.blocks()), strict=True)
+    cells = [np.sum(parts, 0) for parts in zip(*on_each(of_part, longest.blocks()), strict=True)]
     shares: dict[int, Floats] = {}
-    for fusion, parts in zip(piece.fusions, cells, strict=True):
-        shares |= fusion.by_member(np.sum(parts, axis=0))
-    return shares, float(np.log(math.fsum(masses)))
+    for fusion, own in zip(piece.fusions, cells, strict=True):
+        shares |= fusion.by_member(own)
+    return shares, float(np.log(cells[0].sum()))

@@ -16,6 +16,7 @@ from blythdsl.errors import ProgramError, spelling_hint
 from blythdsl.formula import Formula, var
 from blythdsl.measures.mixtures import Atoms
 from blythdsl.objects.context import Context
+from blythdsl.objects.estimates import Proportional
 from blythdsl.objects.functions import Bracket, Distribution
 from blythdsl.objects.measures import Atomic, Measure
 from blythdsl.objects.numbers import EPSILON, Estimate, Floats, as_float
@@ -215,7 +216,7 @@ class Table(Rows, Atomic):
     def field(self, context: Context, name: str) -> Any:
         found = super().field(context, name)
         if name in ("probs", "weights") and self.weight_error > _SHOWN_ERROR:
-            return Estimate(found, found * self.weight_error, "reweighting")
+            return Proportional.of_share(found, self.weight_error, "reweighting")
         return found
 
     def no_field(self, name: str) -> ProgramError:

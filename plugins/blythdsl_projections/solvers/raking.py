@@ -142,10 +142,10 @@ def raked(
     for index, slopes in (near or {}).items():
         if index in own and slopes.shape == own[index].shape:
             own[index] *= np.exp(np.clip(slopes, -_FARTHEST_START, _FARTHEST_START))
-    sweeper = _sweeper(base, groups, is_repeated=near is not None)
     with np.errstate(all="ignore"):
         goal = _GOAL if len(base) < _MANY_ROWS else _GOAL_ON_MANY_ROWS
-        error = _swept(sweeper, factors, shares, goal)
+        # The sweeper's table is freed at once, and the answer is written where it was in the cache.
+        error = _swept(_sweeper(base, groups, is_repeated=near is not None), factors, shares, goal)
         if error is None:
             return None
         multipliers: Multipliers = {i: np.where(f > 0, np.log(f), 0.0) for i, f in own.items()}
