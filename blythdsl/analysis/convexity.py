@@ -1,4 +1,4 @@
-"""Proofs that a formula is continuous, or convex, in one of its variables.
+"""Proofs that a formula is continuous, monotone or convex in one of its variables.
 
 A function that is smooth between some places is convex if it has no jump at any of them, its slope
 does not fall at any of them, and its second derivative is nonnegative in between. The limits at
@@ -54,6 +54,24 @@ class Along:
             )
         except (_Unproved, TooLarge):
             return False
+
+    def is_monotone(self, formula: Formula, sign: int) -> bool:
+        """Whether it never moves against `x` times this sign."""
+        if not formula.depends_on(self.x):
+            return True
+        if formula.op in ("lt", "le"):
+            return self.is_monotone(formula.args[1] - formula.args[0], sign)
+        if (multiple := formula.split_coefficient())[1] is not formula:
+            return self.is_monotone(multiple[1], sign if multiple[0] > 0 else -sign)
+        if formula.op == "add" and all(self.is_monotone(term, sign) for term in formula.args):
+            return True
+        if enclose(formula, self.box).is_continuous and (slope := derivative(formula, self.x)):
+            bounds = enclose(sign * slope, self.box)
+            return bool(bounds.is_finite & (bounds.low >= 0))
+        return formula.op in ("and", "or", "mul") and all(
+            enclose(part, self.box).ends[0] >= 0 and self.is_monotone(part, sign)
+            for part in formula.args
+        )
 
     def is_convex(self, formula: Formula, *, in_log: bool = False) -> bool:
         """As a function of `x`, or `in_log` of log(x)."""

@@ -35,8 +35,6 @@ def by_hermite(
     quadratic = None if gates else coefficients(add(*terms), x, 2)
     if not quadratic or len(quadratic) < 3:
         return None
-    if any(isinstance(f.value, str) and f.is_constant for f in factors):
-        return None
     if not all(coefficients(factor, x, _MOST_DEGREE) for factor in factors):
         return None
     return _Hermite(Program(quadratic[1:]), Integrand(x, weight, factors), general)

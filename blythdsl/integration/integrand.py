@@ -18,6 +18,7 @@ from blythdsl.analysis.solving import calls_in, line_of
 from blythdsl.errors import Unverified
 from blythdsl.formula import ZERO, Formula, apply, const, transform, var, walk
 from blythdsl.formula.arrays import as_numbers
+from blythdsl.formula.nodes import number_of
 from blythdsl.formula.program import Program, Trace
 from blythdsl.formula.scalars import to_float
 from blythdsl.formula.scaling import Scaling, log_terms
@@ -165,6 +166,13 @@ class _Anchoring:
         return Formula(node.op, tuple(args), node.value)
 
 
+def _require_number(node: Formula) -> None:
+    if node.is_constant:
+        number_of(node)
+    for branch in node.args[1:] if node.op == "if" else ():
+        _require_number(branch)
+
+
 def _as_fraction(node: Formula) -> Formula:
     is_float = node.is_constant and isinstance(node.value, float) and math.isfinite(node.value)
     return const(Fraction(node.value)) if is_float else node
@@ -186,6 +194,8 @@ class Integrand:
         switches: Sequence[Formula] = (),
         counted: bool = False,
     ) -> None:
+        for factor in factors:
+            _require_number(factor)
         scaling, anchored = Scaling(), _Anchoring(x, [weight, *factors], counted)
         splits = [scaling.split(factor) for factor in factors]
         self.counted = counted

@@ -13,6 +13,7 @@ from blythdsl.integration.integrand import Batch
 from blythdsl.integration.plan import Plan, Planner
 from blythdsl.integration.splitting import (
     connected,
+    first_to_hold,
     independent_parts,
     pieces_of,
     summands,
@@ -29,9 +30,18 @@ _MOST_PRODUCTS = 20_000
 
 def separated(component: Component, factors: Sequence[Formula], plan: Planner) -> Plan | None:
     """A plan by products (Fubini's theorem), if every term of every factor falls apart."""
-    parts = independent_parts(component)
     names = frozenset(x.value for x, _ in component.domains)
-    terms = [(j, term) for j, factor in enumerate(factors) for term in summands(factor, names, 2)]
+    pieces = component.density.args if component.density.op == "mul" else ()
+    if events := [piece for piece in pieces if first_to_hold(piece, names)]:
+        # A weight must be one product, but a factor may be a sum of them.
+        component = replace(component, density=multiply(*(p for p in pieces if p not in events)))
+    parts = independent_parts(component)
+    terms = [
+        (j, case)
+        for j, factor in enumerate(factors)
+        for term in summands(factor, names, 2)
+        for case in _cases(multiply(term, *events) if events else term, names)
+    ]
     if len(parts) == 1 or len(terms) * len(parts) > _MOST_PRODUCTS:
         return None
     wanted: dict[Block, dict[Formula, int]] = {}
@@ -50,6 +60,15 @@ def separated(component: Component, factors: Sequence[Formula], plan: Planner) -
         for block, asked in wanted.items()
     }
     return _Products(plans, products, len(factors))
+
+
+def _cases(term: Formula, names: frozenset[str]) -> list[Formula]:
+    """Terms that add up to it, if it holds a test that any one coordinate may pass."""
+    pieces = term.args if term.op == "mul" else (term,)
+    for piece in pieces:
+        if cases := first_to_hold(piece, names):
+            return [multiply(case, *(p for p in pieces if p is not piece)) for case in cases]
+    return [term]
 
 
 def term_by_term(component: Component, terms: Sequence[Sequence[Formula]], plan: Planner) -> Plan:

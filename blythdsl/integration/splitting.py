@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import TypeVar
 
 from blythdsl.analysis.algebra import Algebra
-from blythdsl.formula import ONE, Formula, add, multiply, walk
+from blythdsl.formula import ONE, Formula, add, apply, compare, multiply, walk
 from blythdsl.objects.measures import Component
 
 T = TypeVar("T")
@@ -56,6 +56,8 @@ def pieces_of(weight: Formula, names: Set[str]) -> list[Formula]:
     """The weight as factors that each have as few of the names as its form allows."""
     if weight.op in ("mul", "and"):
         return [piece for factor in weight.args for piece in pieces_of(factor, names)]
+    if each := _for_each(weight, names, holds_for_all=True):
+        return [piece for test in each for piece in pieces_of(test, names)]
     if weight.op == "exp":
         return [Formula("exp", (term,)) for term in summands(weight.args[0], names, 2)]
     if weight.op == "pow" and len(weight.variables & names) > 1:
@@ -63,6 +65,27 @@ def pieces_of(weight: Formula, names: Set[str]) -> list[Formula]:
         if base.op == "mul" and power.value in (-1, 2, -2):
             return [piece for factor in base.args for piece in pieces_of(factor**power, names)]
     return [weight]
+
+
+def _for_each(test: Formula, names: Set[str], *, holds_for_all: bool) -> list[Formula]:
+    """A test of the greatest or the least of several coordinates, as a test of each. It must be
+    one that holds if all of those do, as max(x, y) < 1; or else one that holds if any does."""
+    if test.op not in ("lt", "le") or len(test.variables & names) < 2:
+        return []
+    low, high = test.args
+    if low.op == ("max" if holds_for_all else "min") and high.variables.isdisjoint(names):
+        return [compare(test.op, arg, high) for arg in low.args]
+    if high.op == ("min" if holds_for_all else "max") and low.variables.isdisjoint(names):
+        return [compare(test.op, low, arg) for arg in high.args]
+    return []
+
+
+def first_to_hold(test: Formula, names: Set[str]) -> list[Formula]:
+    """For a test such as max(x, y) > 1, products that add up to it: one for each argument that
+    may be the first to pass. None is negative, so a rare event keeps its digits."""
+    tests = _for_each(test, names, holds_for_all=False)
+    fails = [apply("not", each) for each in tests]
+    return [multiply(*fails[:place], each) for place, each in enumerate(tests)]
 
 
 def product_of_pieces(pieces: Sequence[Formula]) -> Formula:

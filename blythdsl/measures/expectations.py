@@ -13,7 +13,7 @@ import numpy as np
 
 from blythdsl.analysis.intervals import enclose
 from blythdsl.errors import NoAnswer, Unverified
-from blythdsl.formula import ONE, Formula, compare, const, walk
+from blythdsl.formula import ONE, Formula, as_numbers, compare, const, evaluate_formula, walk
 from blythdsl.formula.scalars import Scalar
 from blythdsl.formula.ties import THRESHOLD
 from blythdsl.numerics.roots import find_roots
@@ -32,6 +32,8 @@ _SHORTEST_CHORD = 1e-6
 """As a share of a chance: the normal scores of two that are closer differ mostly by rounding."""
 _FARTHEST_START = 2.5
 """In spreads. Past it, a law is seldom near enough to normal to say where a quantile lies."""
+_ROUGH = 1e-3
+"""The tolerance of the moments from which a search starts."""
 _ONE_SCALE = 1e-200
 """An integral that is this small beside another on its scale may have lost parts to underflow."""
 _UNDERFLOW = 1e-300
@@ -90,32 +92,22 @@ def _require_finite(context: Context, measure: Measure) -> None:
 
 
 def expectations(
-    context: Context,
-    measure: Measure,
-    formulas: Sequence[Formula],
-    given: Formula | None,
-    *,
-    is_trial: bool = False,
+    context: Context, measure: Measure, formulas: Sequence[Formula], given: Formula | None
 ) -> Estimate:
     if given is not None:
         _require_finite(context, measure)
     parts = []
     for start in range(0, len(formulas), _MOST_AT_ONCE):
         some = formulas[start : start + _MOST_AT_ONCE]
-        parts += _together(context, measure, some, given, is_trial=is_trial)
+        parts += _together(context, measure, some, given)
     return Estimate.listed(parts)
 
 
 def _together(
-    context: Context,
-    measure: Measure,
-    formulas: Sequence[Formula],
-    given: Formula | None,
-    *,
-    is_trial: bool = False,
+    context: Context, measure: Measure, formulas: Sequence[Formula], given: Formula | None
 ) -> list[Estimate]:
     try:
-        found = integrals(context, measure, (ONE, *formulas), given, is_trial=is_trial)
+        found = integrals(context, measure, (ONE, *formulas), given)
     except PastOneScale:
         return [_alone(context, measure, formula, given) for formula in formulas]
     except Unverified:
@@ -310,9 +302,12 @@ def _rough_place(
     context: Context, measure: Measure, formula: Formula, given: Formula | None
 ) -> tuple[float, float]:
     """A centre and a spread to search from."""
+    if len(formula.variables) > 2 and (place := _at_landmarks(measure, formula)):
+        return place
 
     def mean(of: Formula) -> float:
-        return float(expectations(context, measure, [of], given, is_trial=True).value[0])
+        found = integrals(context, measure, (ONE, of), given, rtol=_ROUGH, is_trial=True)
+        return float(found.ratio(1).value[0])
 
     try:
         if not math.isfinite(centre := mean(formula)):
@@ -327,6 +322,23 @@ def _rough_place(
     except Unverified:
         return 0.0, 1.0
     return centre, max(spread, 1e-12 * abs(centre)) or 1.0
+
+
+def _at_landmarks(measure: Measure, formula: Formula) -> tuple[float, float] | None:
+    """The formula at the coordinates' locations, and how far it moves when each does by its scale.
+    Over many coordinates a moment may cost far more than a chance."""
+    marks = {mark.coordinate: mark for part in measure.components for mark in part.landmarks}
+    if not marks.keys() >= set(measure.coordinates):
+        return None
+    steps = np.c_[np.zeros(len(marks)), np.eye(len(marks))]
+    values = {}
+    for (x, mark), row in zip(marks.items(), steps, strict=True):
+        if not (mark.location.is_constant and mark.scale.is_constant):
+            return None
+        values[x.value] = float(mark.location.value) + float(mark.scale.value) * row
+    centre, *moved = as_numbers(evaluate_formula(formula, values)).tolist()
+    spread = math.hypot(*(each - centre for each in moved))
+    return (centre, spread) if 0 < spread < math.inf else None
 
 
 def _bracket(excess: Any, centre: float, spread: float, edge: bool) -> tuple[float, ...]:

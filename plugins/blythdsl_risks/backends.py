@@ -93,6 +93,7 @@ BACKENDS = (
         ("sufficiency", "reductions.sufficiency:of_a_rule"),
         ("separation", "reductions.separation:risks"),
         ("separate actions", "reductions.separate_actions:of_a_rule"),
+        ("posterior mean", "reductions.bowls:risks"),
         ("shared nodes", _shared_nodes),
         ("quadrature", "risk.quadrature:risks"),
         ("interpolated rule", "risk.interpolated:risks"),

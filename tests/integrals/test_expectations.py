@@ -291,3 +291,24 @@ def test_an_irrational_constant_beside_a_large_offset_keeps_its_digits(offset, w
         expected = mpmath.quad(lambda z: mpmath.npdf(z) * of_z(z), [-14, 0, mpmath.sqrt(2), 14])
     found = estimate(f"Normal(c, sd = 1).E[{written}]", f"let c = {offset}")
     assert abs(found.value - expected) <= found.error < 1e-11
+
+
+@pytest.mark.parametrize("law", ["Normal(0, sd = 1)", "Beta(2, 2)"])
+@pytest.mark.parametrize("bracket", ['E["a"]', 'var[if x > 0.5 then "a" else 1]'])
+def test_text_has_no_mean(law, bracket):
+    assert 'the text "a" is not a number' in failure(f"show {law}.{bracket}", 2)
+
+
+@pytest.mark.parametrize(
+    ("count", "bracket", "exact"),
+    [
+        (3, "P[max(x) > 500]", 3 * math.exp(-500)),
+        (3, "E[sum(x) | min(x) < 0.1]", (3 - 3.3 * math.exp(-0.3)) / -math.expm1(-0.3)),
+        (3, "quantile[max(x), 0.99]", -math.log(-math.expm1(math.log(0.99) / 3))),
+        (20, "quantile[max(x), 0.3]", -math.log(-math.expm1(math.log(0.3) / 20))),
+        (20, "quantile[min(x), 0.1]", -math.log(0.9) / 20),
+    ],
+)
+def test_the_extremes_of_independent_draws(count, bracket, exact):
+    found = estimate(f"iid(Exponential(rate = 1), {count}).{bracket}")
+    assert abs(found.value - exact) <= found.error <= 1e-9 * exact

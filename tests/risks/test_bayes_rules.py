@@ -150,3 +150,21 @@ def test_a_failure_travels_between_processes():
 )
 def test_names_and_domains_that_do_not_fit(line, cause):
     assert cause in failure(COIN + line)
+
+
+def test_the_worst_coverage_of_a_shrunken_mean():
+    program = """
+        model m(t in Real) { x ~ iid(Normal(t, sd = 1), 10) }
+        prior tight(t) ~ Normal(1, sd = 0.01)
+        loss miss(t, a) = abs(a - t) > 0.5
+    """
+    assert value("worst_risk(bayes(tight)).value", program) == pytest.approx(1, abs=1e-10)
+
+
+def test_a_loss_that_is_no_bowl_does_not_take_the_posterior_mean():
+    program = """
+        model m(t in Real) { x ~ Normal(t, sd = 1) }
+        loss outside(t, a) = abs(a - t - 1) > 0.5
+    """
+    found = value("risk(bayes(Lebesgue(Real)), t = 0)", program)
+    assert found == pytest.approx(math.erfc(0.5 / math.sqrt(2)), abs=1e-9)

@@ -123,6 +123,14 @@ CASES = [
     (problems.Risks, SAMPLE, "risk(half, t = 3)", 1 / 4 + 9 / 4),
     (problems.Risks, SAMPLE, "risk(bayes(g), t = 3)", 1 / 4 + 9 / 4),
     (problems.Risks, ONE, "risk(half, t = 3)", 1 / 4 + 9 / 4),
+    *(
+        (problems.Risks, ONE.replace("(a - t)^2", loss), "risk(bayes(g), t = 0)", known)
+        for loss, known in (
+            ("abs(a - t)", stats.norm.pdf(0)),
+            ("abs(t - a) > 1", 2 * stats.norm.sf(2)),
+            ("1 - exp(-(a - t)^2)", 1 - 1.5**-0.5),
+        )
+    ),
     (problems.Risks, COINS, "risk(share, t = 0.3)", 0.21 / 4),
     (problems.Risks, COINS, "risk(staged, t = 0.5)", 0.75 / 4 + (2.25 + 12.5 + 12.25) / 16),
     (problems.Risks, WAITS, "risk(late, t = 2)", 4 - 3 * LATE),

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis import Box, Finding, derivative, enclose, leading_term
+from blythdsl.analysis import Along, Box, Finding, enclose, leading_term
 from blythdsl.decisions import Prior, Weighting
 from blythdsl.errors import ProgramError
 from blythdsl.formula import ONE, Formula, apply, compare, substitute, var
@@ -111,7 +111,8 @@ class ProbedWeights:
             return False
         ((index, values),) = self.weights.values.items()
         sign = 1 if values[order[-1]] > values[order[0]] else -1
-        if all(_is_monotone(self.weights.formula, var(index), sign, box) for box in self._boxes):
+        formula = self.weights.formula
+        if all(Along(var(index), box).is_monotone(formula, sign) for box in self._boxes):
             return True
         each = self.weights.each()
         found = self._all(
@@ -123,22 +124,6 @@ class ProbedWeights:
 def _between(weight: Formula, low: float, high: float) -> Formula:
     below = compare("le", weight, high + _ROUNDING) if high < math.inf else ONE
     return apply("and", compare("ge", weight, low - _ROUNDING), below)
-
-
-def _is_monotone(formula: Formula, index: Formula, sign: int, box: Box) -> bool:
-    """Whether a formula is proved never to move against the index times this sign."""
-    if not formula.depends_on(index):
-        return True
-    if formula.op in ("lt", "le"):
-        return _is_monotone(formula.args[1] - formula.args[0], index, sign, box)
-    bounds = enclose(formula, box)
-    if bounds.is_continuous and (slope := derivative(formula, index)):
-        bounds = enclose(sign * slope, box)
-        return bool(bounds.is_finite & (bounds.low >= 0))
-    return formula.op in ("and", "or", "mul") and all(
-        enclose(part, box).ends[0] >= 0 and _is_monotone(part, index, sign, box)
-        for part in formula.args
-    )
 
 
 def _completed(point: Mapping[str, float], like: Points) -> Points:
