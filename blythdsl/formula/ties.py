@@ -22,7 +22,7 @@ THRESHOLD = var("the threshold")
 
 JUMPS = COMPARISONS | STAIRCASES | {"sign"}
 # An input may itself be the result of a few operations.
-_INPUT_BLUR = 16 * ROUNDING
+INPUT_BLUR = 16 * ROUNDING
 _EXACT_ON_WHOLES = ("add", "sub", "mul", "square")
 _SELECTIONS = ("min", "max", "if")
 
@@ -111,7 +111,7 @@ def blurs_at(
     steps: Sequence[Step],
     values: Sequence[Any],
     blurs: dict[int, Any],
-    of_input: float = _INPUT_BLUR,
+    of_input: float = INPUT_BLUR,
 ) -> list[Any]:
     """Rounding bounds for some slots, which the steps lead to. Whole numbers are exact."""
 

@@ -1,17 +1,24 @@
-"""Plateaus that come about by cancellation, as in x - max(x - 2000, 0), written as constants.
+"""The plateaus of caps, floors and steps, written out so that a test of one has a settled answer.
 
-In floats such a stretch is rounding noise, so a test against its level has no settled answer.
+A plateau that comes about by cancellation, as in x - max(x - 2000, 0), is rounding noise in floats:
+it becomes a constant. A test of a cap or a staircase becomes a test of what is inside it, which
+has one jump where the staircase has thousands.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from fractions import Fraction
+from functools import partial
 
 from blythdsl.analysis.algebra import Algebra
-from blythdsl.formula import ZERO, Formula, apply, compare, substitute, transform, walk, where
+from blythdsl.formula import ONE, ZERO, Formula, apply, compare, substitute, transform, walk, where
+from blythdsl.formula.elementary import STAIRCASES
+from blythdsl.formula.ties import INPUT_BLUR, is_tied
 
 _FORKS = ("min", "max", "abs", "lt", "le")
+_LEVELS = STAIRCASES | {"min", "max"}
 # A limit on effort: each fork doubles the cases.
 _MOST_FORKS = 7
 
@@ -26,7 +33,66 @@ def with_plateaus(formulas: Sequence[Formula], coordinates: frozenset[str]) -> S
             forks = _forks(terms, coordinates)
             if 0 < len(forks) <= _MOST_FORKS and (cases := _by_cases(node, terms, coordinates)):
                 rewritten[node] = cases
-    return transform(formulas, replacing=rewritten) if rewritten else formulas
+    if not rewritten and not any(node.op in _LEVELS for node in walk(*tested)):
+        return formulas
+    return transform(formulas, partial(_from_inside, coordinates), rewritten)
+
+
+def _from_inside(coordinates: frozenset[str], test: Formula) -> Formula | None:
+    """A test of a multiple of a cap, a floor or a staircase, as tests of its arguments."""
+    if test.op not in ("lt", "le"):
+        return None
+    slope, level, inner = ONE, ZERO, test.args[0] - test.args[1]
+    while inner.op in ("add", "mul"):
+        moving, fixed = _parted(inner, coordinates)
+        if len(moving) != 1 or (inner.op == "mul" and not all(f.exact_number for f in fixed)):
+            return None
+        if inner.op == "add":
+            level -= slope * apply("add", *fixed)
+        else:
+            slope *= apply("mul", *fixed)
+        inner = moving[0]
+    moving, fixed = _parted(inner, coordinates)
+    if inner.op not in _LEVELS or not moving:
+        return None
+    # The test is now `slope * inner` against `level`.
+    is_upper, bound = slope.value > 0, level / slope
+    if inner.op in STAIRCASES:
+        return _of_stairs(inner, bound, is_upper, is_strict=test.op == "lt")
+
+    def tested(value: Formula) -> Formula:
+        return compare(test.op, value, bound) if is_upper else compare(test.op, bound, value)
+
+    if not fixed:
+        return tested(inner)
+    plateau = tested(_snapped(apply(inner.op, *fixed), bound))
+    rest = tested(apply(inner.op, *moving))
+    either = "or" if (inner.op == "min") == is_upper else "and"
+    return apply(either, plateau, _from_inside(coordinates, rest) or rest)
+
+
+def _of_stairs(stairs: Formula, bound: Formula, is_upper: bool, *, is_strict: bool) -> Formula:
+    """That a staircase lies below an upper bound, or above a lower one."""
+    bound = _snapped(bound, apply("floor", bound + Fraction(1, 2)))
+    # The last whole number on the lower side of the cut.
+    last = apply("ceil", bound) - 1 if is_upper == is_strict else apply("floor", bound)
+    if stairs.op == "ceil":
+        return compare("le" if is_upper else "gt", stairs.args[0], last)
+    return compare("lt" if is_upper else "ge", stairs.args[0], last + 1)
+
+
+def _snapped(number: Formula, onto: Formula) -> Formula:
+    """Constants are compared as they are folded, so a float's tie must be seen first."""
+    kinds = {type(each.value) if each.is_constant else None for each in (number, onto)}
+    if None in kinds or float not in kinds:
+        return number
+    return onto if is_tied(number.value, onto.value, INPUT_BLUR * abs(onto.value)) else number
+
+
+def _parted(node: Formula, coordinates: frozenset[str]) -> tuple[list[Formula], list[Formula]]:
+    """Its arguments that hold a coordinate, and the others."""
+    fixed = [arg for arg in node.args if arg.variables.isdisjoint(coordinates)]
+    return [arg for arg in node.args if arg not in fixed], fixed
 
 
 def _may_cancel(node: Formula, coordinates: frozenset[str]) -> bool:

@@ -325,12 +325,12 @@ def _rough_place(
 
 
 def _at_landmarks(measure: Measure, formula: Formula) -> tuple[float, float] | None:
-    """The formula at the coordinates' locations, and how far it moves when each does by its scale.
+    """The formula at the coordinates' locations, and how far it moves as each does by its scale.
     Over many coordinates a moment may cost far more than a chance."""
     marks = {mark.coordinate: mark for part in measure.components for mark in part.landmarks}
     if not marks.keys() >= set(measure.coordinates):
         return None
-    steps = np.c_[np.zeros(len(marks)), np.eye(len(marks))]
+    steps = np.c_[np.zeros(len(marks)), np.eye(len(marks)) / 2, -np.eye(len(marks)) / 2]
     values = {}
     for (x, mark), row in zip(marks.items(), steps, strict=True):
         if not (mark.location.is_constant and mark.scale.is_constant):

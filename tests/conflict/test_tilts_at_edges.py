@@ -129,3 +129,13 @@ def test_a_worst_quantile_with_next_to_no_mass_below_it():
     program = "set s { kl(self, base) <= 0.3 }"
     found = value("bounds(Exponential(rate = 1), s, quantile[x, 0.99]).upper", program)
     assert found == pytest.approx(optimize.brentq(excess, 5, 50, xtol=1e-13), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("base", "mean", "ends"),
+    [(NORMAL, "E[x | x > 2]", [2, math.inf]), ("Beta(2, 2)", "E[x | x > 0.9]", [0.9, 1])],
+)
+def test_a_conditional_mean_whose_event_the_ball_can_empty(base, mean, ends):
+    found = value(f"bounds({base}, s, {mean})", "set s { kl(self, base) <= 0.05 }")
+    assert [found.lower, found.upper] == pytest.approx(ends, abs=1e-12)
+    assert not any(found.attained)

@@ -175,3 +175,34 @@ def test_a_quantile_on_a_cap_that_reaches_into_a_tail():
     claims = "LogNormal(7, sdlog = 1)"
     assert_covers(estimate(f"{claims}.quantile[min(x, 10000), 0.99]"), 10000)
     assert_covers(estimate(f"{claims}.cvar[min(x, 28750 / 3), 0.99]"), Fraction(28750, 3))
+
+
+@pytest.mark.parametrize("order", ["<", "<=", ">", ">="])
+@pytest.mark.parametrize("stairs", ["floor", "ceil"])
+@pytest.mark.parametrize(("price", "bound"), [("0.7", "2.1"), ("0.7", "2"), ("-0.1", "-0.3")])
+def test_a_test_of_a_capped_staircase(order, stairs, price, bound):
+    holds = {"<": operator.lt, "<=": operator.le, **ORDERS}[order]
+    steps = [min(k + (stairs == "ceil"), 6) for k in range(8)]
+    exact = Fraction(sum(holds(Fraction(price) * k, Fraction(bound)) for k in steps), 8)
+    event = f"{price} * min({stairs}(x / 3), 6) {order} {bound}"
+    assert_covers(estimate(f"Uniform(0, 24).P[{event}]"), exact)
+
+
+@pytest.mark.parametrize(
+    ("expression", "exact"),
+    [
+        ("Normal(1000, sd = 50).quantile[ceil(x / 24), 0.95]", 46),
+        ("Normal(0, sd = 1).P[floor(x) < inf]", 1),
+        (
+            "Normal(0, sd = 0.2).P[0.7 * min(100 * exp(x), 130) >= 91]",
+            mpmath.ncdf(-5 * math.log(1.3)),
+        ),
+        (f"iid({CLAIMS}, 3).P[0.7 * min(max(x), 1300) >= 910]", 1 + math.expm1(-1.3) ** 3),
+        (
+            f"{CLAIMS}.cvar[0.1 * min(ceil(x / 250), 7), 0.5]",
+            0.3 + 0.2 * sum(math.exp(-k / 4) for k in range(3, 7)),
+        ),
+    ],
+)
+def test_a_cap_or_a_staircase_is_tested_from_inside(expression, exact):
+    assert_covers(estimate(expression), exact)

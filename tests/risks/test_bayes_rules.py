@@ -168,3 +168,22 @@ def test_a_loss_that_is_no_bowl_does_not_take_the_posterior_mean():
     """
     found = value("risk(bayes(Lebesgue(Real)), t = 0)", program)
     assert found == pytest.approx(math.erfc(0.5 / math.sqrt(2)), abs=1e-9)
+
+
+WHOLE_COUNTS = "model m(t in (0, inf)) {{ x ~ Poisson(t) }}\nloss l(t, a in 0..{}) = (a - t)^2\n"
+
+
+@pytest.mark.parametrize("most", ["inf", 60])
+def test_a_tie_between_whole_actions_goes_to_the_first(most):
+    counts = np.arange(100)
+    exact = stats.poisson.pmf(counts, 10) @ ((counts + 2) // 2 - 10) ** 2
+    found = value("risk(bayes(Gamma(2, rate = 1)), t = 10)", WHOLE_COUNTS.format(most))
+    assert found == pytest.approx(exact, rel=1e-11)
+
+
+@pytest.mark.parametrize("query", ["d(30)", "risk(d, t = 30)"])
+@pytest.mark.parametrize("most", ["inf", 40])
+def test_a_tie_that_may_only_be_near_is_refused(most, query):
+    # The posterior mean is x - 2.5 and a little, which at 30 is below 1e-26.
+    program = WHOLE_COUNTS.format(most) + f"let d = bayes(Pareto(2.5, scale = 1))\nshow {query}"
+    assert "tie within rounding" in failure(program, 3)

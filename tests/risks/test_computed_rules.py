@@ -154,3 +154,10 @@ def test_the_error_at_a_chance_of_zero_covers_the_factorials():
     rule r(x) = x <= 2"""
     found = estimate("risk(r, p = 0)", setup)
     assert abs(found.value + 200) <= found.error < 1e-8
+
+
+def test_a_whole_action_that_leaps_under_a_convex_loss():
+    preamble = """model m(t in {0, 500}) { x ~ Normal(t, sd = 200) }
+    loss l(t, a in -inf..inf) = abs(a - t)"""
+    found = value("risk(bayes(table(t = [0, 500])), t = 0)", preamble)
+    assert found == pytest.approx(500 * stats.norm.sf(1.25), rel=1e-9)

@@ -18,7 +18,7 @@ import numpy as np
 
 from blythdsl.analysis import enclose
 from blythdsl.errors import NoAnswer, Unverified
-from blythdsl.formula import Scalar
+from blythdsl.formula import Scalar, compare
 from blythdsl.numerics import find_roots, simplest_between
 from blythdsl.objects import Product
 from blythdsl.objects.context import Context
@@ -29,6 +29,7 @@ from blythdsl.sets import (
     Central,
     Claim,
     Empty,
+    Mean,
     Quantile,
 )
 from blythdsl_projections.explain.fit import optimal_value
@@ -128,10 +129,29 @@ class BallSearch:
             return End(Estimate(start, 0.0, "projections", "it is infinite at the ball's centre"))
         if self._excess(self.nearest) == 0:
             return self._result(start, 1e-12 * abs(start), self.nearest)
+        if limit := self._as_its_event_vanishes():
+            return limit
         ceiling, doubt = self._ceiling()
         if math.isfinite(ceiling) and start >= ceiling - doubt - _CLOSE * abs(float(ceiling)):
             return self._result(float(ceiling), doubt + 2 * abs(start - ceiling), self.nearest)
         return self._climbed(start, ceiling, doubt)
+
+    def _as_its_event_vanishes(self) -> End | None:
+        """If the ball can empty the event of a conditional mean, a last trace of it may lie
+        anywhere. The bound is then the extreme on the event, which no tilt reaches."""
+        part: Any = self.claim.statistic.value
+        context, is_mean = self.context, type(part) is Mean
+        if self.claims or not is_mean or not (part.per and part.per.is_condition):
+            return None
+        chance = self.centre.expect(context, [part.per], None)[0]
+        if not chance.value + chance.error < -math.expm1(-self.radius):
+            return None
+        values = self.sign * part.values
+        top = self.centre.quantile(context, values, 1, part.per)
+        is_held = compare("ge", values, top.value)
+        if top.value < math.inf and self.centre.expect(context, [is_held], part.per)[0].value:
+            return None
+        return End(top)
 
     def _climbed(self, start: float, edge: Scalar, doubt: float) -> End:
         ceiling = float(edge)

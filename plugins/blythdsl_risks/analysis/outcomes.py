@@ -111,10 +111,14 @@ class ProductRule:
         return chances
 
 
+class TooManyScales(Unverified):
+    """The law changes too much over the parameters for one set of nodes to serve them all."""
+
+
 def outcome_grid(
     x: Formula, components: Sequence[Component], pilot: Points, coarse: bool
 ) -> OutcomeGrid:
-    """ProductRule that hold all but a negligible part of the law at each of the pilot values."""
+    """Nodes that hold all but a negligible part of the law at each of the pilot values."""
     domains = [component.domains[0][1] for component in components]
     continuous = {isinstance(domain, Interval) for domain in domains}
     if len(continuous) > 1:
@@ -131,7 +135,7 @@ def outcome_grid(
         found = replace(blank, grid=_outcomes(blank, domains, pilot))
     nodes, weights = found.nodes(pilot)
     if np.abs(found.likelihood(pilot, nodes) @ weights - 1).max() > MOST_MISSED:
-        raise Unverified(f"the law of `{x}` could not be held on one set of nodes")
+        raise TooManyScales(f"the law of `{x}` could not be held on one set of nodes")
     return found
 
 

@@ -14,7 +14,7 @@ from fractions import Fraction
 
 from blythdsl.analysis import Algebra, derivative
 from blythdsl.decisions import Prior, Rule, Setting
-from blythdsl.formula import ONE, Formula, const, substitute, var
+from blythdsl.formula import ONE, Formula, const, exp, substitute, var
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import POSITIVE, REAL, Interval, Variable
 from blythdsl.objects.measures import Component
@@ -106,6 +106,10 @@ def _shifts_keep(setting: Setting, parts: Sequence[Component], locations: Sequen
         if len(own) > 1 or (own and not keeps(part, Motion("shift", dict.fromkeys(moved, _UNIT)))):
             return False
     actions = setting.action.coordinates
+    if setting.action.axis == POSITIVE:
+        # A positive action may follow a location by its logarithm, as a lognormal's median does.
+        loss = substitute(setting.loss, {a: exp(a) for a in actions})
+        setting = replace(setting, action=replace(setting.action, axis=REAL), loss=loss)
     if len(actions) == len(locations) and setting.action.axis == REAL:
         # All at once, since a long vector's loss is too large to go through for each coordinate.
         pairs = enumerate(zip(map(var, locations), actions, strict=True))

@@ -65,6 +65,9 @@ def _best_option(form: ScalarLoss, posteriors: Posteriors) -> Minima:
     best = Minima.found(close.argmax(axis=0).astype(float), np.zeros(len(least)))
     best.at[~np.isfinite(least)] = values.argmin(axis=0)[~np.isfinite(least)]
     _rank_faint_options(form, posteriors, losses, best)
+    is_tie = (close.sum(axis=0) > 1) & (least > _FAINT) & (least < np.inf)
+    if form.whole and form.curvature is not None and is_tie.any():
+        best.error[is_tie] = posteriors.joint.may_nearly_tie
     best.refuse(least == np.inf, SearchStatus.INFINITE)
     best.refuse(
         (least == -np.inf) | (losses.status == Status.UNDEFINED).any(axis=0), SearchStatus.UNBOUNDED
@@ -123,8 +126,12 @@ def _parabola_vertex(
     assert form.slope is not None
     alone = posteriors.at(silent, centre[silent]).run(form.slope)
     error[silent[alone.sizes[0] > 0]] = sys.float_info.min
-    at = form.inside(vertex)
-    best = Minima.found(at, np.zeros(len(at)) if form.whole else error)
+    best = Minima.found(form.inside(vertex), error.copy())
+    if form.whole:
+        lower, upper = (form.inside(vertex + side * (error + TIE)) for side in (-1, 1))
+        # Halfway between two actions, the first is taken.
+        best.at[:], is_tie = lower, lower < upper
+        best.error[:] = (upper - lower) * (is_tie.any() and posteriors.joint.may_nearly_tie)
     for end, closed, side in zip(form.bounds, form.closed, (-1, 1), strict=True):
         past = side * (vertex - end)
         best.error[past > error] = 0

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from blythdsl.formula import ONE, Formula
-from blythdsl.integration import Integral
+from blythdsl.integration import Integral, Kernel
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain, Finite, Interval, Stretch
@@ -63,6 +64,14 @@ class JointMeasure:
     @property
     def supports(self) -> list[Domain]:
         return [part.domains[0][1] for part in self.components]
+
+    @cached_property
+    def may_nearly_tie(self) -> bool:
+        """Whether two actions that tie within rounding may not truly tie, at an observation that
+        has a chance. A conjugate or finite prior gives ratios, whose ties are taken to be exact."""
+        spread = [part for part in self.components if not isinstance(part.domains[0][1], Finite)]
+        is_conjugate = len(self.components) == 1 and all(Kernel.marginal(p, ()) for p in spread)
+        return bool(spread) and not is_conjugate and not isinstance(self.domain, Interval)
 
     def atoms(self) -> Floats:
         """The atoms that the prior lists."""

@@ -25,6 +25,7 @@ from blythdsl_risks.unsupported import require_one_parameter
 
 # Posteriors in one batch: a limit on memory.
 _BLOCK = 2000
+_NEAR_TIE = "two actions tie within rounding, and no closed form shows that the tie is exact"
 
 
 def scalar_loss(context: Context, setting: Setting) -> ScalarLoss:
@@ -90,6 +91,8 @@ class ScalarRule:
             with np.errstate(all="ignore"):
                 ActionSearch(self.form, posteriors).confirm(checked)
             best.put(rows, checked)
+        if self.form.whole:
+            best.refuse(best.error > 0, SearchStatus.UNSURE, np.full(at.count, _NEAR_TIE))
         best.raise_any_failure(at)
         return best
 
@@ -105,5 +108,6 @@ class ScalarRule:
         actions = best.actions[:, None]
         if self.form.options is None:
             return actions, best.error[:, None]
-        chosen = np.where(np.isnan(actions), np.nan, actions == np.arange(len(self.form.options)))
-        return chosen, np.zeros(chosen.shape)
+        past = np.arange(len(self.form.options)) - actions
+        in_doubt = (past >= 0) & (past <= best.error[:, None]) & (best.error[:, None] > 0)
+        return np.where(np.isnan(actions), np.nan, past == 0), in_doubt.astype(float)

@@ -23,6 +23,8 @@ from blythdsl_risks.chebyshev import Pieces
 _RIVAL = var("a rival action")
 # Where each cell is sampled: just inside its ends, at which the rule may jump.
 _SHARES = np.linspace(2.0**-38, 1 - 2.0**-38, 17)
+# As a share of the rest of a span.
+_PAST_A_TIE = 1e-3
 # Each jump takes some twenty posterior integrals, so this many take a minute or more.
 MOST_STEPS = 20_000
 
@@ -112,6 +114,22 @@ class Staircase:
         below, above = (abs(self._excess(x, before, after)[0]) + 1e-300 for x in (low, high))
         return find_roots(excess, low, high, -below, above, EPSILON * (high - low))
 
+    def _beside(
+        self, ties: Floats, high: Floats, before: Floats, after: Floats
+    ) -> tuple[Floats, Floats]:
+        """Places and their actions: a third action near each tie, or else the one at the tie."""
+        form = self.bayes.form
+        if not (form.unimodal and form.whole):
+            return ties, self._actions(ties)
+        # Under a convex loss, no other action can beat two neighbours that tie. Two that are
+        # farther apart may tie just where the rule jumps, which would end a bracket badly.
+        between, asked = before.copy(), abs(after - before) > 1
+        places = ties + asked * _PAST_A_TIE * (high - ties)
+        between[asked] = self._actions(places[asked])
+        again = asked & ((between == before) | (between == after))
+        places[again], between[again] = ties[again], self._actions(ties[again])
+        return places, between
+
     def _jumps(self, spans: Floats) -> Floats | None:
         """Rows of where each jump starts and stops, and of the actions on its two sides."""
         found = [np.zeros((4, 0))]
@@ -122,18 +140,13 @@ class Staircase:
             roots = self._ties(low, high, before, after)
             if np.isnan(roots.at).any():
                 return None
-            between = before.copy()
-            # Under a convex loss, no other action can beat two neighbours that tie.
-            asked = (abs(after - before) > 1) | (
-                not (self.bayes.form.unimodal and self.bayes.form.whole)
-            )
-            between[asked] = self._actions(roots.at[asked])
+            middle, between = self._beside(roots.at, high, before, after)
             if np.isnan(between).any():
                 return None
             done = (between == before) | (between == after) | (roots.error >= high - low)
             sliver = np.maximum(roots.low, low), np.minimum(roots.high, high)
             found.append(np.array([*sliver, before, after])[:, done])
-            halves = [low, roots.at, before, between], [roots.at, high, between, after]
+            halves = [low, middle, before, between], [middle, high, between, after]
             spans = np.concatenate([np.array(half)[:, ~done] for half in halves], axis=1)
         return np.concatenate(found, axis=1)
 

@@ -14,6 +14,7 @@ from blythdsl.formula import evaluate_formula, walk
 from blythdsl.objects import Record
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Integers, Interval, integers, interval
+from blythdsl_risks.analysis.outcomes import TooManyScales
 from blythdsl_risks.dominance.space import domains_of, free_names, is_bounded, is_compact, space_of
 from blythdsl_risks.minimax.certificates import Bounds, bounds_by_atoms
 from blythdsl_risks.minimax.equalisers import invariant_bounds, tapered_bounds
@@ -70,8 +71,13 @@ def _attempts(
         return
 
     def on_a_window() -> list[Bounds]:
-        problem = LeastFavourable(window_of(context, setting), whole=setting)
-        return [bounds_by_atoms(context, setting, problem)]
+        def within(window: Setting) -> list[Bounds]:
+            return [bounds_by_atoms(context, setting, LeastFavourable(window, whole=setting))]
+
+        try:
+            return within(window_of(context, setting))
+        except TooManyScales:
+            return within(window_of(context, setting, to_the_ends=False))
 
     yield lambda: filter(None, [invariant_bounds(context, setting)])
     # A bounded action cannot follow an unbounded parameter, so the hard cases lie in a window.
@@ -86,8 +92,11 @@ def _attempts(
         yield on_a_window
 
 
-def window_of(context: Context, setting: Setting) -> Setting:
-    """The setting on a closed and bounded part of its parameters, where the model changes most."""
+def window_of(context: Context, setting: Setting, *, to_the_ends: bool = True) -> Setting:
+    """The setting on a closed and bounded part of its parameters, where the model changes most.
+
+    Towards a finite end that is open, it goes all but `to_the_ends`, or as far as the scales do.
+    """
     free_names(domains_of(setting))
     if any(each.size for each in setting.model.parameters if not is_bounded(each.axis)):
         raise Unverified(
@@ -100,6 +109,7 @@ def window_of(context: Context, setting: Setting) -> Setting:
         if isinstance(domain, Interval | Integers) and not is_compact(domain):
             ends, margin = np.array(domain.bounds()), np.array([1, -1]) * np.ptp(places)
             inset = ends + 1e-13 * margin if isinstance(domain, Interval) else ends
+            inset = inset if to_the_ends else places[[0, -1]]
             low, high = np.where(np.isinf(ends), places[[0, -1]] + 0.3 * margin, inset)
             whole = isinstance(domain, Integers)
             domain = integers(int(low), int(high)) if whole else interval(low, high, "[]")

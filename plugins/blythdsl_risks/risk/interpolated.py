@@ -91,6 +91,10 @@ class _InterpolatedRisk:
     def risks(self, at: Points) -> Estimate:
         first = 0 if self.bayes.form.options is None else _TO_UNDERFLOW
         found = self._attempt(at, first)
+        loose = np.flatnonzero(self.bayes.form.whole & (_slack(found) > LOOSEST))
+        if len(loose) and any(joint.may_nearly_tie for joint in self.bayes.joints):
+            # No wider interpolant would settle a tie.
+            self._blame_rule(at.rows(loose[:1]))
         for reach, allowed in _REACHES[first:]:
             slack = _slack(found)
             is_wanted = slack > allowed
