@@ -77,6 +77,7 @@ def inner(first: Floats, second: Floats) -> float:
 
 def product(matrix: Floats, vector: Floats, out: Floats | None = None) -> Floats:
     """`matrix @ vector`, likewise. The runs cut the longer side."""
+    vector = np.ascontiguousarray(vector)
     if len(matrix) == 1 and out is None and len(vector) > _RUN:
         # NumPy takes this as a product of two vectors, which BLAS shares out far sooner.
         return np.array([inner(matrix[0], vector)])

@@ -87,7 +87,8 @@ class Rows:
     def probs(self) -> Floats:
         self.require_weight()
         if self.row_weights is None:
-            return read_only(np.full(self.rows, 1 / self.rows))
+            # One number stands for them all, and takes no memory.
+            return np.broadcast_to(1 / self.rows, self.rows)
         return read_only(self.weights / self.total_weight)
 
     def require_weight(self) -> None:
