@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from blythdsl.numerics.arrays import keep_freed_memory
 from blythdsl.numerics.threads import on_each
 from blythdsl.objects.numbers import Floats
 from blythdsl.tables.codes import Codes, blocks, code_type
@@ -74,6 +75,8 @@ class Fusion:
     def crossed(self, other: Fusion, weights: Floats) -> Floats:
         """The weight of each pair of cells, as a matrix."""
         cells = self.cells * other.cells
+        if cells > _BLOCK:
+            keep_freed_memory()
         # Writing the zeros brings a large table into the cache, before rows are scattered over it.
         table, some = np.full(cells, 0.0), np.zeros(cells if cells < _BLOCK else 0)
         for part in blocks(len(weights), _BLOCK // 2):

@@ -100,8 +100,10 @@ class _Builder:
         return nodes.Literal(span, _exact(token))
 
     def figures(self, span: Span, token: Token) -> Node:
-        entries = re.findall(r'"([^"]*)"\s*:\s*([^\s,}]+)', token)
-        return nodes.Figures(span, [(label, _exact(number)) for label, number in entries])
+        entries = re.findall(r'(?:"([^"]*)"|([0-9]+))\s*:\s*([^\s,}]+)', token)
+        return nodes.Figures(
+            span, [(int(code) if code else text, _exact(number)) for text, code, number in entries]
+        )
 
     def text(self, span: Span, token: Token) -> Node:
         # Any other backslash stays, so that a Windows path means what it says.

@@ -140,7 +140,7 @@ class Map(Node):
 class Figures(Node):
     """A map that is written with nothing but texts and numbers."""
 
-    entries: list[tuple[str, int | Fraction]]
+    entries: list[tuple[str | int, int | Fraction]]
 
 
 @dataclass(frozen=True, eq=False)
