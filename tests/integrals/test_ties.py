@@ -206,3 +206,9 @@ def test_a_test_of_a_capped_staircase(order, stairs, price, bound):
 )
 def test_a_cap_or_a_staircase_is_tested_from_inside(expression, exact):
     assert_covers(estimate(expression), exact)
+
+
+@pytest.mark.parametrize("root", [2, 3])
+def test_a_count_under_a_cap_ties_with_a_rounded_threshold(root):
+    found = estimate(f"Poisson(3).P[0.1 * min(x, 5) > sqrt({root}) * sqrt({root}) * 0.3 / {root}]")
+    assert_covers(found, 1 - 13 * math.exp(-3))

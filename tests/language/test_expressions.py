@@ -167,3 +167,7 @@ def test_a_function_keeps_the_meaning_that_names_had_at_its_declaration():
 def test_a_new_column_is_seen_by_the_next_and_a_replaced_one_is_not():
     added = "table(x = [1, 2]).with[a = 2 * x, x = 0, b = a + x]"
     assert value(f"{added}.column[b]").tolist() == [3, 6]
+
+
+def test_a_map_of_plain_figures_reads_like_any_other():
+    assert value('{1: 0.5, "a: 3": 2, 007: 1e-3}') == value('{(1): 0.5, "a: 3": 2, 7: 1 / 1000}')
