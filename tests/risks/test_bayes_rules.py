@@ -187,3 +187,36 @@ def test_a_tie_that_may_only_be_near_is_refused(most, query):
     # The posterior mean is x - 2.5 and a little, which at 30 is below 1e-26.
     program = WHOLE_COUNTS.format(most) + f"let d = bayes(Pareto(2.5, scale = 1))\nshow {query}"
     assert "tie within rounding" in failure(program, 3)
+
+
+@pytest.mark.parametrize("count", [10**5 + 1, 10**8 + 1, 10**10, 10**13])
+def test_a_whole_posterior_mean_is_exact_at_a_large_count(count):
+    found = value(f"bayes(Gamma(2, rate = 1))({count})", WHOLE_COUNTS.format("inf"))
+    assert found == (count + 2) // 2
+
+
+@pytest.mark.parametrize("loss", ["abs(a - t)", "max(3 * (t - a), a - t)"])
+@pytest.mark.parametrize("count", [1e11, 1e13])
+def test_a_whole_action_that_rounding_hides_is_refused(loss, count):
+    program = WHOLE_COUNTS.format("inf").replace("(a - t)^2", loss)
+    assert "tie within rounding" in failure(f"{program}show bayes(Gamma(2, rate = 1))({count})", 3)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "a in [0, inf)) = abs(a - t)",
+        "a in [0, inf)) = (a - t)^2",
+        "a in {0, 1}) = if a == 1 then t < 4.99999e14 else t >= 4.99999e14",
+    ],
+)
+def test_a_posterior_that_rounding_leaves_no_digits_has_no_action(loss):
+    program = f"model m(t in (0, inf)) {{ x ~ Poisson(t) }}\nloss l(t, {loss}\n"
+    assert "too few digits" in failure(f"{program}show bayes(Gamma(2, rate = 1))(1e15)", 3)
+
+
+@pytest.mark.parametrize("trials", [4, 10, 16, 30])
+def test_a_tie_between_whole_medians_goes_to_the_first(trials):
+    model = f"model m(p in (0, 1)) {{ x ~ Binomial({trials}, p) }}"
+    program = f"{model}\nloss l(p, a in 0..1001) = abs(a - 1001 * p)"
+    assert value(f"bayes(Beta(2, 2))({trials // 2})", program) == 500

@@ -12,7 +12,7 @@ from blythdsl.numerics import Flags
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl_risks.analysis.minimisers import TIE
-from blythdsl_risks.bayes.minima import Minima, SearchStatus
+from blythdsl_risks.bayes.minima import NARROW, Minima, SearchStatus
 from blythdsl_risks.bayes.posteriors import Posteriors
 from blythdsl_risks.bayes.scalar_loss import ScalarLoss
 from blythdsl_risks.bayes.search import ActionSearch
@@ -34,19 +34,31 @@ _COARSE = np.array([1, 0, 4, 0, 1]) / 6
 def best_actions(form: ScalarLoss, posteriors: Posteriors, guess: Floats | None = None) -> Minima:
     """With a short list of actions, `at` is the place in that list."""
     with np.errstate(all="ignore"):
-        if form.options is not None:
-            return _best_option(form, posteriors)
-        if form.curvature is None:
-            return ActionSearch(form, posteriors).best()
+        if not form.has_vertex:
+            return _by_comparison(form, posteriors)
         centre = np.zeros(len(posteriors)) if guess is None else guess
         best, far = _parabola_vertex(form, posteriors, centre)
         if far.any():
             # Moments about a distant centre have lost digits.
             best.put(far, _parabola_vertex(form, posteriors.taken(far), best.at[far])[0])
+        best.at[:] -= form.first_option
         odd = best.status == SearchStatus.INFINITE
         if odd.any():
-            best.put(odd, ActionSearch(form, posteriors.taken(odd)).best())
+            best.put(odd, _by_comparison(form, posteriors.taken(odd)))
         return best
+
+
+def _by_comparison(form: ScalarLoss, posteriors: Posteriors) -> Minima:
+    if form.options is not None:
+        return _best_option(form, posteriors)
+    return ActionSearch(form, posteriors).best()
+
+
+def nearest_whole(form: ScalarLoss, low: Floats, high: Floats, *, may_nearly_tie: bool) -> Minima:
+    """The first action that may be nearest to a vertex in [low, high], and how many more may be."""
+    first, last = form.inside(np.ceil(low - TIE - 0.5)), form.inside(np.floor(high + TIE + 0.5))
+    is_tie = (high - low <= NARROW) & (not may_nearly_tie)
+    return Minima.found(first, np.where(is_tie, 0.0, last - first))
 
 
 def option_losses(form: ScalarLoss, posteriors: Posteriors) -> Integrals:
@@ -65,9 +77,6 @@ def _best_option(form: ScalarLoss, posteriors: Posteriors) -> Minima:
     best = Minima.found(close.argmax(axis=0).astype(float), np.zeros(len(least)))
     best.at[~np.isfinite(least)] = values.argmin(axis=0)[~np.isfinite(least)]
     _rank_faint_options(form, posteriors, losses, best)
-    is_tie = (close.sum(axis=0) > 1) & (least > _FAINT) & (least < np.inf)
-    if form.whole and form.curvature is not None and is_tie.any():
-        best.error[is_tie] = posteriors.joint.may_nearly_tie
     best.refuse(least == np.inf, SearchStatus.INFINITE)
     best.refuse(
         (least == -np.inf) | (losses.status == Status.UNDEFINED).any(axis=0), SearchStatus.UNBOUNDED
@@ -128,10 +137,8 @@ def _parabola_vertex(
     error[silent[alone.sizes[0] > 0]] = sys.float_info.min
     best = Minima.found(form.inside(vertex), error.copy())
     if form.whole:
-        lower, upper = (form.inside(vertex + side * (error + TIE)) for side in (-1, 1))
-        # Halfway between two actions, the first is taken.
-        best.at[:], is_tie = lower, lower < upper
-        best.error[:] = (upper - lower) * (is_tie.any() and posteriors.joint.may_nearly_tie)
+        near = posteriors.joint.may_nearly_tie
+        best = nearest_whole(form, vertex - error, vertex + error, may_nearly_tie=near)
     for end, closed, side in zip(form.bounds, form.closed, (-1, 1), strict=True):
         past = side * (vertex - end)
         best.error[past > error] = 0

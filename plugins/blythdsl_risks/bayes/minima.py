@@ -14,6 +14,9 @@ from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.objects import Points
 from blythdsl.objects.numbers import Floats
 
+# Two whole actions tie only if the doubt about the least point is below this share of a step.
+NARROW = 1e-6
+
 
 class SearchStatus(IntEnum):
     """Whether a best action was found, and if not, which of the reasons below holds."""

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from blythdsl.formula import ONE, Formula
-from blythdsl.integration import Integral, Kernel
+from blythdsl.integration import Integral
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain, Finite, Interval, Stretch
@@ -65,13 +64,12 @@ class JointMeasure:
     def supports(self) -> list[Domain]:
         return [part.domains[0][1] for part in self.components]
 
-    @cached_property
+    @property
     def may_nearly_tie(self) -> bool:
         """Whether two actions that tie within rounding may not truly tie, at an observation that
-        has a chance. A conjugate or finite prior gives ratios, whose ties are taken to be exact."""
-        spread = [part for part in self.components if not isinstance(part.domains[0][1], Finite)]
-        is_conjugate = len(self.components) == 1 and all(Kernel.marginal(p, ()) for p in spread)
-        return bool(spread) and not is_conjugate and not isinstance(self.domain, Interval)
+        has a chance. A finite prior gives ratios, whose ties are taken to be exact."""
+        is_finite = all(isinstance(support, Finite) for support in self.supports)
+        return not is_finite and not isinstance(self.domain, Interval)
 
     def atoms(self) -> Floats:
         """The atoms that the prior lists."""

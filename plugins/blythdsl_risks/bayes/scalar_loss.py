@@ -90,6 +90,16 @@ class ScalarLoss:
         parabola = shape.quadratic and not shape.piecewise_linear and shape.convex
         return shape.hessian[0][0] if parabola and shape.hessian else None
 
+    @property
+    def has_vertex(self) -> bool:
+        """Whether the best action is the one nearest the vertex of a parabola."""
+        return self.curvature is not None and (self.whole or self.options is None)
+
+    @property
+    def first_option(self) -> float:
+        """A whole action is this much more than its place in the short list, if there is one."""
+        return self.bounds[0] if self.whole and self.options is not None else 0.0
+
     @cached_property
     def anchors(self) -> list[Formula]:
         """Actions, as formulas in the parameter, at which some part of the loss turns."""

@@ -8,24 +8,29 @@ from typing import Any
 
 import numpy as np
 
+from blythdsl.analysis import enclose
 from blythdsl.decisions import Prior, Setting
-from blythdsl.formula import ONE, evaluate_formula
+from blythdsl.formula import ONE, ZERO, Formula, evaluate_formula, substitute
 from blythdsl.numerics import Indices
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Floats
 from blythdsl_risks.analysis.losses import loss_shape
-from blythdsl_risks.bayes.actions import best_actions
+from blythdsl_risks.bayes.actions import best_actions, nearest_whole
 from blythdsl_risks.bayes.joint import joint_measures
 from blythdsl_risks.bayes.minima import Minima, SearchStatus
 from blythdsl_risks.bayes.posteriors import JointMeasure, Posteriors
 from blythdsl_risks.bayes.scalar_loss import ScalarLoss
 from blythdsl_risks.bayes.search import ActionSearch
+from blythdsl_risks.reductions.posterior_means import Posterior
 from blythdsl_risks.unsupported import require_one_parameter
 
 # Posteriors in one batch: a limit on memory.
 _BLOCK = 2000
-_NEAR_TIE = "two actions tie within rounding, and no closed form shows that the tie is exact"
+# If rounding may move a posterior's mass by this share, its losses rank no actions.
+_BLURRED = 0.25
+_NO_DIGITS = "rounding leaves the posterior too few digits"
+_NEAR_TIE = "neighbouring actions tie within rounding, and no closed form settles it"
 
 
 def scalar_loss(context: Context, setting: Setting) -> ScalarLoss:
@@ -38,7 +43,7 @@ def scalar_rule(context: Context, setting: Setting, prior: Prior) -> ScalarRule:
     form = scalar_loss(context, setting)
     return context.cached(
         (ScalarRule, setting, prior),
-        lambda: ScalarRule(setting, form, joint_measures(context, setting, prior)),
+        lambda: ScalarRule(setting, prior, form, joint_measures(context, setting, prior)),
     )
 
 
@@ -47,6 +52,7 @@ class ScalarRule:
     """`joints` has the observations with a mass first, if others have a density."""
 
     setting: Setting
+    prior: Prior
     form: ScalarLoss
     joints: tuple[JointMeasure, ...]
 
@@ -77,22 +83,52 @@ class ScalarRule:
         possible = np.flatnonzero(self.possible(at))
         for rows, posteriors in self.posteriors(at.rows(possible), joint):
             guess = None
-            if self.form.options is None and self.form.curvature is not None and self._located:
+            if self.form.has_vertex and self._located:
                 guess = self.form.inside(posteriors.values[self.setting.observations[0].value])
             best.put(possible[rows], best_actions(self.form, posteriors, guess))
+        if self.form.whole and self.form.has_vertex:
+            self._settle(best, at)
         return best
 
+    @cached_property
+    def _exact_vertex(self) -> Formula | None:
+        """In the observations, if the prior is conjugate and the loss's means have closed forms."""
+        form = self.form
+        assert form.slope is not None and form.curvature is not None
+        needs = substitute(form.slope, {form.a: ZERO}), form.curvature
+        posterior = Posterior(self.joints[0].context, self.setting, self.prior, needs)
+        if not posterior.is_closed:
+            return None
+        slope, curvature = posterior.formulas()
+        return substitute(-slope / curvature, posterior.likelihood.statistics)
+
+    def _settle(self, best: Minima, at: Points) -> None:
+        """Where quadrature leaves a choice of whole actions, a closed form may make it."""
+        rows = np.flatnonzero((best.error > 0) & (best.status == SearchStatus.FOUND))
+        if not len(rows) or (vertex := self._exact_vertex) is None:
+            return
+        boxes = {name: (values[rows], values[rows]) for name, values in at.items()}
+        bounds = enclose(vertex, boxes)
+        low, high, _ = np.broadcast_arrays(bounds.low, bounds.high, rows)
+        exact = nearest_whole(self.form, low, high, may_nearly_tie=False)
+        exact.at[:] -= self.form.first_option
+        better = exact.error < best.error[rows]
+        best.put(rows[better], exact.taken(better))
+
     def found(self, at: Points, *, confirmed: bool = False) -> Minima:
-        """As `best`, but a failure is raised. A search may be `confirmed` by its neighbours."""
+        """As `best`, but a failure is raised. An action is `confirmed` by its posterior's digits,
+        and one that was searched for by its neighbours too."""
         best = self.best(at)
-        searched = self.form.options is None and self.form.curvature is None
-        for rows, posteriors in self.posteriors(at) if confirmed and searched else ():
-            checked = best.taken(rows)
-            with np.errstate(all="ignore"):
-                ActionSearch(self.form, posteriors).confirm(checked)
-            best.put(rows, checked)
         if self.form.whole:
             best.refuse(best.error > 0, SearchStatus.UNSURE, np.full(at.count, _NEAR_TIE))
+        for rows, posteriors in self.posteriors(at) if confirmed else ():
+            checked, mass = best.taken(rows), posteriors.run(ONE)
+            is_blurred = mass.errors[0] > _BLURRED * mass.sizes[0]
+            checked.refuse(is_blurred, SearchStatus.UNSURE, np.full(len(rows), _NO_DIGITS))
+            if self.form.options is None and self.form.curvature is None:
+                with np.errstate(all="ignore"):
+                    ActionSearch(self.form, posteriors).confirm(checked)
+            best.put(rows, checked)
         best.raise_any_failure(at)
         return best
 

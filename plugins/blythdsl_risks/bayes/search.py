@@ -15,7 +15,7 @@ from blythdsl_risks.analysis.losses import NUDGE
 from blythdsl_risks.analysis.minimisers import TIE
 from blythdsl_risks.bayes.branching import ActionRanges, BranchAndBound
 from blythdsl_risks.bayes.descent import Descent, Starts
-from blythdsl_risks.bayes.minima import Minima, SearchStatus
+from blythdsl_risks.bayes.minima import NARROW, Minima, SearchStatus
 from blythdsl_risks.bayes.posteriors import Posteriors
 from blythdsl_risks.bayes.scalar_loss import ScalarLoss
 
@@ -50,12 +50,34 @@ class ActionSearch(Descent):
     def best(self) -> Minima:
         best = self._local() if self.form.unimodal else self._global()
         best.refuse(self.nodes.empty, SearchStatus.IMPOSSIBLE)
+        if self.form.whole:
+            self._check_steps(best)
         best.refuse(
             (self.unsure != "") & (best.status != SearchStatus.FOUND),
             SearchStatus.UNSURE,
             self.unsure,
         )
         return best
+
+    def _check_steps(self, best: Minima) -> None:
+        """A whole action stands if the loss clearly falls to it and rises from it, or ties.
+
+        In a tie the first is taken. Otherwise the error reaches to where the slope has a sign.
+        """
+        items = np.flatnonzero(best.status == SearchStatus.FOUND)
+        at, (low, high) = best.at[items] + [[-1], [0]], self.form.bounds
+        inside, item = (low <= at) & (at < high), np.tile(items, (2, 1))
+        slopes, errors = np.zeros((2, *at.shape))
+        slopes[inside], errors[inside] = self.slopes(at[inside], item[inside], at[inside])
+        unclear = (slopes * [[-1], [1]] < errors) & np.isfinite(slopes)
+        rows = np.flatnonzero(unclear.any(axis=0))
+        items, unclear, slopes = items[rows], unclear[:, rows], slopes[:, rows]
+        doubt = np.where(unclear, errors[:, rows] + abs(slopes), 0).max(axis=0)
+        loss = self.losses(best.at[items], items)[0]
+        is_tie = doubt <= np.fmax(NARROW * (slopes[1] - slopes[0]), TIE * abs(loss))
+        best.at[items[is_tie & unclear[0] & ~unclear[1]]] -= 1
+        best.error[items[~is_tie]] = 1
+        best.error[:] = self.confirmed(best)
 
     def _interior(self, at: Floats, spread: Floats, closed: tuple[bool, bool]) -> Floats:
         """A first action, off any open end of the domain."""
