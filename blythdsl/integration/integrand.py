@@ -74,8 +74,7 @@ class Batch:
 
         cuts = None if self.cuts is None else self.cuts[:, items]
         values, errors = rows(self.values), rows(self.errors)
-        flags = self.is_trial, self.is_for_nodes
-        return Batch(len(items), values, errors, self.allowance, cuts, *flags)
+        return replace(self, count=len(items), values=values, errors=errors, cuts=cuts)
 
     def including(self, values: Mapping[Formula, Any]) -> Batch:
         return replace(self, values={**self.values, **values})

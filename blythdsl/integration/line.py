@@ -167,9 +167,10 @@ class LineIntegral:
         if len(slivers.items):
             top = totals.top if totals else np.full(ledger.doubt.shape, LEAST_LOG)
             _doubt(slivers, source, ledger, top)
-        items, ends = self._cuts.blurred(batch, low, high)
-        if len(items) and not self.counted:
-            _doubt_breaks(items, ends, source, ledger)
+        if not self.counted:
+            items, ends = self._cuts.blurred(batch, low, high)
+            if len(items):
+                _doubt_breaks(items, ends, source, ledger)
         return ledger, totals
 
     def _inner_cuts(

@@ -145,9 +145,9 @@ class RuleColumn(Opaque):
         form, growth = self.sampler.bayes.form, tail.growths[column]
         if form.options is not None or not form.stepped or (growth and not growth.size):
             return values, errors
-        if form.whole or self.pieces is None:
-            return values, errors + form.whole
-        return values, errors + self.pieces.errors[self.pieces.rough, column].max(initial=0)
+        pieces = None if form.whole else self.pieces
+        step = pieces.errors[pieces.rough, column].max(initial=0) if pieces else form.whole
+        return values, errors + step
 
     def _exact(self, x: Floats, column: int) -> tuple[Floats, Floats]:
         values, errors = self.sampler.exact(x)

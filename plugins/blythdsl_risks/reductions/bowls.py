@@ -14,14 +14,13 @@ import numpy as np
 from blythdsl.analysis import Along, coefficients, enclose
 from blythdsl.decisions import Choice, Risks, Setting
 from blythdsl.formula import ONE, ZERO, Formula, substitute, transform, var
-from blythdsl.integration import log_of_positive
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import REAL
 from blythdsl.objects.numbers import Estimate
-from blythdsl_risks.analysis.likelihoods import likelihood_of
 from blythdsl_risks.analysis.losses import grows_like_a_power, loss_shape
 from blythdsl_risks.analysis.values import numbers
 from blythdsl_risks.expectations.estimates import after
+from blythdsl_risks.reductions.posterior_means import Posterior
 from blythdsl_risks.rules import BayesRule, ExplicitRule
 from blythdsl_risks.unsupported import Unsupported, require_one_parameter
 
@@ -33,15 +32,16 @@ def risks(context: Context, problem: Risks) -> Estimate:
     if not isinstance(rule, BayesRule) or rule.setting.observations != problem.setting.observations:
         raise Unsupported("the rule is no Bayes rule of these observations")
     require_one_parameter(rule.setting)
-    written = context.cached((ExplicitRule, rule.setting, rule.prior), lambda: _as_written(rule))
+    key = ExplicitRule, rule.setting, rule.prior
+    written = context.cached(key, lambda: _as_written(context, rule))
     if written is None:
         raise Unsupported("the posterior is not normal, or the loss is no bowl")
     answer = context.solve(replace(problem, rule=replace(written, name=rule.name))).answer
     return after(["posterior mean"], answer)
 
 
-def _as_written(rule: BayesRule) -> ExplicitRule | None:
-    if not (_is_a_bowl(rule.setting) and (mean := _normal_mean(rule))):
+def _as_written(context: Context, rule: BayesRule) -> ExplicitRule | None:
+    if not (_is_a_bowl(rule.setting) and (mean := _normal_mean(context, rule))):
         return None
     return ExplicitRule(rule.name, rule.setting, (Choice((mean,)),))
 
@@ -70,14 +70,12 @@ def _in_size(node: Formula) -> Formula | None:
     return (abs(line[1]) * _SIZE) ** (node.args[1] if is_even else ONE)
 
 
-def _normal_mean(rule: BayesRule) -> Formula | None:
-    """In the observations, if the log of the posterior is a parabola of fixed width."""
+def _normal_mean(context: Context, rule: BayesRule) -> Formula | None:
+    """In the observations. Of the laws on the whole line, only the normal has a closed form."""
     prior, (theta,) = rule.prior, rule.setting.parameters
-    if len(prior.masses) or [part.domains for part in prior.components] != [((theta, REAL),)]:
+    if [part.domains for part in prior.components] != [((theta, REAL),)]:
         return None
-    likelihood = likelihood_of(rule.setting, prior)
-    log = likelihood.log + log_of_positive(prior.components[0].density)
-    found = coefficients(log, theta, 2) if likelihood.possible is ONE else None
-    if not (found and len(found) == 3 and found[2].is_constant and found[2].value < 0):
+    posterior = Posterior(context, rule.setting, prior, [theta])
+    if not (posterior.is_closed and posterior.kernels[0].proper is ONE):
         return None
-    return substitute(-found[1] / (2 * found[2]), likelihood.statistics)
+    return substitute(posterior.formulas()[0], posterior.likelihood.statistics)
