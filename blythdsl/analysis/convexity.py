@@ -65,12 +65,22 @@ class Along:
             return self.is_monotone(multiple[1], sign if multiple[0] > 0 else -sign)
         if formula.op == "add" and all(self.is_monotone(term, sign) for term in formula.args):
             return True
+        if formula.op == "if" and self._switches_upward(formula, sign):
+            return True
         if enclose(formula, self.box).is_continuous and (slope := derivative(formula, self.x)):
             bounds = enclose(sign * slope, self.box)
             return bool(bounds.is_finite & (bounds.low >= 0))
         return formula.op in ("and", "or", "mul") and all(
             enclose(part, self.box).ends[0] >= 0 and self.is_monotone(part, sign)
             for part in formula.args
+        )
+
+    def _switches_upward(self, choice: Formula, sign: int) -> bool:
+        """Whether both branches rise, and the test turns only from the lower to the higher."""
+        test, then, other = choice.args
+        return all(self.is_monotone(branch, sign) for branch in (then, other)) and any(
+            self.is_monotone(test, turn * sign) and self.is_nonnegative(turn * (then - other))
+            for turn in (1, -1)
         )
 
     def is_convex(self, formula: Formula, *, in_log: bool = False) -> bool:

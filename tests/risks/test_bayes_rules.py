@@ -152,13 +152,25 @@ def test_names_and_domains_that_do_not_fit(line, cause):
     assert cause in failure(COIN + line)
 
 
-def test_the_worst_coverage_of_a_shrunken_mean():
-    program = """
-        model m(t in Real) { x ~ iid(Normal(t, sd = 1), 10) }
+@pytest.mark.parametrize("loss", ["abs(a - t) > 0.5", "if abs(a - t) <= 0.5 then 0 else 1"])
+def test_the_worst_coverage_of_a_shrunken_mean(loss):
+    program = f"""
+        model m(t in Real) {{ x ~ iid(Normal(t, sd = 1), 10) }}
         prior tight(t) ~ Normal(1, sd = 0.01)
-        loss miss(t, a) = abs(a - t) > 0.5
+        loss miss(t, a) = {loss}
     """
     assert value("worst_risk(bayes(tight)).value", program) == pytest.approx(1, abs=1e-10)
+
+
+def test_a_lopsided_window_far_from_the_prior():
+    # The rule is 0.9999 x + 0.5, and its tail is sought where posteriors have no digits.
+    program = """
+        model m(t in Real) { x ~ Normal(t, sd = 1) }
+        loss outside(t, a) = a < t - 1 or a > t + 2
+    """
+    exact = 1 - np.diff(stats.norm.cdf([-1.5, 1.5], -1, 0.9999))[0]
+    found = value("risk(bayes(Normal(0, sd = sqrt(9999))), t = 1e4)", program)
+    assert found == pytest.approx(exact, abs=1e-7)
 
 
 def test_a_loss_that_is_no_bowl_does_not_take_the_posterior_mean():

@@ -147,8 +147,10 @@ class BranchAndBound:
         self.dropped = np.zeros(len(middle), bool)
         likely = form.anchored(nodes.places[:, :: 1 if nodes.places.dtype == object else _STRIDE])
         self._per_node = likely.shape[-1]
-        self._guides = self._guides_from(likely.reshape(len(middle), -1))
-        self.ends = np.array([np.fmin.reduce(self._guides, 1), np.fmax.reduce(self._guides, 1)])
+        guides = self._guides_from(likely.reshape(len(middle), -1))
+        self.ends = np.array([np.fmin.reduce(guides, 1), np.fmax.reduce(guides, 1)])
+        # Complex numbers sort by their real parts first: here by item, and then by action.
+        self._guides = (np.arange(len(middle))[:, None] + 1j * guides)[np.isfinite(guides)]
 
     def _guides_from(self, likely: Floats) -> Floats:
         """In order for each item: likely actions, and a ladder from them towards each end."""
@@ -207,10 +209,8 @@ class BranchAndBound:
         wide = going[rows]
         breaks, crowded = self.breaks.within(wide.low, wide.high)
         broken = ~np.isnan(breaks).all(axis=1)
-        guides = self._guides[wide.item]
-        offsets = np.arange(len(rows)) * guides.shape[1]
-        first = offsets + (guides <= wide.low[:, None]).sum(axis=1)
-        last = offsets + (guides < wide.high[:, None]).sum(axis=1)
+        first = np.searchsorted(self._guides, wide.item + 1j * wide.low, "right")
+        last = np.searchsorted(self._guides, wide.item + 1j * wide.high)
         guided = (last - first >= self._per_node) | (crowded & (last > first))
         broken &= ~guided
         loose = (width[rows] > self.step[wide.item]) & (wide.spare > 0)
@@ -219,7 +219,7 @@ class BranchAndBound:
         wide.spare[quartered & ~crowded] -= 1
         finished[rows[~(guided | broken | quartered)]] = True
         parts = [
-            self._cut(wide[guided], _spaced(guides.ravel(), first, last)[guided], apart=False),
+            self._cut(wide[guided], _spaced(self._guides.imag, first, last)[guided], apart=False),
             self._cut(wide[broken], breaks[broken], apart=True),
             self._cut(wide[quartered], self.form.inside(quarters[quartered]), apart=False),
         ]

@@ -8,6 +8,7 @@ mass of a Gauss node lies between its two neighbours (the Chebyshev-Markov-Stiel
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -58,17 +59,32 @@ class LossBounds:
 
     def _cells(self, item: Indices) -> Iterator[tuple[Formula, Floats, Floats, Floats]]:
         """For each part of the posteriors: the loss, and the ends and masses of its cells."""
+        distinct, row = np.unique(item, return_inverse=True)
+        most = max(_FEWEST_CELLS, _BOXES // (4 * max(len(item), 1)))
         for nodes, weight, support in self._parts:
-            places, masses = nodes.places[item], nodes.shares[item] * weight[item, None]
+            places, masses = nodes.places[distinct], nodes.shares[distinct] * weight[distinct, None]
             if places.dtype == object:
                 for label in dict.fromkeys(places.ravel().tolist()):
                     loss = substitute(self.form.loss, {self.form.theta: const(label)})
-                    mass = (masses * (places == label)).sum(axis=1, keepdims=True)
+                    mass = (masses * (places == label)).sum(axis=1, keepdims=True)[row]
                     yield loss, 0 * mass, 0 * mass, mass
                 continue
-            places, count = np.fmax.accumulate(places, axis=1), places.shape[1]
-            size = -(-count // max(_FEWEST_CELLS, _BOXES // (4 * max(len(item), 1))))
-            firsts, reach = np.arange(0, count, size), int(not isinstance(support, Finite))
-            starts = places[:, np.maximum(firsts - reach, 0)]
-            stops = places[:, np.minimum(firsts + size - 1 + reach, count - 1)]
-            yield self.form.loss, starts, stops, np.add.reduceat(masses, firsts, axis=1)
+            starts, stops, masses = _grouped(places, masses, most, not isinstance(support, Finite))
+            yield self.form.loss, starts[row], stops[row], masses[row]
+
+
+def _grouped(places: Floats, masses: Floats, most: int, spread: bool) -> tuple[Floats, ...]:
+    """The ends and masses of runs of nodes. Each row shares its cells among the nodes that have
+    mass in it, since another row may have a hundred times as many."""
+    count, width = places.shape
+    first = (masses > 0).argmax(axis=1)[:, None]
+    spans = width - (masses[:, ::-1] > 0).argmax(axis=1)[:, None] - first
+    most = min(most, spans.max(initial=1))
+    size = -(-spans // most)
+    cell = np.clip((np.arange(width) - first) // size, 0, most - 1)
+    cell += most * np.arange(count)[:, None]
+    sums: Any = np.bincount(cell.ravel(), masses.ravel(), count * most)
+    firsts, places = first + size * np.arange(most), np.fmax.accumulate(places, axis=1)
+    ends = firsts - spread, firsts + size - 1 + spread
+    starts, stops = (np.take_along_axis(places, end.clip(0, width - 1), 1) for end in ends)
+    return starts, stops, sums.reshape(count, most)

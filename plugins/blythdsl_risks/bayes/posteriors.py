@@ -10,6 +10,7 @@ import numpy as np
 
 from blythdsl.formula import ONE, Formula
 from blythdsl.integration import Integral
+from blythdsl.numerics import Flags
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Domain, Finite, Interval, Stretch
@@ -23,6 +24,9 @@ T = TypeVar("T")
 
 # The nodes only guide a search and weigh its bounds, which allow for this error.
 NODE_TOLERANCE = 1e-5
+# If rounding may move a posterior's mass by this share, its losses rank no actions.
+_BLURRED = 0.25
+NO_DIGITS = "rounding leaves the posterior too few digits"
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +129,10 @@ class Posteriors:
             whole = again.run(self.values.rows(faint), self.tolerance)
             found.put(faint, whole.factor(*range(1, len(factors) + 1)))
         return found
+
+    def blurred(self) -> Flags:
+        mass = self.run(ONE)
+        return np.asarray(mass.errors[0] > _BLURRED * mass.sizes[0])
 
     @property
     def atomic(self) -> bool:

@@ -19,7 +19,7 @@ from blythdsl_risks.analysis.losses import loss_shape
 from blythdsl_risks.bayes.actions import best_actions, nearest_whole
 from blythdsl_risks.bayes.joint import joint_measures
 from blythdsl_risks.bayes.minima import Minima, SearchStatus
-from blythdsl_risks.bayes.posteriors import JointMeasure, Posteriors
+from blythdsl_risks.bayes.posteriors import NO_DIGITS, JointMeasure, Posteriors
 from blythdsl_risks.bayes.scalar_loss import ScalarLoss
 from blythdsl_risks.bayes.search import ActionSearch
 from blythdsl_risks.reductions.posterior_means import Posterior
@@ -27,9 +27,6 @@ from blythdsl_risks.unsupported import require_one_parameter
 
 # Posteriors in one batch: a limit on memory.
 _BLOCK = 2000
-# If rounding may move a posterior's mass by this share, its losses rank no actions.
-_BLURRED = 0.25
-_NO_DIGITS = "rounding leaves the posterior too few digits"
 _NEAR_TIE = "neighbouring actions tie within rounding, and no closed form settles it"
 
 
@@ -122,9 +119,8 @@ class ScalarRule:
         if self.form.whole:
             best.refuse(best.error > 0, SearchStatus.UNSURE, np.full(at.count, _NEAR_TIE))
         for rows, posteriors in self.posteriors(at) if confirmed else ():
-            checked, mass = best.taken(rows), posteriors.run(ONE)
-            is_blurred = mass.errors[0] > _BLURRED * mass.sizes[0]
-            checked.refuse(is_blurred, SearchStatus.UNSURE, np.full(len(rows), _NO_DIGITS))
+            checked = best.taken(rows)
+            checked.refuse(posteriors.blurred(), SearchStatus.UNSURE, np.full(len(rows), NO_DIGITS))
             if self.form.options is None and self.form.curvature is None:
                 with np.errstate(all="ignore"):
                     ActionSearch(self.form, posteriors).confirm(checked)

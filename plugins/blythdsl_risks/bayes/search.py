@@ -16,7 +16,7 @@ from blythdsl_risks.analysis.minimisers import TIE
 from blythdsl_risks.bayes.branching import ActionRanges, BranchAndBound
 from blythdsl_risks.bayes.descent import Descent, Starts
 from blythdsl_risks.bayes.minima import NARROW, Minima, SearchStatus
-from blythdsl_risks.bayes.posteriors import Posteriors
+from blythdsl_risks.bayes.posteriors import NO_DIGITS, Posteriors
 from blythdsl_risks.bayes.scalar_loss import ScalarLoss
 
 # One standard deviation either side of the middle, were the posterior normal.
@@ -121,7 +121,8 @@ class ActionSearch(Descent):
         branching = BranchAndBound(
             self.form, self.posteriors, self.nodes, self._middle, self._step, self._ceiling
         )
-        left = branching.run(np.flatnonzero(~self.nodes.empty))
+        branching.trouble[self.posteriors.blurred()] = NO_DIGITS
+        left = branching.run(np.flatnonzero(~self.nodes.empty & (branching.trouble == "")))
         item, at, sides = _ends_of(left)
         values, errors = self.losses(at, item)
         finite = np.isfinite(values)
