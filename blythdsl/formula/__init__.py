@@ -22,6 +22,7 @@ from blythdsl.formula.nodes import ONE, ZERO, Formula, Operand, add, const, mult
 from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.formula.program import Program, evaluate_with_ties
 from blythdsl.formula.ranks import order_statistics
+from blythdsl.formula.roundings import as_rounding
 from blythdsl.formula.scalars import Scalar
 from blythdsl.formula.scaling import Scaling, log_of
 from blythdsl.formula.signs import is_nonnegative, plain_powers
@@ -38,6 +39,7 @@ __all__ = [
     "add",
     "apply",
     "as_numbers",
+    "as_rounding",
     "compare",
     "const",
     "estimated_variable",

@@ -13,7 +13,18 @@ from fractions import Fraction
 from functools import partial
 
 from blythdsl.analysis.algebra import Algebra
-from blythdsl.formula import ONE, ZERO, Formula, apply, compare, substitute, transform, walk, where
+from blythdsl.formula import (
+    ONE,
+    ZERO,
+    Formula,
+    apply,
+    as_rounding,
+    compare,
+    substitute,
+    transform,
+    walk,
+    where,
+)
 from blythdsl.formula.elementary import STAIRCASES
 from blythdsl.formula.ties import INPUT_BLUR, is_tied
 
@@ -40,29 +51,26 @@ def with_plateaus(formulas: Sequence[Formula], coordinates: frozenset[str]) -> S
 
 def _from_inside(coordinates: frozenset[str], test: Formula) -> Formula | None:
     """A test of a multiple of a cap, a floor or a staircase, as tests of its arguments."""
-    if test.op not in ("lt", "le"):
+    if test.op in ("eq", "ne") and _has_stairs(test):
+        sides = [_from_inside(coordinates, compare(op, *test.args)) for op in ("le", "ge")]
+        both = apply("and", *filter(None, sides)) if all(sides) else None
+        return both and (both if test.op == "eq" else apply("not", both))
+    if test.op not in ("lt", "le") or not (line := _peeled(test, coordinates)):
         return None
-    slope, level, inner = ONE, ZERO, test.args[0] - test.args[1]
-    while inner.op in ("add", "mul"):
-        moving, fixed = _parted(inner, coordinates)
-        if len(moving) != 1 or (inner.op == "mul" and not all(f.exact_number for f in fixed)):
-            return None
-        if inner.op == "add":
-            level -= slope * apply("add", *fixed)
-        else:
-            slope *= apply("mul", *fixed)
-        inner = moving[0]
-    moving, fixed = _parted(inner, coordinates)
-    if inner.op not in _LEVELS or not moving:
-        return None
-    # The test is now `slope * inner` against `level`.
+    slope, inner, level = line
     is_upper, bound = slope.value > 0, level / slope
-    if inner.op in STAIRCASES:
+    if inner.op in STAIRCASES or inner.op == "mul":
         return _of_stairs(inner, bound, is_upper, is_strict=test.op == "lt")
 
     def tested(value: Formula) -> Formula:
         return compare(test.op, value, bound) if is_upper else compare(test.op, bound, value)
 
+    if inner.op == "abs" and _has_stairs(inner):
+        sides = [_from_inside(coordinates, tested(sign * inner.args[0])) for sign in (1, -1)]
+        return apply("and" if is_upper else "or", *filter(None, sides)) if all(sides) else None
+    moving, fixed = _parted(inner, coordinates)
+    if inner.op not in _LEVELS or not moving:
+        return None
     if not fixed:
         return tested(inner)
     plateau = tested(_snapped(apply(inner.op, *fixed), bound))
@@ -71,11 +79,41 @@ def _from_inside(coordinates: frozenset[str], test: Formula) -> Formula | None:
     return apply(either, plateau, _from_inside(coordinates, rest) or rest)
 
 
+def _has_stairs(formula: Formula) -> bool:
+    return any(node.op in STAIRCASES for node in walk(formula))
+
+
+def _peeled(test: Formula, coordinates: frozenset[str]) -> tuple[Formula, Formula, Formula] | None:
+    """A number, a formula and a level, such that the test is of their product against the level.
+
+    The formula is no sum, and no product but a bare `round`.
+    """
+    slope, level, inner = ONE, ZERO, test.args[0] - test.args[1]
+    while inner.op in ("add", "mul"):
+        moving, fixed = _parted(inner, coordinates)
+        if inner.op == "add":
+            level -= slope * apply("add", *fixed)
+        elif all(each.exact_number for each in fixed):
+            slope *= apply("mul", *fixed)
+        else:
+            return None
+        if len(moving) != 1:
+            rounding = as_rounding(whole := apply(inner.op, *moving))
+            return (slope, whole, level) if rounding and rounding[0] is ONE else None
+        inner = moving[0]
+    return (slope, inner, level) if inner.variables & coordinates else None
+
+
 def _of_stairs(stairs: Formula, bound: Formula, is_upper: bool, *, is_strict: bool) -> Formula:
     """That a staircase lies below an upper bound, or above a lower one."""
     bound = _snapped(bound, apply("floor", bound + Fraction(1, 2)))
     # The last whole number on the lower side of the cut.
     last = apply("ceil", bound) - 1 if is_upper == is_strict else apply("floor", bound)
+    if rounding := as_rounding(stairs):
+        inside, half = rounding[1], last + Fraction(1, 2)
+        # The half itself goes away from 0.
+        strict, weak = ("lt", "le") if is_upper else ("ge", "gt")
+        return where(compare("gt", half, 0), *(compare(op, inside, half) for op in (strict, weak)))
     if stairs.op == "ceil":
         return compare("le" if is_upper else "gt", stairs.args[0], last)
     return compare("lt" if is_upper else "ge", stairs.args[0], last + 1)

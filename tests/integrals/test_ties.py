@@ -147,6 +147,34 @@ def test_a_plateau_exactly_at_its_threshold(expression, exact):
     assert_covers(estimate(expression), exact)
 
 
+GAUGE = "Normal(10, sd = 0.02)"
+
+
+@pytest.mark.parametrize(
+    ("expression", "exact"),
+    [
+        ("Normal(500, sd = 5).P[round(x) < 495]", mpmath.ncdf("-1.1")),
+        ("Normal(-500, sd = 5).P[round(x) > -495]", mpmath.ncdf("-1.1")),
+        (f"{GAUGE}.P[round(x, 2) == 10]", 2 * mpmath.ncdf(0.25) - 1),
+        (f"{GAUGE}.P[floor(100 * x) != 1000]", 1.5 - mpmath.ncdf(0.5)),
+        (f"{GAUGE}.P[abs(round(x, 2) - 10) <= 0.03]", 2 * mpmath.ncdf(1.75) - 1),
+        (f"{GAUGE}.P[abs(round(x, 2) - 10) >= 0.03]", 2 * mpmath.ncdf(-1.25)),
+        (f"{GAUGE}.quantile[round(x, 2), 0.95]", 10.03),
+        (f"{CLAIMS}.P[round(x, -2) <= 500]", -math.expm1(-0.55)),
+    ],
+)
+def test_a_rounded_measurement_at_its_threshold(expression, exact):
+    assert_covers(estimate(expression), exact)
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("level", [-1, 0, 1])
+def test_a_half_is_rounded_away_from_zero_in_a_test(order, level):
+    rounded = [-3, -2, -2, -1, -1, 0, 1, 1, 2, 2, 3]
+    exact = binomial_mean(10, "0.3", lambda k: ORDERS[order](rounded[k], level))
+    assert_covers(estimate(f"Binomial(10, 0.3).P[round((x - 5) / 2) {order} {level}]"), exact)
+
+
 def test_beside_a_plateau_a_narrow_law_keeps_its_digits():
     found = estimate("Normal(1e6, sd = 1e-4).P[min(x, 2e6) - 1e6 > 1e-4]")
     assert_covers(found, mpmath.ncdf(-1), 1e-5)

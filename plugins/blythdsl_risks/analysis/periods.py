@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from blythdsl.decisions import Rule, Setting
-from blythdsl.formula import Formula, apply, multiply, transform, var, walk
+from blythdsl.formula import Formula, apply, as_rounding, transform, var, walk
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import REAL
 from blythdsl_risks.analysis.equivariance import shift_of
@@ -60,11 +60,7 @@ def period_of(context: Context, setting: Setting, rules: Sequence[Rule]) -> floa
 
 def _rounded_up(node: Formula, observations: frozenset[str]) -> Formula | None:
     """`round` with halves going up, which differs only at observations that have no chance."""
-    factors = node.args if node.op == "mul" else ()
-    for sign in (f for f in factors if f.op == "sign" and f.variables & observations):
-        for stairs in (f for f in factors if f.op == "floor"):
-            scale, size = (stairs.args[0] - Fraction(1, 2)).split_coefficient()
-            if size is apply("abs", sign.args[0]):
-                rounded = apply("floor", scale * sign.args[0] + Fraction(1, 2))
-                return multiply(rounded, *(f for f in factors if f not in (sign, stairs)))
-    return None
+    found = as_rounding(node)
+    if not (found and found[1].variables & observations):
+        return None
+    return found[0] * apply("floor", found[1] + Fraction(1, 2))

@@ -43,7 +43,7 @@ _WHY = {
 _HINTS = {
     SearchStatus.INFINITE: "the posterior is improper there, "
     "or its tails are too heavy for this loss",
-    SearchStatus.UNATTAINED: "if that end is a number, include it, as in `a in [0, inf)`",
+    SearchStatus.UNATTAINED: "if that end is a number, include it, as `a in [0, 1]` does",
     SearchStatus.INDIFFERENT: "forgive small misses, as in `abs(a - theta) > 0.01`",
 }
 

@@ -75,17 +75,22 @@ def _is_in_one_statistic(setting: Setting, formulas: Sequence[Formula]) -> bool:
         return False
 
 
-def centred_loss(context: Context, setting: Setting, rule: Rule) -> Formula:
+def typical_losses(context: Context, setting: Setting, rule: Rule) -> list[Formula]:
     """A written rule's loss, were each observation at the centre of its law.
 
-    The rule `5` has no feature of its own, but its risk has one at 5.
+    The rule `5` has no feature of its own, but its risk has one at 5. So has a Bayes rule's, if
+    its actions end there.
     """
+    if isinstance(rule, BayesRule) and isinstance(actions := rule.setting.action.axis, Stretch):
+        ends = zip((actions.low, actions.high), actions.bounds(), strict=True)
+        count = len(setting.action.coordinates)
+        return [setting.loss_at([end] * count) for end, at in ends if 0 < abs(at) < np.inf]
     if not isinstance(rule, WrittenRule):
-        return ZERO
+        return []
     laws = observations_in(setting).laws.items()
     marks = {law: law.components_over([OUTCOME])[0].landmarks for law in {law for _, law in laws}}
     centres = {x: marks[law][0].location for x, law in laws if marks[law]}
-    return substitute(setting.incurred(choices_of(context, setting, rule) or ()), centres)
+    return [substitute(setting.incurred(choices_of(context, setting, rule) or ()), centres)]
 
 
 def prior_atoms(rule: Rule, name: str) -> list[Floats]:

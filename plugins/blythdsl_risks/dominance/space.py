@@ -21,7 +21,6 @@ from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl.search import Axes, Axis, Fineness
 from blythdsl_risks.analysis.periods import period_of
 from blythdsl_risks.dominance.seeds import (
-    centred_loss,
     features_along,
     fisher_distances,
     laws_of,
@@ -29,6 +28,7 @@ from blythdsl_risks.dominance.seeds import (
     prior_features,
     rule_features,
     seeds_of,
+    typical_losses,
 )
 from blythdsl_risks.reductions.charts import Chart, chart_of
 from blythdsl_risks.reductions.sufficiency import recoded
@@ -95,9 +95,8 @@ class ParameterSpace:
         domain = self.domains[name]
         assert isinstance(domain, Stretch)
         marks = [m for part, _ in laws_of(setting) for m in part.landmarks]
-        formulas = (
-            [formula] if formula else [centred_loss(context, setting, rule) for rule in rules]
-        )
+        losses = (each for rule in rules for each in typical_losses(context, setting, rule))
+        formulas = [formula] if formula else list(losses)
         formulas += [f for mark in marks for f in (mark.location, mark.scale)]
         seeds = [features_along(substitute(f, held), name, domain) for f in dict.fromkeys(formulas)]
         path = {var(name): var(name)} | dict(held)
