@@ -25,13 +25,13 @@ from blythdsl.objects.integrals import Integrals, Status
 
 # The distance of each rung from the anchor doubles, or halves, this many times.
 _DOUBLINGS = np.array([0, 1, 3, 6, 10, 16, 23, 33, 46, 65, 92, 130, 185, 260, 370, 520, 740])
-# Numbers of rungs, which reach to 2^10, 2^92 and 2^260 times the first distance.
-_FIRST_LOOK, _USUAL, _FARTHEST_MEASURED = 5, 11, 14
+# Numbers of rungs, which reach to 2^10, 2^16, 2^92 and 2^260 times the first distance.
+_FIRST_LOOK, _SECOND_LOOK, _USUAL, _FARTHEST_MEASURED = 5, 6, 11, 14
 _PANEL_EDGES = np.array([0, 2, 3, 4, 6, 8, *range(10, len(_DOUBLINGS))])[:, None]
 _LAST_PLAIN_RUNG = 3
 # A function with no formula sees only anchor + offset, which keeps five digits of this share.
 _NEAREST_SEEN = 1e-11
-# In logs. With no series, the shortest ladder will do only if its last two rungs have collapsed, or
+# In logs. With no series, a short ladder will do only if its last two rungs have collapsed, or
 # its last has gone. After one fall, a likelihood may rest on a ridge.
 _COLLAPSED, _GONE = 100, 5000
 
@@ -178,7 +178,9 @@ class Follower:
         """The panels that reach far enough along the ladder; the rest goes into the ledger."""
         kinds = {behaviour.kind for behaviour in behaviours}
         brief = self.source.costly or all(each.collapses for each in behaviours)
-        attempts = [(_FIRST_LOOK, False)] * brief + [(_USUAL, False)]
+        # A geometric tail often just misses the first look, and remote counts are the dearest.
+        looks = [_FIRST_LOOK] * brief + [_SECOND_LOOK] * (self.source.costly and ladder.counted)
+        attempts = [(length, False) for length in (*looks, _USUAL)]
         if Kind.UNDECIDED in kinds:
             attempts.append((_FARTHEST_MEASURED, False))
         else:
@@ -279,7 +281,7 @@ class Follower:
                 trends[j] = trend = tails.trend(rungs, place.oscillates(j), not place.derivable)
                 mine = np.where(trend.converges, mine, -np.inf)
                 sure &= trend.converges
-                if length == _FIRST_LOOK:
+                if length <= _SECOND_LOOK:
                     before, last_fall = reference - rungs.ceiling[-2:]
                     sure &= ~(np.minimum(before, last_fall) < _COLLAPSED) | (last_fall > _GONE)
             mine[:, self.ledger.verdicts.status[j, ladder.items] == Status.UNKNOWN] = -np.inf

@@ -11,10 +11,12 @@ import numpy as np
 from blythdsl.numerics.arrays import LEAST_LOG, Flags, Floats, Indices
 from blythdsl.numerics.panels import EDGES, NEAR_EDGES, NODES, Panels, Runs
 
-# In logs. A fall this steep from the highest node to the next is a peak that is not resolved.
 # A double root is only known to the root of the rounding, and a fourfold one to its fourth root.
 _SLIVER = 1e-3
+# In logs. A fall this steep from the highest node to the next is a peak that is not resolved.
 _STEEP = 3
+# A factor that falls to this share of itself, from a node to the edge, hides the weight there.
+_MASKING = 1e-3
 # Errors are bounded on these rows, the edges and the centre, unless they are asked for on all.
 FEW_ROWS = slice(None, None, NODES // 2)
 
@@ -98,7 +100,7 @@ def _survey(source: Source, panels: Panels) -> Survey:
     values = np.empty((source.factors, *weight.shape))
     for j, envelope in enumerate(envelopes):
         np.multiply(envelope.heights, sample.values[j], out=values[j])
-        sums[TOP, j], sums[PEAK, j] = envelope.top, envelope.peak
+        sums[TOP, j], sums[PEAK, j] = envelope.top, envelope.peak_under(sample.values[j])
     noise = np.array(sample.noise)
     shown = FEW_ROWS if noise.shape[1] < NODES else slice(None)
     spread = noise * np.array([envelope.heights[shown] for envelope in envelopes])
@@ -163,14 +165,25 @@ class _Envelope:
         self.heights = np.exp(logs - highest)
         self.top = highest + np.log(panels.width)
         self.mass = np.fmin(abs(panels.mean(self.heights)), 1)
-        self.peak = np.full(len(panels), -np.inf)
+        self._peak = np.full(len(panels), -np.inf)
         humped = np.flatnonzero(highest > np.maximum(logs[0], logs[-1]) + _STEEP)
         if len(humped):
             # A peak between two nodes can stand far above both.
             at = np.clip(logs[:, humped].argmax(axis=0), 1, NODES - 2)
             drop = highest[humped] - np.minimum(logs[at - 1, humped], logs[at + 1, humped])
             steep = (drop > _STEEP) & (drop < np.inf)
-            self.peak[humped[steep]] = (self.top[humped] + 3 * drop)[steep]
+            self._peak[humped[steep]] = (self.top[humped] + 3 * drop)[steep]
+
+    def peak_under(self, factor: Floats) -> Floats:
+        """The log of what the nodes may miss. A weight may crowd against an edge where the factor
+        is 0, as a loss is at its action, and then no value of their product shows it."""
+        masked = abs(factor[EDGES]) < _MASKING * abs(factor[NEAR_EDGES])
+        if not masked.any():
+            return self._peak
+        rise = self.logs[EDGES] - self.logs[NEAR_EDGES]
+        masked &= (rise > _STEEP) & (rise < np.inf)
+        heights = np.where(masked, self.top + np.log(self.heights[EDGES]), -np.inf)
+        return np.asarray(np.maximum(self._peak, heights.max(axis=0)))
 
 
 def _set_aside(

@@ -232,3 +232,46 @@ def test_a_tie_between_whole_medians_goes_to_the_first(trials):
     model = f"model m(p in (0, 1)) {{ x ~ Binomial({trials}, p) }}"
     program = f"{model}\nloss l(p, a in 0..1001) = abs(a - 1001 * p)"
     assert value(f"bayes(Beta(2, 2))({trials // 2})", program) == 500
+
+
+@pytest.mark.parametrize(
+    ("weights", "costs", "first"),
+    [("0.1, 0.2, 0.4, 0.3", (0.7, 0.3), 300), ("0.1, 0.7, 0.1, 0.1", (4, 1), 200)],
+)
+def test_a_level_stretch_of_whole_orders_gives_the_first(weights, costs, first):
+    program = f"""
+        model m(t in [0, 1000]) {{ x ~ Bernoulli(0.5) }}
+        loss l(t, a in 0..inf) = {costs[0]} * max(t - a, 0) + {costs[1]} * max(a - t, 0)
+        let demand = table(t = [100, 200, 300, 400], w = [{weights}]).weighted[w]
+    """
+    assert value("bayes(demand)(1)", program) == first
+
+
+@pytest.mark.parametrize(
+    ("loss", "best"),
+    [
+        ("exp((a - t) / 1000) - (a - t) / 1000 - 1", 1000002e3 * math.log1p(0.0005)),
+        # With u = a - mean, u^3 + 3 u var equals the third cumulant, which is var here.
+        ("(a - t)^4", 500001 + 1 / 3),
+    ],
+)
+def test_a_narrow_posterior_that_lies_where_the_loss_vanishes(loss, best):
+    program = f"model m(t in (0, inf)) {{ x ~ Poisson(t) }}\nloss l(t, a) = {loss}"
+    assert value("bayes(Gamma(2, rate = 1))(1e6)", program) == pytest.approx(best, abs=1e-4)
+
+
+CAPPED = """
+    model m(t in (0, inf)) {{ x ~ Gamma(5, scale = t) }}
+    prior flat(t in (0, inf)) = 1 / t
+    loss l(t, a in {}) = {}
+"""
+
+
+def test_no_worst_risk_where_an_open_cap_leaves_the_rule_no_action():
+    program = CAPPED.format("(0, 1000)", "(a / t - 1)^2") + "show worst_risk(bayes(flat))"
+    assert "there is no Bayes action" in failure(program, 3)
+
+
+def test_the_worst_risk_lies_past_a_remote_cap_on_the_action():
+    program = CAPPED.format("(0, 1e12]", "abs(a / t - 1)")
+    assert value("worst_risk(bayes(flat)).value", program) == pytest.approx(1, abs=1e-8)

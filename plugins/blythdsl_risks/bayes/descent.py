@@ -210,10 +210,11 @@ class Descent:
         if form.whole:
             below = apply("floor", form.a)
             rise = substitute(form.loss, {form.a: form.a + 1}) - form.loss
-            return self._scaled(posteriors.run(substitute(rise, {form.a: below})), item)
-        if form.slope is None or form.jumps is None:
+            found = posteriors.run(substitute(rise, {form.a: below}))
+        elif form.slope is None or form.jumps is None:
             return self._differences(at, item, step)
-        found = posteriors.run(form.slope, jumps=tuple(form.jumps))
+        else:
+            found = posteriors.run(form.slope, jumps=tuple(form.jumps))
         if form.shape.kinked and not posteriors.spread:
             # Between two atoms the integral may be level. A slight tilt picks the lower end.
             found = replace(

@@ -17,6 +17,7 @@ import numpy as np
 
 from blythdsl.analysis import enclose
 from blythdsl.decisions import Choice, Risks, Rule, Setting
+from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.integration import Integral
 from blythdsl.numerics import Wide
 from blythdsl.objects import Evidence, Points
@@ -113,6 +114,11 @@ class _InterpolatedRisk:
         unknown = np.flatnonzero(found.status[0] == Status.UNKNOWN)
         if len(unknown):
             self._blame_rule(at.rows(unknown[:1]))
+            try:
+                self._blame_rule(at.rows(unknown[[len(unknown) // 2, -1]]))
+            except NoAnswer as failure:
+                # These may be remote rungs of a search, which can go on without them.
+                raise Unverified(failure.diagnostic.message, hint=failure.diagnostic.hint) from None
         estimate = verified_risks(found, self.setting, self.name, at)
         if not all(isinstance(law.domains[0][1], Finite) for law in self.setting.sampling):
             # The rule is not computed at observations whose chance underflows, and may err there.
