@@ -24,7 +24,7 @@ _THREADS = min(
 )
 # A shorter pass is over before another thread has woken.
 _FEWEST_BLOCKS = 12
-# NumPy keeps the interpreter for a call of fewer than 500 runs.
+# NumPy keeps the interpreter for a call with fewer than 500 results, and each run gives some.
 _RUN = 1024
 # The entries of a matrix that OpenBLAS still multiplies by a vector on one thread.
 _LONGEST_PRODUCT = 400_000
@@ -85,10 +85,13 @@ def product(matrix: Floats, vector: Floats, out: Floats | None = None) -> Floats
         return np.asarray(np.matmul(matrix, vector, out=out))
     rows, columns = matrix.shape
     step = max(1, _LONGEST_PRODUCT // min(rows, columns))
-    runs = [slice(start, start + step) for start in range(0, max(rows, columns), step)]
     if columns > rows:
-        return np.asarray(np.sum([matrix[:, run] @ vector[run] for run in runs], 0, out=out))
+        step = min(step, _RUN)
+        whole = columns // step * step
+        runs = matrix[:, :whole].reshape(rows, -1, step).swapaxes(0, 1)
+        sums = (runs @ vector[:whole].reshape(-1, step, 1)).sum(axis=0, dtype=float)[:, 0]
+        return np.asarray(np.add(sums, matrix[:, whole:] @ vector[whole:], out=out))
     out = np.empty(rows) if out is None else out
-    for run in runs:
-        np.matmul(matrix[run], vector, out=out[run])
+    for start in range(0, rows, step):
+        np.matmul(matrix[start : start + step], vector, out=out[start : start + step])
     return out

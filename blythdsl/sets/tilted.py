@@ -18,7 +18,7 @@ from blythdsl.sets.constraints import Linear, Margin, Piece
 from blythdsl.sets.duality import Multipliers, Tilt
 from blythdsl.tables.codes import blocks
 
-_CACHED_NUMBERS = 400_000
+_CACHED_NUMBERS = 800_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -89,17 +89,18 @@ class Design:
     def of(piece: Piece, *, with_extents: bool = True) -> Design:
         """Without extents no column is read yet, and a target must lie inside its column."""
         rows: list[tuple[Floats, Any, Any]] = []
-        extents, anchors, places = [], [], {}
+        extents, anchors, spreads, places = [], [], [], {}
         for index, linear in piece.indexed(Linear):
             own = linear.rows()
             places[index] = slice(len(rows), len(rows) + len(own))
             if with_extents:
                 extents += [linear.extent if linear.per is None else extent(row[0]) for row in own]
             anchors += [linear.anchor if linear.per is None else 0.0] * len(own)
+            spreads += [linear.spread if linear.per is None else spread(row[0]) for row in own]
             rows += own
         known = np.reshape(extents, (-1, 2)) if with_extents else None
         centres = np.array(anchors) if known is None else np.clip(anchors, *known.T)
-        scales = np.array([spread(values) for values, _, _ in rows])
+        scales = np.array(spreads)
         low, high = (
             (np.array([row[side] for row in rows], float) - centres) / scales for side in (1, 2)
         )
@@ -278,13 +279,15 @@ class Design:
             self, centres=0 * self.centres, low=self.low + shifts, high=self.high + shifts
         )
 
-    def scorer(self, slopes: Floats, out: Floats) -> Callable[[slice, Floats], Floats]:
-        """Gives a block's share of `slopes @ A`, which it writes to `out`."""
+    def scorer(
+        self, slopes: Floats, out: Floats | None = None
+    ) -> Callable[[slice, Floats], Floats]:
+        """Gives a block's share of `slopes @ A`, which it writes to `out` if there is one."""
         dense = (slopes[: self.dense] / self.scales).astype(self.dtype)
         tables = [slopes[group.variables].sum(axis=0) for group in self.groups]
 
         def scored(part: slice, block: Floats) -> Floats:
-            scores = out[part]
+            scores = np.empty(block.shape[1], self.dtype) if out is None else out[part]
             if self.dense:
                 product(block.T, dense, out=scores)
             else:

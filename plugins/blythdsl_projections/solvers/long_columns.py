@@ -108,11 +108,13 @@ class _RoughDual(Dual):
             own, lead = probs[part], -(-block.shape[1] // _HESSIAN_STRIDE)
             heavy = lead + np.flatnonzero(own[lead:] > limit)
             sampled = np.where(own[:lead] > limit, own[:lead], own[:lead] * _HESSIAN_STRIDE)
-            moved = np.empty((len(block), lead + len(heavy)), block.dtype)
+            # BLAS works on four rows at once, and takes twice as long over a remainder.
+            padded = np.empty((-(-len(block) // 4) * 4, lead + len(heavy)), block.dtype)
+            moved, padded[len(block) :] = padded[: len(block)], 0
             np.subtract(block[:, :lead], centre, out=moved[:, :lead])
             np.subtract(block.take(heavy, axis=1), centre, out=moved[:, lead:])
             moved *= np.sqrt(np.append(sampled, own[heavy]))
-            return gram(moved)
+            return gram(padded)[: len(block), : len(block)]
 
         products = np.sum(design.on_parts(of_part), 0, float) / np.outer(
             design.scales, design.scales
@@ -163,7 +165,7 @@ class _ExactDual(Dual):
 
     def _nudged(self, last: Point, probs: Floats, slopes: Floats) -> Point:
         rough = self._rough
-        scored = rough.scorer(slopes - last.slopes, np.empty_like(rough.base))
+        scored = rough.scorer(slopes - last.slopes)
 
         def of_part(part: slice, block: Floats) -> tuple[float, Floats]:
             changes = scored(part, block)
