@@ -65,6 +65,10 @@ def _from_inside(coordinates: frozenset[str], test: Formula) -> Formula | None:
     def tested(value: Formula) -> Formula:
         return compare(test.op, value, bound) if is_upper else compare(test.op, bound, value)
 
+    if inner.op == "pow" and _has_stairs(inner) and (degree := _degree(inner)):
+        base = inner.args[0] if degree % 2 else abs(inner.args[0])
+        bound = apply("sign", bound) * abs(bound) ** Fraction(1, degree)
+        return _from_inside(coordinates, tested(base))
     if inner.op == "abs" and _has_stairs(inner):
         sides = [_from_inside(coordinates, tested(sign * inner.args[0])) for sign in (1, -1)]
         return apply("and" if is_upper else "or", *filter(None, sides)) if all(sides) else None
@@ -81,6 +85,12 @@ def _from_inside(coordinates: frozenset[str], test: Formula) -> Formula | None:
 
 def _has_stairs(formula: Formula) -> bool:
     return any(node.op in STAIRCASES for node in walk(formula))
+
+
+def _degree(power: Formula) -> int:
+    """Its exponent if that is a positive whole number, and otherwise 0."""
+    exponent = power.args[1].exact_number
+    return int(exponent) if exponent and exponent > 0 and exponent.denominator == 1 else 0
 
 
 def _peeled(test: Formula, coordinates: frozenset[str]) -> tuple[Formula, Formula, Formula] | None:

@@ -221,6 +221,8 @@ def test_a_test_of_a_capped_staircase(order, stairs, price, bound):
     [
         ("Normal(1000, sd = 50).quantile[ceil(x / 24), 0.95]", 46),
         ("Normal(0, sd = 1).P[floor(x) < inf]", 1),
+        ("Normal(10, sd = 3).median[round(x)^2]", 100),
+        ("Normal(10, sd = 3).quantile[floor(x)^3, 0.55]", 1000),
         (
             "Normal(0, sd = 0.2).P[0.7 * min(100 * exp(x), 130) >= 91]",
             mpmath.ncdf(-5 * math.log(1.3)),
@@ -234,6 +236,16 @@ def test_a_test_of_a_capped_staircase(order, stairs, price, bound):
 )
 def test_a_cap_or_a_staircase_is_tested_from_inside(expression, exact):
     assert_covers(estimate(expression), exact)
+
+
+@pytest.mark.parametrize("order", ["<", "<=", ">", ">="])
+@pytest.mark.parametrize(("degree", "bound"), [(2, "0.09"), (2, "0"), (2, "-1"), (3, "-0.027")])
+def test_a_test_of_a_power_of_a_staircase(order, degree, bound):
+    holds = {"<": operator.lt, "<=": operator.le, **ORDERS}[order]
+    exact = Fraction(
+        sum(holds(Fraction(k, 10) ** degree, Fraction(bound)) for k in range(-6, 6)), 12
+    )
+    assert_covers(estimate(f"Uniform(-6, 6).P[(floor(x) / 10)^{degree} {order} {bound}]"), exact)
 
 
 @pytest.mark.parametrize("root", [2, 3])
