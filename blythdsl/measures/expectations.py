@@ -14,6 +14,7 @@ import numpy as np
 from blythdsl.analysis.intervals import enclose
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import ONE, Formula, as_numbers, compare, const, evaluate_formula, walk
+from blythdsl.formula.elementary import STAIRCASES
 from blythdsl.formula.scalars import Scalar
 from blythdsl.formula.ties import THRESHOLD
 from blythdsl.numerics.roots import find_roots
@@ -171,13 +172,21 @@ class _Tail:
         given = event if self.given is None else event * self.given
         rtol, values = _quantile_tolerance(self.measure), {THRESHOLD.value: thresholds}
         run = partial(integrals, self.context, self.measure, values=values, rtol=rtol)
-        try:
+
+        def as_weight() -> Integrals:
             return run(given=given, is_trial=is_trial)
-        except Unverified:
-            if self.at_an_end:
-                raise
+
+        def as_factor() -> Integrals:
+            return run((ONE, event), self.given, is_trial=is_trial).factor(1)
+
+        if self.at_an_end:
+            return as_weight()
+        # A weight of 0 says nothing of which steps are too far out to matter: all are searched.
+        has_stairs = any(node.op in STAIRCASES for node in walk(self.formula))
+        with suppress(Unverified):
+            return as_factor() if has_stairs else as_weight()
         # A tail too thin for digits of its own may still be known beside the whole mass.
-        return run((ONE, event), self.given, is_trial=is_trial).factor(1)
+        return as_weight() if has_stairs else as_factor()
 
 
 def _quantile_tolerance(measure: Measure) -> float:

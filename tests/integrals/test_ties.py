@@ -238,6 +238,20 @@ def test_a_cap_or_a_staircase_is_tested_from_inside(expression, exact):
     assert_covers(estimate(expression), exact)
 
 
+@pytest.mark.parametrize("level", ["0.9", "0.25", "1e-30"])
+def test_a_quantile_of_a_rising_tariff_is_the_tariff_at_the_quantile(level):
+    with mpmath.workdps(60):
+        x = 10 + 3 * mpmath.sqrt(2) * mpmath.erfinv(2 * mpmath.mpf(level) - 1)
+    found = estimate(f"Normal(10, sd = 3).quantile[5 * ceil(x) + 2 * x, {level}]")
+    assert_covers(found, 5 * mpmath.ceil(x) + 2 * x)
+
+
+def test_a_quantile_of_a_share_of_whole_units():
+    # P[|x| <= 6] is 0.091 and P[|x| <= 7] is 0.159.
+    found = estimate("Normal(10, sd = 3).quantile[100 / ceil(abs(x)), 0.9]")
+    assert_covers(found, Fraction(100, 7))
+
+
 @pytest.mark.parametrize("order", ["<", "<=", ">", ">="])
 @pytest.mark.parametrize(("degree", "bound"), [(2, "0.09"), (2, "0"), (2, "-1"), (3, "-0.027")])
 def test_a_test_of_a_power_of_a_staircase(order, degree, bound):
