@@ -13,6 +13,7 @@ import numpy as np
 
 from blythdsl.formula import ZERO, Formula, add, substitute
 from blythdsl.measures import expectations as by_quadrature
+from blythdsl.measures import quantiles
 from blythdsl.measures.gaussian import normal_law
 from blythdsl.measures.multinormal import Gaussian, quadratic_form
 from blythdsl.objects.context import Context
@@ -63,7 +64,7 @@ def quantile(
 ) -> Estimate:
     if law := _gaussian(context, measure, [formula, given]):
         measure, (formula, given) = _in_draws(law, measure, [formula, given])
-    return by_quadrature.quantile(context, measure, formula, level, given)
+    return quantiles.quantile(context, measure, formula, level, given)
 
 
 def _in_draws(

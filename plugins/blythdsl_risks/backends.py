@@ -22,6 +22,7 @@ from blythdsl.decisions import (
 )
 from blythdsl.objects.context import Backend, Context, Declined, Late, Problem
 from blythdsl.objects.integrals import Integrals, Integration
+from blythdsl.objects.measures import Independent
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.problems import (
     BayesFormulas,
@@ -69,6 +70,14 @@ def _radial_integrals(context: Context, problem: Integration) -> Integrals | Dec
     from blythdsl_risks.reductions.spherical_measures import by_symmetry
 
     return by_symmetry(context, problem)
+
+
+def _sample_integrals(context: Context, problem: Integration) -> Integrals | Declined:
+    if not (problem.measure and isinstance(problem.measure.underlying, Independent)):
+        return Declined("statistics need an iid sample")
+    from blythdsl_risks.reductions.sample_measures import by_statistics
+
+    return by_statistics(context, problem)
 
 
 def _in_order(
@@ -174,4 +183,7 @@ BACKENDS = (
     *_in_order(Signals, ("signals", "risk.signals:signals")),
     *_in_order(Display, ("likely observations", "display:portrait")),
 )
-MEASURE_BACKENDS = (Backend("spherical symmetry", Integration, _radial_integrals, 5, nested=False),)
+MEASURE_BACKENDS = (
+    Backend("spherical symmetry", Integration, _radial_integrals, 5, nested=False),
+    Backend("sample statistics", Integration, _sample_integrals, 4, nested=False),
+)

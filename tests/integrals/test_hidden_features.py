@@ -12,7 +12,7 @@ from blythdsl.analysis.steepness import has_one_mode
 from blythdsl.formula import apply, evaluate_formula, opaque, var
 from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.integration.integral import Integral
-from blythdsl.measures.expectations import _steered
+from blythdsl.measures.quantiles import _steered
 from blythdsl.objects.domains import interval
 from blythdsl.objects.integrals import Status
 
