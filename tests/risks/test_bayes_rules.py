@@ -72,6 +72,17 @@ def test_an_atom_is_hit_exactly():
     assert value("bayes(spike)(6)", f"{LOCATION}loss l(theta, a) = a != theta") == 0
 
 
+@pytest.mark.parametrize("trials", [5, 14, 15, 16, 20, 30])
+def test_log_regret_stops_short_of_an_atom_at_a_closed_end(trials):
+    program = f"""model m(p in [0, 1]) {{ x ~ Binomial({trials}, p) }}
+    loss l(p, a in [0, 1]) = p * log(p / a) + (1 - p) * log((1 - p) / (1 - a))
+    let g = table(p = [0, 0.11, 0.5, 0.89, 1], w = [1, 2, 2, 2, 1]).weighted[w]"""
+    atoms = {0.11: 2, 0.5: 2, 0.89: 2, 1: 1}
+    above, below = (sum(w * p**k for p, w in atoms.items()) for k in (trials + 1, trials))
+    found = value(f"bayes(g)([0, {trials}])", program)
+    assert found == pytest.approx([1 - above / below, above / below], rel=1e-10)
+
+
 def test_an_improper_posterior_may_still_have_a_minimiser():
     assert value("bayes(haldane)([0, 3, 10])", COIN) == pytest.approx([0, 0.3, 1], abs=1e-12)
     assert "improper" in failure(f"{COIN}show bayes(haldane).expected_loss(0)", 3)

@@ -105,7 +105,8 @@ class Descent:
             best.error[rows[there_already]] = blur[there_already]
             open_ = turned & ~there_already
             brackets.append([each[open_] for each in (rows, here, there, slope, ahead)])
-            failed = np.isnan(slope) | (np.isnan(ahead) & ~last)
+            closed = np.where(side > 0, self.form.closed[1], self.form.closed[0])
+            failed = np.isnan(slope) | (np.isnan(ahead) & (closed | ~last))
             ended = last & ~turned & ~failed & ~level
             self._stop_at_ends(best, rows[ended], there[ended], side[ended])
             best.status[rows[failed]] = SearchStatus.UNSURE
@@ -131,7 +132,9 @@ class Descent:
             there = np.where(past, end, np.round(there))
             return there, past | (abs(there) > 2.0**52)
         shrink = np.where(closed, 2.0**-50, 2.0 ** -(2 + 4 * walked))
-        there = np.where(past, end + (here - end) * shrink, there)
+        # The slope at a closed end may have no value, so the step must not round onto it.
+        least = np.where(closed, np.minimum(abs(here - end), 16 * EPSILON * abs(end)), 0.0)
+        there = np.where(past, end - side * np.maximum(abs(here - end) * shrink, least), there)
         spent = abs(there - end) <= 4 * EPSILON * abs(end) + _NEAREST
         return there, (past & (closed | spent)) | ~(abs(there) < _FARTHEST)
 

@@ -236,6 +236,7 @@ class ActionSearch(Descent):
         allowed = (at != self.form.bounds[0]) | self.form.closed[0]
         allowed &= (at != self.form.bounds[1]) | self.form.closed[1]
         bar = values[0] - _CLEARLY * errors[0] - TIE * abs(values[0])
+        bar[values[0] == np.inf] = np.inf
         beaten = items[((values + _CLEARLY * errors < bar) & allowed).any(axis=0)]
         best.detail[beaten] = "an action beside the one that the search found is better"
         best.refuse(beaten, SearchStatus.UNSURE)
