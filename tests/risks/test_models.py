@@ -220,6 +220,25 @@ def test_a_loss_of_a_future_value(loss, risk):
     assert value("[best(2), risk(best, t = 0)]", program) == approx([1, risk])
 
 
+def test_the_worst_risk_of_a_prediction_interval():
+    program = """model m(mu in Real, s in (0, inf)) {
+        x ~ iid(Normal(mu, sd = s), 10); future y ~ Normal(mu, sd = s)
+    }
+    loss miss(y, a in Intervals) = y < a[1] or y > a[2]
+    rule r(x) = [mean(x) - 2 * stdev(x), mean(x) + 2 * stdev(x)]"""
+    assert value("worst_risk(r).value", program) == approx(2 * stats.t.sf(2 / 1.1**0.5, 9))
+
+
+def test_a_future_that_does_not_move_with_the_data():
+    # The chance of a miss is (1 + 0.6 (t + 1) / t)^-5, which only nears its supremum.
+    program = """model m(t in (0, inf)) {
+        x ~ iid(Exponential(rate = t), 5); future y ~ Exponential(rate = t + 1)
+    }
+    loss miss(y, a) = y > a
+    rule r(x) = 3 * mean(x)"""
+    assert value("worst_risk(r).value", program) == pytest.approx(1.6**-5, rel=1e-7)
+
+
 def test_a_future_event():
     program = """model m(p in [0, 1]) { x ~ Binomial(10, p); future y ~ Bernoulli(p) }
     loss l(y, a in {0, 1}) = a != y"""

@@ -27,6 +27,7 @@ from blythdsl.integration import log_of_positive
 from blythdsl.objects import Points
 from blythdsl.objects.domains import POSITIVE, REAL, Domain, Interval, Variable
 from blythdsl.objects.measures import Component
+from blythdsl_risks.analysis.future_means import FutureMean
 from blythdsl_risks.analysis.observations import sampling_parts
 
 Rates: TypeAlias = Mapping[str, Fraction]
@@ -131,8 +132,17 @@ class Motion:
             if rate is None:
                 return None
             rates[coordinate.value] = rate
-        rate = self.rate_of(setting.loss, rates)
+        rate = self._rate_of_loss(setting.loss, rates)
         return rate if self.kind == "scale" or rate == 0 else None
+
+    def _rate_of_loss(self, loss: Formula, actions: Rates) -> Fraction | None:
+        """A mean over future observations changes as its loss does, if they move with the data."""
+        mean = loss.value
+        if not (isinstance(mean, FutureMean) and loss.args == mean.arguments):
+            return self.rate_of(loss, actions)
+        future = {y.value: Fraction(1) for part in mean.law for y, _ in part.domains}
+        motion = Motion(self.kind, {**self.rates, **actions, **future})
+        return motion.rate_of(mean.loss) if all(keeps(part, motion) for part in mean.law) else None
 
 
 def is_cone(domain: Domain) -> bool:

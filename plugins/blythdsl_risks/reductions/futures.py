@@ -8,11 +8,11 @@ from blythdsl.analysis import Algebra, coefficients
 from blythdsl.decisions import Model, Prior, Setting
 from blythdsl.errors import Unverified
 from blythdsl.formula import Formula, add, const, substitute, walk
-from blythdsl.integration import Integral
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import coordinates
 from blythdsl.objects.measures import Component
 from blythdsl_risks.analysis.factors import Factor, is_normal, variance_of
+from blythdsl_risks.analysis.future_means import future_mean
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.moments import moments_of
 from blythdsl_risks.analysis.observations import Block
@@ -39,10 +39,7 @@ def mean_over_future(loss: Formula, model: Model) -> Formula:
         left, loss = (left, mean) if mean else ([*left, factor], loss)
     if not left:
         return loss
-    parts = Component.product([factor.components for factor in left])
-    used = loss.variables.union(*(part.variables for part in parts))
-    names = tuple(sorted(used - {y.value for factor in left for y in factor.coordinates}))
-    return Integral(parts, [loss]).as_formula("mean_loss", names)
+    return future_mean(loss, Component.product([factor.components for factor in left]))
 
 
 def _closed_mean(loss: Formula, factor: Factor) -> Formula | None:
