@@ -164,6 +164,7 @@ CASES = [
     (steps.Normalisers, SAMPLE, "blyth(half, g, w, k = [1]).Z", None),
     (steps.Normalisers, MEANS, "blyth(same, g, w, k = [1]).Z", None),
     (Integration, MEANS, "mass(g)", 1),
+    (Integration, "", "iid(Exponential(rate = 1), 3).E[max(x)]", [1, 11 / 6]),
     (Integration, MEANS, "sampling(t = [3, 4]).P[norm(x) > 4]", None),
     (Integration, MEANS, "posterior(g, x = [3, -1]).E[sum(t^2)]", None),
 ]

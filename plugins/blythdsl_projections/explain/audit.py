@@ -62,8 +62,11 @@ class Row:
 
 
 def figure(value: float, error: float) -> Estimate:
-    """An audit is read by eye: seven digits are enough."""
-    return Estimate(float(value), max(error, 1e-7 * abs(value)) if math.isfinite(value) else 0, "")
+    """An audit is read by eye: seven digits are enough, as for the targets beside it."""
+    if not math.isfinite(value):
+        return Estimate(float(value), 0, "")
+    last_place = 10.0 ** (math.floor(math.log10(abs(value))) + 1 - _DIGITS) if value else 0.0
+    return Estimate(float(value), max(error, last_place / 2), "")
 
 
 def _rows(fit: Fit, constraint: Constraint) -> list[Row]:
