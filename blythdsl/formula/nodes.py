@@ -183,18 +183,22 @@ def _variables_of(args: tuple[Formula, ...]) -> frozenset[str]:
 def walk(*roots: Formula) -> Iterator[Formula]:
     """Each distinct node once, arguments before the nodes that use them."""
     seen: set[Formula] = set()
-    stack = [(root, False) for root in reversed(roots)]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            yield node
-        elif node not in seen:
-            seen.add(node)
-            if node.args:
-                stack.append((node, True))
-                stack += [(arg, False) for arg in reversed(node.args) if arg not in seen]
-            else:
+    users: list[tuple[Formula, Iterator[Formula]]] = []
+    left = iter(roots)
+    while True:
+        for node in left:
+            if node not in seen:
+                seen.add(node)
+                if node.args:
+                    users.append((node, left))
+                    left = iter(node.args)
+                    break
                 yield node
+        else:
+            if not users:
+                return
+            node, left = users.pop()
+            yield node
 
 
 _SMALL_INTEGERS = {n: Formula("const", (), Fraction(n)) for n in range(-2, 5)}

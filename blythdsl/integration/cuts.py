@@ -22,6 +22,8 @@ MOST_CENTRES = 60
 _FEW_BELLS = 2
 # For its size: a place that two formulas give differs by their rounding, and a feature that is two
 # floats wide has no room for a node.
+# In a bell's widths: a centre this far off needs a cut where the bell has fallen to e^-98.
+_REMOTE, _PAST_A_BELL = 1e4, 14.0
 _SAME_PLACE = 2e-15
 _FINEST = 4e-16
 # A panel's nodes are offsets from its lower edge, so they cannot resolve a smaller share of it.
@@ -94,7 +96,14 @@ class Cuts:
             )
             covered = abs(around - places[index]) < 10 * scales[index]
             around[covered & wider] = np.nan
-        return np.vstack([around.reshape(-1, batch.count), batch.table(self._centres)])
+        centres = batch.table(self._centres)
+        # A panel that reaches a remote centre is so wide that the height at its edge counts.
+        named = np.vstack([centres, places, np.full(batch.count, np.nan)])
+        offsets = np.array([np.fmin.reduce(named), np.fmax.reduce(named)])[:, None] - places
+        is_remote = abs(offsets) > _REMOTE * scales
+        beyond = places + np.sign(offsets) * np.hypot(_PAST_A_BELL * scales, gaps)
+        beyond = np.where(is_remote, beyond, np.nan)[is_remote.any(axis=2)]
+        return np.vstack([around.reshape(-1, batch.count), beyond, centres])
 
     def edges(self, batch: Batch) -> Floats:
         """The panel edges that opaque functions ask for."""

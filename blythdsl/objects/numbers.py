@@ -102,7 +102,8 @@ def as_floats(value: Any, what: str) -> Floats:
     if not isinstance(value, tuple):
         return np.asarray(as_float(value, what))
     if not any(map(is_list, value)):
-        return np.array([as_float(item, f"each item of {what}") for item in value], float)
+        each = f"each item of {what}"
+        return np.array([as_float(item, each) for item in value], float)
     rows = [as_floats(item, what) for item in value]
     if len({row.shape for row in rows}) > 1:
         raise ProgramError(f"the lists in {what} must have equal lengths")
