@@ -35,6 +35,11 @@ _MOST_ISOLATED = 5000
 _FARTHEST = 1e100
 
 
+def mass_integral(context: Context, parts: list[Component]) -> Integral:
+    """Analysed once, for a weighted prior's mass and for its nodes."""
+    return context.cached((mass_integral, *parts), lambda: Integral(parts, context=context))
+
+
 @dataclass(frozen=True, eq=False)
 class PriorSupport:
     """`typical` has a row of parameter values for each weight.
@@ -55,7 +60,7 @@ class PriorSupport:
         cls, context: Context, setting: Setting, prior: Prior, weights: Weighting
     ) -> PriorSupport:
         parts = prior.parts(weights.formula)
-        nodes = QuadratureNodes.of(Integral(parts), weights.values, 1e-11)
+        nodes = QuadratureNodes.of(mass_integral(context, parts), weights.values, 1e-11)
         typical = nodes.quantiles(_TYPICAL)
         soft = np.c_[typical[:, 1], nodes.quantiles(_SPAN)]
         if soft.dtype != object:

@@ -23,6 +23,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import EPSILON, Estimate
 from blythdsl_risks.analysis.factors import Factor
+from blythdsl_risks.bayes.prior_support import mass_integral
 from blythdsl_risks.expectations.estimates import MOST_NESTED, accurate, sum_of
 from blythdsl_risks.expectations.independence import Expectations
 from blythdsl_risks.problems import Masses
@@ -96,12 +97,11 @@ def by_quadrature(context: Context, problem: Masses) -> Estimate:
     if len(problem.setting.parameters) != 1:
         raise Unsupported("the model has several parameters")
     weights, prior = problem.weights, problem.prior
-    density, factor = (ONE, weights.formula) if weights.is_signed else (weights.formula, ONE)
-    return (
-        Integral(prior.parts(density), [factor], context=context)
-        .run(weights.values, 1e-12)
-        .estimate()
-    )
+    if weights.is_signed:
+        integral = Integral(prior.parts(), [weights.formula], context=context)
+    else:
+        integral = mass_integral(context, prior.parts(weights.formula))
+    return integral.run(weights.values, 1e-12).estimate()
 
 
 def by_independence(context: Context, problem: Masses) -> Estimate:

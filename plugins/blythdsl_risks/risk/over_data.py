@@ -6,7 +6,6 @@ the gap is a sum of regrets, none of them negative, and no digits cancel.
 
 from __future__ import annotations
 
-import itertools
 import sys
 from dataclasses import dataclass, field
 from typing import Any
@@ -99,16 +98,17 @@ class _Integrand:
         return self._last[2]
 
     def _looked_up(self, x: Any, row: Any) -> Floats:
-        keys = list(zip(x.ravel().tolist(), row.ravel().tolist(), strict=True))
-        new = [key for key in dict.fromkeys(keys) if key not in self.known]
-        for start in range(0, len(new), _BLOCK):
-            block = new[start : start + _BLOCK]
-            points, rows = zip(*block, strict=True)
-            with np.errstate(all="ignore"):
-                found = self._computed(np.array(points, x.dtype), np.array(rows, int))
-            self.known.update(zip(block, itertools.count(len(self.known))))
-            self._table = np.hstack([self._table, found])
-        return self._table[:, [self.known[key] for key in keys]].reshape(5, *x.shape)
+        points, rows = x.ravel(), row.ravel().astype(int)
+        start, known = len(self.known), self.known.copy()
+        keys = zip(points.tolist(), rows.tolist(), strict=True)
+        places = np.array([known.setdefault(key, len(known)) for key in keys], int)
+        distinct, firsts = np.unique(places, return_index=True)
+        new = firsts[distinct >= start]
+        with np.errstate(all="ignore"):
+            blocks = (new[at : at + _BLOCK] for at in range(0, len(new), _BLOCK))
+            found = [self._computed(points[block], rows[block]) for block in blocks]
+        self.known, self._table = known, np.hstack([self._table, *found])
+        return self._table[:, places].reshape(5, *x.shape)
 
     def _computed(self, x: Any, rows: Any) -> Floats:
         trace = self._decision.run({self.x: x})
