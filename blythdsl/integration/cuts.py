@@ -18,12 +18,12 @@ from blythdsl.numerics.panels import Panels
 
 # In standard deviations. Each piece takes one panel, and 9 leaves 1e-19 outside.
 _AROUND_A_BELL = np.array([-9, -5.6, -2.7, 0, 2.7, 5.6, 9])[:, None, None]
+# In a bell's widths: a centre this far off needs a cut where the bell has fallen to e^-98.
+_REMOTE, _PAST_A_BELL = 1e4, 14.0
 MOST_CENTRES = 60
 _FEW_BELLS = 2
 # For its size: a place that two formulas give differs by their rounding, and a feature that is two
 # floats wide has no room for a node.
-# In a bell's widths: a centre this far off needs a cut where the bell has fallen to e^-98.
-_REMOTE, _PAST_A_BELL = 1e4, 14.0
 _SAME_PLACE = 2e-15
 _FINEST = 4e-16
 # A panel's nodes are offsets from its lower edge, so they cannot resolve a smaller share of it.

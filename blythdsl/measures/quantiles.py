@@ -93,7 +93,6 @@ def quantile(
     tail = _Tail(context, measure, formula, given, level > 0.5, level in (0, 1))
     target, sign = float(min(level, 1 - level)), -1 if tail.upper else 1
     doubt = mass.errors[0, 0] / mass.values[0, 0] + 4 * EPSILON + measure.blur
-
     latest = mass
 
     def excess(thresholds: Floats, _: Any = None, is_trial: bool = False) -> tuple[Floats, Floats]:
