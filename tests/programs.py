@@ -22,3 +22,8 @@ def failure(program, exit_code=2, **inputs):
         blythdsl.evaluate(program, inputs=inputs)
     assert caught.value.exit_code == exit_code, str(caught.value)
     return str(caught.value)
+
+
+def assert_covers(found, exact, within=1e-10):
+    """The stated error reaches the exact value, and is itself small."""
+    assert abs(found.value - float(exact)) <= found.error <= within

@@ -69,10 +69,11 @@ class _Tail:
             return as_weight()
         # A weight of 0 says nothing of which steps are too far out to matter: all are searched.
         has_stairs = any(node.op in STAIRCASES for node in walk(self.formula))
+        first, second = (as_factor, as_weight) if has_stairs else (as_weight, as_factor)
         with suppress(Unverified):
-            return as_factor() if has_stairs else as_weight()
+            return first()
         # A tail too thin for digits of its own may still be known beside the whole mass.
-        return as_weight() if has_stairs else as_factor()
+        return second()
 
 
 def _quantile_tolerance(measure: Measure) -> float:

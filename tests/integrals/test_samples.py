@@ -5,15 +5,11 @@ from fractions import Fraction
 
 import mpmath
 import pytest
-from programs import estimate, failure, value
+from programs import assert_covers, estimate, failure, value
 
 NORMALS = "iid(Normal(0, sd = 1), {})"
 WAITS = "iid(Exponential(rate = 2), 10)"
 PAIR = "prior g { a ~ Normal(0, sd = 1); b ~ Exponential(rate = 2) }\n"
-
-
-def assert_covers(found, exact):
-    assert abs(found.value - float(exact)) <= found.error <= 1e-9
 
 
 def range_at_most(n, width):
@@ -31,7 +27,7 @@ def test_the_tail_of_a_normal_range():
 @pytest.mark.parametrize("n", [3, 10])
 def test_a_quantile_of_a_normal_range(n):
     exact = mpmath.findroot(lambda w: range_at_most(n, w) - mpmath.mpf("0.95"), 4)
-    assert_covers(estimate(f"{NORMALS.format(n)}.quantile[max(x) - min(x), 0.95]"), exact)
+    assert_covers(estimate(f"{NORMALS.format(n)}.quantile[max(x) - min(x), 0.95]"), exact, 1e-9)
 
 
 def gamma_above(shape, t):

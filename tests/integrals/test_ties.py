@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import mpmath
 import pytest
-from programs import estimate, value
+from programs import assert_covers, estimate, value
 
 ORDERS = {">=": operator.ge, ">": operator.gt, "==": operator.eq}
 
@@ -14,10 +14,6 @@ ORDERS = {">=": operator.ge, ">": operator.gt, "==": operator.eq}
 def binomial_mean(n, p, function):
     p = Fraction(p)
     return sum(math.comb(n, k) * p**k * (1 - p) ** (n - k) * function(k) for k in range(n + 1))
-
-
-def assert_covers(found, exact, within=1e-10):
-    assert abs(found.value - float(exact)) <= found.error <= within
 
 
 @pytest.mark.parametrize("order", ORDERS)

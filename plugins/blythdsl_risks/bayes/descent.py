@@ -105,7 +105,7 @@ class Descent:
             best.error[rows[there_already]] = blur[there_already]
             open_ = turned & ~there_already
             brackets.append([each[open_] for each in (rows, here, there, slope, ahead)])
-            closed = np.where(side > 0, self.form.closed[1], self.form.closed[0])
+            _, closed = self._end(side)
             failed = np.isnan(slope) | (np.isnan(ahead) & (closed | ~last))
             ended = last & ~turned & ~failed & ~level
             self._stop_at_ends(best, rows[ended], there[ended], side[ended])
@@ -119,13 +119,16 @@ class Descent:
             )
         return best
 
+    def _end(self, side: Indices) -> tuple[Floats, Flags]:
+        """The end of the actions on each side, and whether it is closed."""
+        (low, high), (has_low, has_high) = self.form.bounds, self.form.closed
+        return np.where(side > 0, high, low), np.where(side > 0, has_high, has_low)
+
     def _towards(
         self, here: Floats, side: Indices, step: Floats | float, walked: int
     ) -> tuple[Floats, Flags]:
         """The next action of a walk, and whether the domain allows no further one."""
-        low, high = self.form.bounds
-        end = np.where(side > 0, high, low)
-        closed = np.where(side > 0, self.form.closed[1], self.form.closed[0])
+        end, closed = self._end(side)
         there = here + side * step
         past = side * (there - end) >= 0
         if self.form.whole:
@@ -139,8 +142,7 @@ class Descent:
         return there, (past & (closed | spent)) | ~(abs(there) < _FARTHEST)
 
     def _stop_at_ends(self, best: Minima, rows: Indices, there: Floats, side: Indices) -> None:
-        end = np.where(side > 0, self.form.bounds[1], self.form.bounds[0])
-        closed = np.where(side > 0, self.form.closed[1], self.form.closed[0])
+        end, closed = self._end(side)
         best.at[rows] = np.where(np.isfinite(end), end, there)
         best.status[rows] = np.where(closed, SearchStatus.FOUND, SearchStatus.UNATTAINED)
 

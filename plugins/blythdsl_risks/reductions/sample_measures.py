@@ -30,12 +30,14 @@ def _reduced(problem: Integration) -> tuple[Integral, list[str]] | Declined:
     assert problem.measure
     sample = tuple(problem.measure.coordinates)
     block = Block(sample[0].value.partition("[")[0], problem.measure.underlying, sample)
+    if not block.sample_of:
+        return _NO_STATISTICS
     names, formulas = names_of(sample), [problem.given or ONE, *problem.factors]
     # One sum with unknown coefficients, so that the same statistics serve every formula.
     marks = {f: var(f"#part {j}") for j, f in enumerate(formulas) if f.variables & names}
     whole = add(*(mark * formula for formula, mark in marks.items()))
     used = len(whole.variables & names)
-    if not block.sample_of or used < 2:
+    if used < 2:
         return _NO_STATISTICS
     result = reduced_over(ReducedLoss(None, whole), [block])
     # A frame may average over spheres, which keeps a mean but not a condition.
