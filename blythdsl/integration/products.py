@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -44,7 +44,7 @@ def separated(component: Component, factors: Sequence[Formula], plan: Planner) -
     ]
     if len(parts) == 1 or len(terms) * len(parts) > _MOST_PRODUCTS:
         return None
-    wanted: dict[Block, dict[Formula, int]] = {}
+    wanted: dict[tuple[Block, Formula | None], dict[Formula, int]] = {}
     products = []
     for j, term in terms:
         shares = _shares(parts, pieces_of(term, names), names)
@@ -52,12 +52,14 @@ def separated(component: Component, factors: Sequence[Formula], plan: Planner) -
             return None
         product = []
         for block, share in shares.items():
-            asked = wanted.setdefault(block, {})
-            product.append((block, asked.setdefault(share, len(asked))))
+            # A rare event would underflow on a scale that it shared with its complement.
+            place = (block, share if events else None)
+            asked = wanted.setdefault(place, {})
+            product.append((place, asked.setdefault(share, len(asked))))
         products.append((j, product))
-    plans = {
-        block: plan(Component.product([[parts[i]] for i in block])[0], tuple(asked), ())
-        for block, asked in wanted.items()
+    plans: dict[Hashable, Plan] = {
+        place: plan(Component.product([[parts[i]] for i in place[0]])[0], tuple(asked), ())
+        for place, asked in wanted.items()
     }
     return _Products(plans, products, len(factors))
 
@@ -76,7 +78,7 @@ def term_by_term(component: Component, terms: Sequence[Sequence[Formula]], plan:
     places: dict[Formula, Block] = {
         term: (j,) for j, term in enumerate(dict.fromkeys(t for each in terms for t in each))
     }
-    plans = {
+    plans: dict[Hashable, Plan] = {
         place: plan(component, tuple(dict.fromkeys([ONE, term])), ())
         for term, place in places.items()
     }
@@ -101,8 +103,8 @@ def _shares(
 
 @dataclass(frozen=True)
 class _Products(Plan):
-    plans: dict[Block, Plan]
-    products: Sequence[tuple[int, Sequence[tuple[Block, int]]]]
+    plans: dict[Hashable, Plan]
+    products: Sequence[tuple[int, Sequence[tuple[Hashable, int]]]]
     factors: int
 
     def run(self, batch: Batch, rtol: float) -> Integrals:

@@ -109,8 +109,6 @@ def quantile(
 
     if not target and (bound := _attained_bound(tail)):
         return replace(bound, method=mass.method, evidence=mass.evidence)
-    if not target and (endless := _endless_argument(tail, level)):
-        return endless
     centre, spread = _rough_place(context, measure, formula, given)
     steered = _steered(excess, centre, spread, sign * target) if target else None
     low, high = steered or _located(excess, centre, spread, edge=not target)
@@ -135,18 +133,6 @@ def quantile(
     value = float(simplest_between(low, high))
     evidence = min(mass.evidence, latest.evidence)
     return Estimate(value, 2 * (high - low), latest.method, evidence=evidence)
-
-
-def _endless_argument(tail: _Tail, level: Scalar) -> Estimate | None:
-    """A `max` has no greatest value if one of its arguments has none; and so for a `min`."""
-    if tail.formula.op != ("max" if tail.upper else "min") or math.isfinite(_interval_bound(tail)):
-        return None
-    for argument in tail.formula.args:
-        with suppress(Unverified):
-            found = quantile(tail.context, tail.measure, argument, level, tail.given)
-            if found.value == (math.inf if tail.upper else -math.inf):
-                return found
-    return None
 
 
 def _may_have_underflowed(tail: _Tail, mass: Integrals, low: float, high: float) -> bool:

@@ -74,12 +74,25 @@ def test_a_heavy_tail_is_kept():
         (f"{NORMALS.format(10)}.quantile[min(x), 0]", -math.inf),
         ("g.quantile[max(a, b), 1]", math.inf),
         ("g.quantile[min(a, b), 0]", -math.inf),
+        ("g.quantile[2 * max(a, b) + 1, 1]", math.inf),
     ],
 )
 def test_an_extreme_with_no_end(expression, exact):
     assert value(expression, PAIR) == exact
 
 
-@pytest.mark.parametrize("formula", ["2 * max(a, b) + 1", "if b > 1 then a else 0"])
-def test_a_tail_that_underflows_is_no_end(formula):
+@pytest.mark.parametrize(
+    ("expression", "exact"),
+    [
+        ("log(g.P[max(a, b) > 500])", -1000),
+        ("log(g.P[min(a, b) < -50])", mpmath.log(mpmath.ncdf(-50))),
+        ("g.E[b | max(a, b) > 500]", 500.5),
+    ],
+)
+def test_a_remote_extreme_of_unlike_draws(expression, exact):
+    assert_covers(estimate(expression, PAIR), exact, 1e-8)
+
+
+def test_a_tail_that_underflows_is_no_end():
+    formula = "if b > 1 then a else 0"
     assert "too far out to locate" in failure(f"{PAIR}show g.quantile[{formula}, 1]", 3)
