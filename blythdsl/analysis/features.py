@@ -57,8 +57,9 @@ def features_of(weight: Formula, factors: Sequence[Formula], x: Formula) -> Feat
     weight, *factors = map(unfolded, (weight, *factors))
     nodes = [node for node in walk(weight, *factors) if node.depends_on(x)]
     harmless = _zeros_of(weight, factors)
+    felt = {weight, *factors, *(a for n in nodes if not _is_window(n, x) for a in n.args)}
     for node in nodes:
-        for switch in Switch.of(node, x):
+        for switch in Switch.of(node, x) if node in felt or node.op != "abs" else ():
             _file(switch.signal, x, found.breaks, found.switches)
         for base in singular_where(node):
             bounded = node.op == "pow" and node.args[1].is_constant and node.args[1].value > 0
@@ -87,6 +88,12 @@ def features_of(weight: Formula, factors: Sequence[Formula], x: Formula) -> Feat
     for places in (found.breaks, found.poles, found.centres, found.switches, found.divisors):
         places[:] = dict.fromkeys(places)
     return found
+
+
+def _is_window(node: Formula, x: Formula) -> bool:
+    """A test such as `abs(x) < 2` is level between its solutions, and shows nothing of the kink."""
+    has_kink = node.op in ("lt", "le") and any(side.op == "abs" for side in node.args)
+    return has_kink and bool(solutions(node.args[0] - node.args[1], x))
 
 
 def _is_square(node: Formula, x: Formula) -> bool:

@@ -52,11 +52,13 @@ class Cuts:
         self._breaks = Program([*features.breaks, *more])
         self._computed = Program([place for place in features.breaks if calls_in(place)])
         self._centres = Program(centres)
-        self._bells = Program([part for bell in dict.fromkeys(features.bells) for part in bell])
+        # A family's landmark and its formula give one bell, whose width may be 1 and 1.0.
+        bells = {tuple(map(_by_value, bell)): bell for bell in features.bells}.values()
+        self._bells = Program([part for bell in bells for part in bell])
         self._edges = [(node.value, Program(places)) for node, places in features.edges]
         windows = _windows([*features.breaks, *ends])
         points = [(place, ONE) for place in (*centres, *features.breaks)]
-        spots = dict.fromkeys([*windows, *features.bells, *points])
+        spots = dict.fromkeys([*windows, *bells, *points])
         self._spots = Program([part for spot in spots for part in spot])
         self._window_count = len(set(windows))
 
@@ -113,6 +115,10 @@ class Cuts:
             places = program.values(program.run({**batch.values, EDGE: edges}))
             rows += [np.broadcast_to(each, (len(edges), batch.count)) for each in places]
         return np.vstack(rows)
+
+
+def _by_value(node: Formula) -> Any:
+    return node.value if node.is_constant else node
 
 
 def _windows(places: Sequence[Formula]) -> list[tuple[Formula, Formula]]:
@@ -183,7 +189,10 @@ def with_room(edges: Floats, poles: Floats, low: Floats, high: Floats) -> Floats
 
 def graded(edges: Floats) -> Floats:
     """With an edge at every tenth power of ten, where a panel would span too many of them."""
-    near, far = ordered(abs(edges[:-1]), abs(edges[1:]))
+    sizes = abs(edges)
+    if sizes.max() <= _WIDEST * sizes.min(initial=1, where=sizes > 0):
+        return edges
+    near, far = ordered(sizes[:-1], sizes[1:])
     near = np.where((near > 0) & (np.sign(edges[:-1]) == np.sign(edges[1:])), near, 1.0)
     wide = far > _WIDEST * near
     added = []

@@ -25,6 +25,7 @@ _SCORES, _WEIGHTS = (each[:, None] for each in np.polynomial.hermite_e.hermegaus
 # How far the log of the weight may stray from the kernel that its rounded mean and sd give. The
 # rule's spare degrees absorb the first five powers of this.
 _MISFIT = 1e-4
+_EXPONENT_ROUNDINGS = 16
 
 
 def by_hermite(
@@ -61,7 +62,9 @@ class _Hermite(Plan):
         found = Integrals.zeros(len(values), batch.count)
         found.log_scale[:], found.values[:] = log_scale, values
         found.errors[:], found.sizes[:] = errors, sizes
-        is_good = (errors <= rtol * sizes).all(axis=0) & (np.ptp(logs, axis=0) < _MISFIT)
+        # No rule escapes the rounding of a large exponent.
+        allowed = (rtol + _EXPONENT_ROUNDINGS * EPSILON * abs(log_scale)) * sizes
+        is_good = (errors <= allowed).all(axis=0) & (np.ptp(logs, axis=0) < _MISFIT)
         if len(others := np.flatnonzero(~is_good)):
             found.put(others, self.general.run(batch[others], rtol))
         return found

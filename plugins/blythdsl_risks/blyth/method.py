@@ -99,14 +99,13 @@ class _Method:
     def __post_init__(self) -> None:
         # A positive index that is listed downwards, such as a precision, runs towards zero.
         falls = len(self.indices) > 1 and (np.diff(self.indices) < 0).all() and self.indices[-1] > 0
-        prior, weights = self.sequence.prior, self.sequence.weights
-        self.fading = None if self.built else fading_point(prior, weights, math.inf)
+        self.probed = ProbedWeights.of(self.sequence.prior, self.sequence.weights)
+        self.fading = None if self.built else fading_point(self.probed, math.inf)
         self.limit = math.inf
-        if self.fading and falls and not fading_point(prior, weights, 0.0):
+        if self.fading and falls and not fading_point(self.probed, 0.0):
             self.fading, self.limit = None, 0.0
         self.sizes = self.indices if self.limit else 1 / self.indices
         self.order = np.unique(self.sizes, return_index=True)[1]
-        self.probed = ProbedWeights.of(prior, weights)
 
     def _at(self, row: int) -> str:
         return Points({self.index: self.indices}).text(row)

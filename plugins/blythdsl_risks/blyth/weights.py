@@ -139,10 +139,10 @@ def require_nonnegative(prior: Prior, weights: Weighting) -> None:
         raise ProgramError(f"weights must not be negative or undefined, but {wrong}")
 
 
-def fading_point(prior: Prior, weights: Weighting, limit: float) -> str | None:
+def fading_point(probed: ProbedWeights, limit: float) -> str | None:
     """A parameter value at which the weights do not tend to 1 as the index nears its limit."""
+    prior, weights, at = probed.prior, probed.weights, probed.at
     (index,) = weights.values
-    at = prior_points(prior, [weights.at(0)], 2)
     final = substitute(weights.formula, {var(index): _LAST if limit == math.inf else 1 / _LAST})
     found = decide_where_mass(compare("le", abs(1 - final), _ROUNDING), prior, _REMOTE[1])
     if found.counterexample:
