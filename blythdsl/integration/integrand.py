@@ -245,7 +245,7 @@ class BoundIntegrand:
         self.neglected = _NEGLECTED_IF_OPAQUE if opaque else _NEGLECTED
         self._allowance = batch.allowance
         self._steps = steps = len(integrand.weight) + len(integrand.factors) + 10
-        self.chunk = int(np.clip(_CELLS // (NODES * steps), 8, 4000 if opaque else 1200))
+        self.chunk = int(np.clip(_CELLS // (NODES * steps), 8, 4000 if opaque else 2400))
         self._peak, self._largest_scale = np.full(batch.count, LEAST_LOG), np.zeros(batch.count)
 
     def _at(self, item: Indices, anchor: Floats, offset: Floats) -> Batch:
