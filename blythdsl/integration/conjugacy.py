@@ -1,4 +1,4 @@
-"""Integrating parameters out of a density in closed form: normal, gamma and beta kernels."""
+"""Integrating parameters out of a density in closed form, where its kernel is a standard one."""
 
 from __future__ import annotations
 
@@ -49,6 +49,7 @@ from blythdsl.objects.measures import Component
 _MOST_PARAMETERS = 500
 _HIGHEST_MOMENT = 8
 _MOST_TIED = 2
+_LOG = var("a logarithm")
 
 
 @dataclass(frozen=True)
@@ -143,20 +144,30 @@ class _Conditional:
     sd: Formula | None = None
     mean: Formula = ZERO
     tails: Callable[[Formula], Tails] | None = None
+    shapes: tuple[Formula, ...] = ()
 
-    def chance(self, event: Formula, unknown: Set[str]) -> Formula | None:
+    def chance(self, event: Formula, unknown: Set[str], box: Box) -> Formula | None:
         """The chance that a line in the parameter is on one side of 0."""
         (t, *_), is_order = self.bases, event.op in ("lt", "le", "gt", "ge")
         line = coefficients(event.args[0] - event.args[1], t, 1) if is_order else None
-        if not (line and len(line) == 2 and line[1].is_constant):
+        if not line or len(line) < 2:
             return None
-        if self.sd:
-            z = (line[0] + line[1] * self.mean) / (abs(line[1]) * self.sd)
-            return normal_tails(-z)[event.op in ("gt", "ge")]
+        (level, slope), is_above = line, event.op in ("gt", "ge")
+        sign = next((s for s in (1, -1) if _is_positive(s * slope, box)), None)
+        if sign and self.sd:
+            return normal_tails(-(level + slope * self.mean) / (sign * slope * self.sd))[is_above]
         # A tail whose point and shapes move together has no series.
-        if not self.tails or line[0].variables & unknown:
+        has_moving_shape = any(shape.variables & unknown for shape in self.shapes)
+        point = -level / slope
+        if not (sign and self.tails) or (has_moving_shape and point.variables & unknown):
             return None
-        return self.tails(-line[0] / line[1])[(event.op in ("gt", "ge")) != (line[1].value < 0)]
+        return self.tails(point)[is_above != (sign < 0)]
+
+
+def _is_positive(formula: Formula, box: Box) -> bool:
+    """Factor by factor, since a product of small ones underflows."""
+    factors = formula.args if formula.op == "mul" else (formula,)
+    return all(enclose(factor, box).is_positive for factor in factors)
 
 
 def _rising(start: Formula, steps: Fraction) -> Formula:
@@ -248,13 +259,30 @@ def _gamma(t: Formula, own: Formula, algebra: Algebra) -> _Conditional | None:
     def moment(j: Fraction) -> tuple[Formula, tuple[Formula, ...]]:
         return _rising(shape, j / k) / rate ** (j / k), (shape + j / k,)
 
+    def tails(at: Formula) -> Tails:
+        return gamma_tails(rate * apply("max", at, 0) ** k, shape)
+
     log_mass = offset + lgamma(shape) - shape * log(rate) - log(abs(k))
     law = _Conditional(log_mass, (shape, rate), (t,), moment)
-    return (
-        replace(law, tails=lambda at: gamma_tails(rate * apply("max", at, 0), shape))
-        if k == 1
-        else law
-    )
+    return replace(law, tails=tails, shapes=(shape,)) if k > 0 else law
+
+
+def _lognormal(
+    t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]
+) -> _Conditional | None:
+    in_logs = transform(own, replacing={log(t): _LOG}) + _LOG
+    law = None if in_logs.depends_on(t) else normal_conditional(_LOG, in_logs, algebra, unknown)
+    if not (law and law.sd):
+        return None
+    mean, sd = law.mean, law.sd
+
+    def moment(j: Fraction) -> tuple[Formula, tuple[Formula, ...]]:
+        return exp(j * mean + (j * sd) ** 2 / 2), ()
+
+    def tails(at: Formula) -> Tails:
+        return normal_tails((log(apply("max", at, 0)) - mean) / sd)
+
+    return _Conditional(law.log_mass, law.positive, (t,), moment, tails=tails)
 
 
 def _beta(t: Formula, own: Formula, algebra: Algebra, end: Formula) -> _Conditional | None:
@@ -274,7 +302,7 @@ def _beta(t: Formula, own: Formula, algebra: Algebra, end: Formula) -> _Conditio
 
     log_mass = terms.get(ONE, ZERO) + lgamma(a) + lgamma(b) - lgamma(a + b)
     law = _Conditional(log_mass + (a + b - 1) * log(end), (a, b), (t, other), moment)
-    return replace(law, tails=tails) if end is ONE else law
+    return replace(law, tails=tails, shapes=(a, b)) if end is ONE else law
 
 
 def _conditional(
@@ -284,7 +312,7 @@ def _conditional(
     if (low, high) == (-math.inf, math.inf):
         return normal_conditional(t, own, algebra, unknown) if own.variables else None
     if (low, high) == (0, math.inf):
-        return _gamma(t, own, algebra)
+        return _gamma(t, own, algebra) or _lognormal(t, own, algebra, unknown)
     is_share = high == 1 or (domain.high.op == "add" and ONE in domain.high.args)
     if domain.high.is_constant and own.variables & unknown:
         # Multiplied out, a shape such as k (1 - m) could not be shown positive.
@@ -352,12 +380,12 @@ def _without(
     if law is None:
         return None
     if gate is not None and gate is not ONE:
-        chance = law.chance(gate, unknown)
+        chance = law.chance(gate, unknown, box)
         if chance is None or any(t.value in f.variables for f in (*kernel.means, *kernel.spreads)):
             return None
         law = replace(law, log_mass=law.log_mass + log_of_positive(chance))
     wanted = [
-        (gate and t.value in mean.variables and law.chance(mean, unknown)) or mean
+        (gate and t.value in mean.variables and law.chance(mean, unknown, box)) or mean
         for mean in kernel.means
     ]
     means = [found for mean in wanted if (found := _averaged(mean, t, law, algebra))]

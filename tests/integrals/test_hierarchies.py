@@ -162,3 +162,22 @@ def test_a_contrast_of_two_normal_groups(errors):
     let post = posterior(g, y = {y.tolist()})"""
     found = value("[post.P[t[1] > t[3]], post.quantile[t[1] - t[3], 0.8]]", program)
     assert [1 - chance(0), chance(found[1])] == approx([found[0], 0.8], abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("law", "event", "exact"),
+    [
+        ("Gamma(2, rate = 3)", "a + b + c > 4", stats.gamma.sf(4, 6, scale=1 / 3)),
+        ("Gamma(2, rate = 3)", "a < 2 * (b + c)", stats.beta.cdf(2 / 3, 2, 4)),
+        ("LogNormal(0, sdlog = 2)", "a * b * c > 9", stats.norm.sf(np.log(9) / 12**0.5)),
+        ("LogNormal(12, sdlog = 0.001)", "a * b < 1.002 * c^2", None),
+        ("Beta(1, 1)", "a * b * c < 0.1", stats.gamma.sf(np.log(10), 3)),
+        ("Beta(1, 1)", "a + b + c > 2.5", 1 / 48),
+        ("Normal(0, sd = 1)", "a * (1 + b^2) < 0 * c", 1 / 2),
+    ],
+)
+def test_an_event_in_three_draws_takes_one_of_them_by_its_tail(law, event, exact):
+    exact = exact or stats.norm.cdf(np.log(1.002) / (0.001 * 6**0.5))
+    program = f"prior d {{ a ~ {law}; b ~ {law}; c ~ {law} }}"
+    assert value(f"d.P[{event}]", program) == approx(exact, rel=1e-9)
+    assert value(f"d.E[{event} | {event}]", program) == approx(1)
