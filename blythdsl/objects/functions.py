@@ -11,7 +11,7 @@ from typing import Any
 from blythdsl.errors import ProgramError
 from blythdsl.formula import Formula
 from blythdsl.objects.context import Context
-from blythdsl.objects.numbers import as_formula, as_items, is_list
+from blythdsl.objects.numbers import Estimate, as_formula, as_items, is_list
 from blythdsl.objects.signatures import Signature
 from blythdsl.objects.sizes import check_length
 from blythdsl.objects.summaries import Block
@@ -46,6 +46,11 @@ class Function(Value):
     like what follows `in`; one named in `unevaluated` is an `Expression`. Unless it
     `carries_errors` itself, the evaluator may run it again with a computed argument moved by its
     error. If it `samples`, all that rests on its result can be replayed.
+
+    `floor` and `stand_in` serve a search, which calls them like `run` but with a formula for each
+    argument that is still unknown. The first gives an `Estimate` that the result, or its `.value`,
+    is never below. The second gives an object for a `floor` to take in place of the result. Either
+    may give None.
     """
 
     name: str
@@ -56,6 +61,8 @@ class Function(Value):
     carries_errors: bool = False
     unevaluated: tuple[str, ...] = ()
     samples: bool = False
+    floor: Callable[..., Estimate | None] | None = None
+    stand_in: Callable[..., Any] | None = None
 
     @cached_property
     def signature(self) -> Signature:

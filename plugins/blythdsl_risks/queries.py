@@ -22,6 +22,7 @@ from blythdsl.objects import Block, Facts, Points, Record, Verdict
 from blythdsl.objects.context import Context
 from blythdsl.objects.functions import Function
 from blythdsl.objects.numbers import Estimate, as_float, as_kind
+from blythdsl_risks import floors
 from blythdsl_risks.arguments import parameter_batch
 from blythdsl_risks.rules import BayesRule, rule_of
 from blythdsl_risks.setting import foreseen_setting, setting_of, weighting_of
@@ -225,7 +226,11 @@ def restrict(context: Context, model: Any, /, **domains: Any) -> Any:
 
 
 FUNCTIONS = (
-    *(Function(run.__name__, run) for run in (bayes, risk, integrated_risk, blyth, admissibility)),
-    *(Function(run.__name__, run) for run in (compare, worst_risk, minimax, fix)),
+    Function("bayes", bayes),
+    Function("risk", risk, floor=floors.of_a_risk),
+    Function("integrated_risk", integrated_risk, floor=floors.of_an_integrated_risk),
+    *(Function(run.__name__, run) for run in (blyth, admissibility, compare)),
+    *(Function(run.__name__, run, floor=floors.of_a_risk) for run in (worst_risk, minimax)),
+    Function("fix", fix, stand_in=floors.unobserved),
     Function("restrict", restrict, as_domain=("domains",)),
 )
