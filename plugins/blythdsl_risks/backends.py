@@ -154,6 +154,7 @@ BACKENDS = (
         ("sufficiency", "reductions.sufficiency:of_a_rule"),
         ("separation", "reductions.separation:integrated"),
         ("separate actions", "reductions.separate_actions:of_a_rule"),
+        ("shared kinks", "reductions.shared_kinks:integrated_risks"),
         ("gamma shares", "risk.gamma_poisson:integrated_risks"),
         ("posterior loss", "risk.over_data:integrated_risks"),
         ("finite outcomes", "risk.finite_outcomes:integrated_risks"),

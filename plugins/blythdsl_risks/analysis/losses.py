@@ -18,6 +18,7 @@ from blythdsl.formula import (
     ZERO,
     Formula,
     add,
+    compare,
     const,
     plain_powers,
     substitute,
@@ -135,6 +136,11 @@ class LossShape:
             if high - low < FEW_ACTIONS:
                 return tuple(const(each) for each in range(int(low), int(high) + 1))
         return axis.points if isinstance(axis, Finite) else None
+
+    def by_cases(self, losses: Sequence[Formula]) -> Formula:
+        """One formula for a loss under each of the `few_actions`, which algebra can take apart."""
+        pairs = zip(self.few_actions or (), losses, strict=True)
+        return add(*(compare("eq", self.action.symbol, a) * loss for a, loss in pairs))
 
     @cached_property
     def kinked(self) -> bool:

@@ -28,6 +28,7 @@ from blythdsl.formula import (
 from blythdsl.objects.domains import REAL, Interval, Simplex
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.losses import MOST_COUPLED, NUDGE, LossShape, is_smooth, solved
+from blythdsl_risks.analysis.regrets import Regret
 
 # Posterior losses that differ by less, for their size, differ by rounding alone, and tie.
 TIE = 1e-12
@@ -58,6 +59,18 @@ def minimisers_of(shape: LossShape) -> list[Minimiser] | None:
     if found and all(found):
         return [each for each in found if each]
     return _with_cross_terms(shape) if len(action) > 1 else None
+
+
+def exact_choice(shape: LossShape) -> Minimiser | None:
+    """Among a few actions, for means in closed form. Evaluation itself then settles a tie."""
+    options, regret = shape.few_actions, Regret.of(shape)
+    if not (options and regret):
+        return None
+    return Minimiser((*regret.own, *regret.pieces), partial(_first_least, options))
+
+
+def _first_least(options: Sequence[Formula], means: Sequence[Formula]) -> Formula:
+    return _least(options, means[: len(options)], 0)
 
 
 def _with_cross_terms(shape: LossShape) -> list[Minimiser] | None:
@@ -106,14 +119,14 @@ def _share(means: Sequence[Formula]) -> Formula:
     return means[0] / means[1]
 
 
-def _least(options: Sequence[Formula], losses: Sequence[Formula]) -> Formula:
+def _least(options: Sequence[Formula], losses: Sequence[Formula], tie: float = TIE) -> Formula:
     """The first of the best; losses that differ by rounding alone are a tie."""
     least = apply("min", *losses)
     # Bounds cannot tell a loss from the least where it is the least, so two meet each other.
     rivals = losses[::-1] if len(losses) == 2 else [least] * len(losses)
     action = const(float("nan"))
     for option, loss, rival in zip(options[::-1], losses[::-1], rivals[::-1], strict=True):
-        action = where(compare("le", loss, rival + TIE * abs(rival)), option, action)
+        action = where(compare("le", loss, rival + tie * abs(rival)), option, action)
     return action
 
 

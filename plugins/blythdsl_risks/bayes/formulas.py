@@ -17,6 +17,7 @@ from blythdsl.formula import (
     Formula,
     const,
     evaluate_formula,
+    evaluate_with_ties,
     transform,
     var,
 )
@@ -27,7 +28,7 @@ from blythdsl.objects.domains import Interval
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.numbers import EPSILON, Estimate
 from blythdsl_risks.analysis.losses import loss_shape
-from blythdsl_risks.analysis.minimisers import Minimiser, minimisers_of
+from blythdsl_risks.analysis.minimisers import Minimiser, exact_choice, minimisers_of
 from blythdsl_risks.bayes.level_sets import LevelSets
 from blythdsl_risks.bayes.minima import SearchStatus, no_action
 from blythdsl_risks.expectations.estimates import log_estimate
@@ -50,6 +51,7 @@ _IMPROPER = "the posterior is improper, or lacks a mean that the loss needs"
 class MomentRule:
     posterior: Posterior
     minimisers: list[Minimiser]
+    is_exact_choice: bool = False
 
     def action_from(self, means: tuple[Formula, ...]) -> tuple[Formula, ...]:
         source = iter(means)
@@ -84,6 +86,11 @@ def _tidied(formula: Formula, box: Box) -> Formula:
 
 def moment_rule(context: Context, setting: Setting, prior: Prior) -> MomentRule | None:
     def built() -> MomentRule | None:
+        if choice := exact_choice(loss_shape(setting)):
+            with suppress(Unverified):
+                posterior = Posterior(context, setting, prior, choice.needs)
+                if posterior.is_closed and posterior.kernels[0].proper is ONE:
+                    return MomentRule(posterior, [choice], is_exact_choice=True)
         minimisers = minimisers_of(loss_shape(setting))
         needs = [need for each in minimisers or () for need in each.needs]
         return (
@@ -184,6 +191,9 @@ def actions(context: Context, problem: BayesActions) -> Estimate:
     if rule is None:
         raise Unsupported(NO_FORM)
     found = _checked(rule.posterior, problem.at)
+    if rule.is_exact_choice:
+        chosen = evaluate_with_ties(rule.action[0], problem.at)
+        return Estimate(np.broadcast_to(chosen, problem.at.count)[:, None], 0.0, "closed form")
     means = {f"mean #{j}": found.ratio(j) for j in range(1, len(found.values))}
     formulas = rule.action_from(tuple(map(var, means)))
     values = {name: mean.value for name, mean in means.items()}

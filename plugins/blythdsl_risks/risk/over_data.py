@@ -291,12 +291,13 @@ class Integrated:
         return total.settled()
 
     def _as_written(self, joint: JointMeasure) -> tuple[Choice, ...] | ScalarRule:
-        """With a posterior mean in closed form, where it has one."""
+        """With a posterior mean, or a choice among a few actions, in closed form if it has one."""
         bayes, rule = self._formulas, self.rule
-        if isinstance(bayes, ScalarRule) and isinstance(rule, BayesRule) and _is_a_mean(bayes):
+        if isinstance(bayes, ScalarRule) and isinstance(rule, BayesRule):
+            is_plain = _is_a_mean(bayes) or bayes.form.shape.few_actions is not None
             # The formula would also give actions at data that the rule's own model cannot.
             same = [each.domain for each in bayes.joints] == [joint.domain]
-            if same and (action := closed_form(self.context, rule)):
+            if is_plain and same and (action := closed_form(self.context, rule)):
                 return (Choice(action),)
         return bayes
 
