@@ -8,6 +8,7 @@ cancellation has cost on the actual numbers, and only a caller who asks for it p
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial, reduce
@@ -15,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from blythdsl.errors import BlythError
 from blythdsl.formula.arrays import CHAINED, TAKE_LABELS, as_numbers, short_ratio
 from blythdsl.formula.nodes import CONDITIONS, Formula
 from blythdsl.formula.operations import ABSORBING, ERRORS, ROUNDING, VALUES, sign_of_zero
@@ -199,14 +201,21 @@ class Program:
             if node in self.inputs:
                 errors[self.inputs[node]] = error
         doubts: dict[int, Any] = {}
+        computed: set[int] = set()
         with np.errstate(all="ignore"):
             for target, op, function, args in self._steps:
                 if target in trace.supplied:
                     stated = trace.supplied[target]
                     errors[target] = stated[rows] if rows and stated.ndim == 2 else stated
+                    inputs = [steps[a] for a in args]
+                    for place in (place for place, a in enumerate(args) if a in computed):
+                        more = _carried(function, steps[target], inputs, place, errors[args[place]])
+                        errors[target] = errors[target] + more
                 elif rule := function.error if op == "opaque" else ERRORS.get(op):
                     inputs, inherited = [steps[a] for a in args], [errors[a] for a in args]
                     errors[target] = rule(steps[target], inputs, inherited)
+                if trace.supplied and (target in trace.supplied or not computed.isdisjoint(args)):
+                    computed.add(target)
                 indicates = self._doubts and op == "opaque" and function.is_indicator
                 if indicates and np.any(errors[target] >= 1):
                     doubts[target] = errors[target] >= 1
@@ -242,6 +251,18 @@ def evaluate_with_ties(formula: Formula, values: Mapping[str, Any]) -> Any:
     program = Program([formula], ties=True)
     inputs = {node: as_array(values[node.value]) for node in program.inputs}
     return as_array(program.values(program.run(inputs))[0])
+
+
+def _carried(function: Any, value: Any, args: list[Any], place: int, error: Any) -> Any:
+    """What the error of a computed argument adds to the one that a function states."""
+    if not np.any((error > 0) & np.isfinite(error)):
+        return 0.0
+    # Towards 0, so that a chance stays one.
+    moved = args[place] + np.where(args[place] > 0, -error, error)
+    with suppress(BlythError):
+        there = function(*np.broadcast_arrays(*args[:place], moved, *args[place + 1 :]))
+        return np.nan_to_num(abs(there - value), posinf=0)
+    return 0.0
 
 
 def _swing(op: str, args: list[Any], doubts: list[Any]) -> Any:
