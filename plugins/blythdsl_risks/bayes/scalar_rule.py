@@ -78,7 +78,8 @@ class ScalarRule:
     def best(self, at: Points, joint: JointMeasure | None = None) -> Minima:
         best = Minima.none(at.count, SearchStatus.IMPOSSIBLE)
         possible = np.flatnonzero(self.possible(at))
-        for rows, posteriors in self.posteriors(at.rows(possible), joint):
+        blocks, context = self.posteriors(at.rows(possible), joint), self.joints[0].context
+        for rows, posteriors in context.progress(blocks, f"finding {len(possible):,} best actions"):
             guess = None
             if self.form.has_vertex and self._located:
                 guess = self.form.inside(posteriors.values[self.setting.observations[0].value])
