@@ -25,7 +25,7 @@ from blythdsl.objects.numbers import Estimate, as_float, as_kind
 from blythdsl_risks import floors
 from blythdsl_risks.arguments import parameter_batch
 from blythdsl_risks.rules import BayesRule, rule_of
-from blythdsl_risks.setting import foreseen_setting, setting_of, weighting_of
+from blythdsl_risks.setting import setting_of, weighting_of
 
 
 def _legal(
@@ -68,10 +68,10 @@ def bayes(
 
     def built() -> BayesRule:
         rule = BayesRule(f"bayes({bound.name})", setting, bound)
-        if foreseen := foreseen_setting(context, setting.model, loss):
+        if setting.model.future:
             from blythdsl_risks.reductions.futures import predicting
 
-            return predicting(context, rule, foreseen)
+            return predicting(context, rule)
         return rule
 
     return context.cached((BayesRule, setting, bound), built)

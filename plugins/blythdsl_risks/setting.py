@@ -37,30 +37,16 @@ def setting_of(context: Context, model: Any = None, loss: Any = None, prior: Any
     return context.cached((Setting, model, loss), lambda: _averaged(context, model, loss))
 
 
-def foreseen_setting(context: Context, model: Model, loss: Any) -> Setting | None:
-    """With the future observations that the loss names as parameters, if it names any."""
-    loss = context.declared(Loss, loss)
-    future = {y: law for y, law in model.future.items() if y in loss.parameters[:-1]}
-    if not future:
-        return None
-
-    def built() -> Setting:
-        more = (variable_of(y, law, model.parameters) for y, law in future.items())
-        return _bound(
-            context, replace(model, parameters=(*model.parameters, *more), future={}), loss
-        )
-
-    return context.cached((foreseen_setting, model, loss), built)
-
-
 def _averaged(context: Context, model: Model, loss: Loss) -> Setting:
     """The loss of a future observation counts by its mean, given the parameters."""
-    foreseen = model.shape and foreseen_setting(context, model, loss)
-    if not foreseen:
+    future = {y: law for y, law in model.future.items() if y in loss.parameters[:-1]}
+    if not (model.shape and future):
         return _bound(context, model, loss)
     from blythdsl_risks.reductions.futures import mean_over_future
 
-    return replace(foreseen, model=model, loss=mean_over_future(foreseen.loss, model))
+    more = (variable_of(y, law, model.parameters) for y, law in future.items())
+    wider = _bound(context, replace(model, parameters=(*model.parameters, *more), future={}), loss)
+    return replace(wider, model=model, loss=mean_over_future(wider, model))
 
 
 def _bound(context: Context, model: Model, loss: Loss) -> Setting:

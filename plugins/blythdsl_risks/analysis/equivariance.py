@@ -132,13 +132,12 @@ class Motion:
             if rate is None:
                 return None
             rates[coordinate.value] = rate
-        rate = self._rate_of_loss(setting.loss, rates)
+        rate = self.rate_of_loss(setting.loss, rates)
         return rate if self.kind == "scale" or rate == 0 else None
 
-    def _rate_of_loss(self, loss: Formula, actions: Rates) -> Fraction | None:
+    def rate_of_loss(self, loss: Formula, actions: Rates) -> Fraction | None:
         """A mean over future observations changes as its loss does, if they move with the data."""
-        mean = loss.value
-        if not (isinstance(mean, FutureMean) and loss.args == mean.arguments):
+        if not (mean := FutureMean.of(loss)):
             return self.rate_of(loss, actions)
         future = {y.value: Fraction(1) for part in mean.law for y, _ in part.domains}
         motion = Motion(self.kind, {**self.rates, **actions, **future})

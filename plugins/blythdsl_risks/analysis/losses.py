@@ -29,6 +29,7 @@ from blythdsl.measures import innovations, triangular
 from blythdsl.objects import Points, Product
 from blythdsl.objects.domains import Finite, Integers, Interval, Simplex, Variable
 from blythdsl_risks.analysis.equivariance import degree_of
+from blythdsl_risks.analysis.future_means import FutureMean
 from blythdsl_risks.analysis.invariants import names_of
 
 # Up to this many whole actions, comparing them all costs no more than a search.
@@ -228,6 +229,8 @@ class LossShape:
 
     @cached_property
     def _convex_along(self) -> list[bool]:
+        if mean := FutureMean.of(self.written):
+            return _shape((*self.parameters, *mean.future), self.action, mean.loss)._convex_along
         return [along.is_convex(self.loss) for along in self.along]
 
     @cached_property

@@ -18,7 +18,8 @@ from blythdsl.formula import ONE, Formula, const, exp, substitute, var
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import POSITIVE, REAL, Interval, Variable
 from blythdsl.objects.measures import Component
-from blythdsl_risks.analysis.equivariance import DEGREES, Motion, is_cone, keeps, shift_of
+from blythdsl_risks.analysis.equivariance import DEGREES, Motion, is_cone, keeps
+from blythdsl_risks.analysis.future_means import foreseen
 from blythdsl_risks.analysis.losses import loss_shape
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.rules import BayesRule
@@ -60,13 +61,13 @@ def constant_risk_at(context: Context, setting: Setting, rule: Rule) -> dict[str
     if not isinstance(rule, BayesRule) or len(rule.prior.components) != 1 or len(rule.prior.masses):
         return None
     form = invariant_form(context, setting)
-    if (
-        form is None
-        or rule.setting is not form[0]
-        or not loss_shape(rule.setting).convex_on_some_scale
-    ):
+    if form is None or not loss_shape(rule.setting).convex_on_some_scale:
         return None
-    if rule.prior.components != prior_with(*form).components:
+    haar = form[0], prior_with(*form)
+    if not any(
+        rule.setting is own and rule.prior.components == prior.components
+        for own, prior in (haar, foreseen(context, *haar) or haar)
+    ):
         return None
     return {
         c.value: const(_typical(each))
@@ -118,7 +119,8 @@ def _shifts_keep(setting: Setting, parts: Sequence[Component], locations: Sequen
             return True
     return all(
         any(
-            shift_of(setting.loss, {name: _UNIT, **rates}) == 0 for rates in _follows(setting, name)
+            Motion("shift", {name: _UNIT}).rate_of_loss(setting.loss, rates) == 0
+            for rates in _follows(setting, name)
         )
         for name in locations
     )
@@ -142,6 +144,6 @@ def _scaling_keeps(
     motions = (Motion("scale", {**lengths, scale.name: degree}) for degree in DEGREES)
     return is_cone(setting.action.axis) and any(
         all(keeps(part, motion) for part in parts)
-        and any(motion.rate_of(setting.loss, dict.fromkeys(actions, d)) == 0 for d in DEGREES)
+        and any(motion.rate_of_loss(setting.loss, dict.fromkeys(actions, d)) == 0 for d in DEGREES)
         for motion in motions
     )

@@ -25,6 +25,7 @@ from blythdsl_risks.dominance.space import domains_of, is_bounded
 from blythdsl_risks.dominance.worst_risk import worst_of
 from blythdsl_risks.minimax.certificates import TOLERANCE, Bounds
 from blythdsl_risks.problems import Gaps, Masses
+from blythdsl_risks.reductions.futures import predicting
 from blythdsl_risks.rules import BayesRule
 
 INDICES = 4.0 ** np.arange(1, 9)
@@ -42,7 +43,7 @@ def invariant_bounds(context: Context, setting: Setting) -> Bounds | None:
     if form is None:
         return None
     whole, density = form
-    rule = _bayes_rule(whole, density)
+    rule = predicting(context, _bayes_rule(whole, density))
     # Around 0, a location keeps its digits however small the errors are.
     at = Points({name: np.full(1, float(axis != REAL)) for name, axis in domains_of(whole).items()})
     risk = context.solve(Risks(whole, rule, at)).answer[0]

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 from blythdsl.analysis import Algebra, coefficients
 from blythdsl.decisions import Model, Prior, Setting
 from blythdsl.errors import Unverified
-from blythdsl.formula import Formula, add, const, substitute, walk
+from blythdsl.formula import Formula, add, const, substitute
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import coordinates
+from blythdsl.objects.domains import Variable, coordinates
 from blythdsl.objects.measures import Component
 from blythdsl_risks.analysis.factors import Factor, is_normal, variance_of
-from blythdsl_risks.analysis.future_means import future_mean
+from blythdsl_risks.analysis.future_means import foreseen, future_mean
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.moments import moments_of
 from blythdsl_risks.analysis.observations import Block
 from blythdsl_risks.expectations.sums import outcomes_of
-from blythdsl_risks.reductions.nuisance import marginal_posterior
+from blythdsl_risks.reductions.nuisance import marginal_posterior, one_parameter_problem
 from blythdsl_risks.rules import BayesRule
 
 # Up to so many outcomes are written out as a sum.
@@ -31,15 +32,17 @@ def _factors(model: Model, loss: Formula) -> list[Factor]:
     ]
 
 
-def mean_over_future(loss: Formula, model: Model) -> Formula:
+def mean_over_future(wider: Setting, model: Model) -> Formula:
     """In closed form for a quadratic or a few outcomes, and else as an integral inside it."""
+    loss, axes = wider.loss, dict(wider.parameter_axes)
     left: list[Factor] = []
     for factor in _factors(model, loss):
         mean = _closed_mean(loss, factor)
         left, loss = (left, mean) if mean else ([*left, factor], loss)
     if not left:
         return loss
-    return future_mean(loss, Component.product([factor.components for factor in left]))
+    future = tuple(Variable(y.value, axes[y]) for factor in left for y in factor.coordinates)
+    return future_mean(future, loss, Component.product([factor.components for factor in left]))
 
 
 def _closed_mean(loss: Formula, factor: Factor) -> Formula | None:
@@ -60,19 +63,20 @@ def _closed_mean(loss: Formula, factor: Factor) -> Formula | None:
     return add(*(substitute(part.density * loss, {y: const(each)}) for each in outcomes.tolist()))
 
 
-def predicting(context: Context, rule: BayesRule, foreseen: Setting) -> BayesRule:
+def predictive_problem(context: Context, setting: Setting, prior: Prior) -> tuple[Setting, Prior]:
+    """One with the same posterior losses, whose only parameter is the future, if there is one."""
+    with suppress(Unverified):
+        if found := foreseen(context, setting, prior):
+            return one_parameter_problem(context, *found)
+    return setting, prior
+
+
+def predicting(context: Context, rule: BayesRule) -> BayesRule:
     """The same rule by the predictive law, if that is a formula and the mean loss is none."""
-    if not any(node.op == "opaque" for node in walk(rule.setting.loss)):
+    if not (found := foreseen(context, rule.setting, rule.prior)):
         return rule
-    own = {each.name for each in foreseen.model.parameters}
-    future = [
-        law.components_over(coordinates(y, *law.shape.values()))
-        for y, law in rule.setting.model.future.items()
-        if y in own
-    ]
-    joint = Prior(rule.prior.name, Component.product([rule.prior.parts(), *future]))
     try:
-        marginal_posterior(context, foreseen, joint)
+        marginal_posterior(context, *found)
     except Unverified:
         return rule
-    return replace(rule, setting=foreseen, prior=joint)
+    return replace(rule, setting=found[0], prior=found[1])

@@ -36,6 +36,7 @@ from blythdsl_risks.bayes.scalar_rule import ScalarRule, scalar_loss
 from blythdsl_risks.expectations.estimates import accurate_integrals
 from blythdsl_risks.interpolated_rule.columns import RuleColumn, choices_along
 from blythdsl_risks.problems import Gaps
+from blythdsl_risks.reductions.futures import predictive_problem
 from blythdsl_risks.risk import interpolated, quadrature
 from blythdsl_risks.risk.interpolated import as_scalar_rule, sampler_for
 from blythdsl_risks.rules import BayesRule, choices_of
@@ -242,18 +243,20 @@ class Integrated:
 
     def _over_joints(self, with_regret: bool) -> Integrals:
         total = Integrals.zeros(2, len(self.weights))
-        for joint in joint_measures(self.context, self.setting, self.prior, self.weights.formula):
-            total += self._over(joint, with_regret)
+        setting, prior = self.setting, self.prior
+        if self.weights.formula is ONE:
+            setting, prior = predictive_problem(self.context, setting, prior)
+        for joint in joint_measures(self.context, setting, prior, self.weights.formula):
+            total += self._over(scalar_loss(self.context, setting), joint, with_regret)
         return total
 
-    def _over(self, joint: JointMeasure, with_regret: bool) -> Integrals:
+    def _over(self, form: ScalarLoss, joint: JointMeasure, with_regret: bool) -> Integrals:
         (x,), domain = self.setting.observations, joint.domain
         if domain is None:
             raise Unsupported("counted observations that are not whole numbers")
         rule = self._as_written(joint)
         folded = is_about_zero(domain) and self._is_even(joint, rule)
         choices = self._interpolated(rule, joint, folded) if isinstance(rule, ScalarRule) else rule
-        form = scalar_loss(self.context, self.setting)
         integrand = _Integrand(form, joint, x, choices, self.weights, with_regret)
         formulas = [f for choice in choices for f in (*choice.action, choice.probability)]
         found = features_of(ONE, formulas, x)

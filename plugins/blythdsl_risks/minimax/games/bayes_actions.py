@@ -37,7 +37,8 @@ class ConvexGame(Game):
     def gradient(self) -> tuple[Formula, ...]:
         if self.shape.gradient is None or self.shape.hessian is None:
             raise Unverified(
-                "the loss must be a formula in the action, with no query inside it",
+                "the loss must be a formula in the action, with no query or mean over a "
+                "future value inside it",
                 hint="put the query in a function of the parameter alone, "
                 "as in `let w(theta) = ...`",
             )
