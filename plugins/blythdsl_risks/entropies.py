@@ -1,9 +1,14 @@
-"""The convention that 0 log(0 / 0) is 0, for a loss such as a relative entropy."""
+"""A loss such as a relative entropy, in a form that is plainly defined on all its domain."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 from blythdsl.analysis import Box, enclose
-from blythdsl.formula import Formula, log, multiply, transform
+from blythdsl.formula import ONE, Formula, log, multiply, substitute, transform, walk
+from blythdsl.objects import Product
+from blythdsl.objects.domains import Finite, Variable
 
 
 def with_entropies_defined(loss: Formula, box: Box) -> Formula:
@@ -30,3 +35,25 @@ def with_entropies_defined(loss: Formula, box: Box) -> Formula:
         return node
 
     return transform(loss, split)
+
+
+def without_idle_guards(loss: Formula, variables: Sequence[Variable]) -> Formula:
+    """Without the tests of a family's parameters, or of a list's total, that the domains pass."""
+    guards = [n for n in walk(loss) if n.op == "if" and _is_undefined(n.args[2])]
+    if not guards:
+        return loss
+    box = Product((c, each.axis) for each in variables for c in each.coordinates).exact_box()
+    domains = (pair for each in variables if each.tie for pair in each.domains)
+    rests = {c: d.points[0] for c, d in domains if isinstance(d, Finite)}
+
+    def passes(test: Formula) -> bool:
+        if test.op == "and":
+            return all(map(passes, test.args))
+        return any(enclose(each, box).is_true for each in (test, substitute(test, rests)))
+
+    idle = {guard.args[0]: ONE for guard in guards if passes(guard.args[0])}
+    return substitute(loss, idle)
+
+
+def _is_undefined(node: Formula) -> bool:
+    return isinstance(node.value, float) and math.isnan(node.value)

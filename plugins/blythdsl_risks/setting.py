@@ -24,7 +24,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.domains import REAL, Variable
 from blythdsl.objects.numbers import as_formula, is_list, wrong_kind
 from blythdsl_risks.arguments import read_batch, unknown_name
-from blythdsl_risks.entropies import with_entropies_defined
+from blythdsl_risks.entropies import with_entropies_defined, without_idle_guards
 
 
 def setting_of(context: Context, model: Any = None, loss: Any = None, prior: Any = None) -> Setting:
@@ -64,7 +64,7 @@ def _bound(context: Context, model: Model, loss: Loss) -> Setting:
         value = context.call(loss, *_arguments(loss, model), action.symbol)
         rounded = model.rounded or loss.rounded or context.roundings > before
         domains = ((c, each.axis) for each in (*parameters, action) for c in each.coordinates)
-        formula = _one_number(value, loss)
+        formula = without_idle_guards(_one_number(value, loss), (*parameters, action))
         if any(node.op == "log" for node in walk(formula)):
             formula = with_entropies_defined(formula, Product(domains).exact_box())
         return Setting(model, loss.name, action, formula, rounded)

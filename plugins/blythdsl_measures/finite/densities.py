@@ -19,7 +19,7 @@ from blythdsl.objects.families import Law, VectorLaw
 from blythdsl.objects.measures import Component, Independent, Measure
 from blythdsl.objects.numbers import EPSILON, Estimate, describe
 from blythdsl.sets import Divergence
-from blythdsl_measures.finite.normals import of_normals
+from blythdsl_measures.finite.normals import of_normals, variation_of_normals
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,10 @@ def distance_of_measures(
     if adds_up and (closed := of_normals(first, second)) is not None:
         return closed
     if first.unknowns or (second and second.unknowns):
-        raise NeedsNumbers
+        formula = (_as_formula if adds_up else variation_of_normals)(first, second)
+        if formula is None:
+            raise NeedsNumbers
+        return formula
     if adds_up and isinstance(first, Independent) and isinstance(second, Independent | None):
         others = second.parts if second else [None] * len(first.parts)
         pairs = Counter(zip(first.parts, others, strict=True))
@@ -105,6 +108,17 @@ def distance_of_measures(
         return _integrated(
             context, divergence, *(law.family.member(mirrored(**law.parameters)) for law in laws)
         )
+
+
+def _as_formula(first: Measure, second: Measure | None) -> Formula | None:
+    from blythdsl_measures.finite.exponential_families import within_a_family
+
+    if not (isinstance(first, Independent) and isinstance(second, Independent | None)):
+        return within_a_family(first, second)
+    others = second.parts if second else [None] * len(first.parts)
+    pairs = Counter(zip(first.parts, others, strict=True))
+    terms = [(term := within_a_family(*pair)) and n * term for pair, n in pairs.items()]
+    return None if None in terms else add(*filter(None, terms))
 
 
 def _by_representation(context: Context, first: Measure, second: Any) -> Estimate | None:
@@ -170,7 +184,12 @@ def _distance(
         return Estimate(math.inf, 0.0, "supports", reason)
     else:
         integrand = where(shared, log_ratio, 0)
-    found = _mean(context, measure, integrand, own.error + other.error + rounding)
+    error = own.error + other.error + rounding
+    try:
+        found = _mean(context, measure, integrand, error)
+    except Unverified:
+        # Between laws that all but coincide it has no digits of its own, and is 0 beside 1.
+        found = _mean(context, measure, integrand + 1, error) - 1
     return replace(found, value=max(found.value, 0.0))
 
 

@@ -1,9 +1,10 @@
-"""The entropy of a normal law, and the relative entropy of two, in closed form."""
+"""The entropy of a normal law, and the distances between two, in closed form."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
@@ -40,6 +41,15 @@ def of_normals(first: Measure, second: Measure | None) -> Formula | Estimate | N
             squares = add(*(w * e[i] ** 2 for w, e in zip((ONE, *variances), moved, strict=True)))
             value += (squares / v - 1 + log(v / own)) / 2
     return where(apply("and", *(law.valid for law in _members(sides))), value, math.nan)
+
+
+def variation_of_normals(first: Measure, second: Measure) -> Formula | None:
+    """The total variation of two normal numbers with one variance, as a formula."""
+    own, other = Gaussian.moments_of(first), Gaussian.moments_of(second)
+    if not (own and other and len(first.coordinates) == 1 and own[1] == other[1]):
+        return None
+    value = apply("erf", abs(own[0][0] - other[0][0]) / (8 * own[1][0][0]) ** Fraction(1, 2))
+    return where(apply("and", *(law.valid for law in _members([first, second]))), value, math.nan)
 
 
 def _members(sides: Sequence[Measure]) -> list[Law | VectorLaw]:
