@@ -25,7 +25,7 @@ from blythdsl.formula.ranks import order_statistics
 from blythdsl.formula.roundings import as_rounding
 from blythdsl.formula.scalars import Scalar
 from blythdsl.formula.scaling import Scaling, log_of
-from blythdsl.formula.signs import is_nonnegative, plain_powers
+from blythdsl.formula.signs import is_nonnegative, is_whole, plain_powers
 
 __all__ = [
     "ONE",
@@ -47,6 +47,7 @@ __all__ = [
     "evaluate_with_ties",
     "exp",
     "is_nonnegative",
+    "is_whole",
     "label_of",
     "lgamma",
     "log",

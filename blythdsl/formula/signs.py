@@ -1,7 +1,8 @@
-"""Signs that a formula's form alone shows, and the powers that they simplify."""
+"""Signs and whole values that a formula's form alone shows, and the powers that they simplify."""
 
 from __future__ import annotations
 
+from collections.abc import Set
 from fractions import Fraction
 from functools import partial
 
@@ -22,6 +23,18 @@ def is_nonnegative(node: Formula) -> bool:
     if op == "max":
         return any(map(is_nonnegative, args))
     return op in CONDITIONS or op in ("abs", "exp")
+
+
+def is_whole(node: Formula, whole: Set[str] = frozenset()) -> bool:
+    """Whether the form alone shows that every value is an integer, as these variables are."""
+    op, args = node.op, node.args
+    if op == "const":
+        return not isinstance(node.value, str) and node.value % 1 == 0
+    if node.is_step or op == "var":
+        return node.is_step or node.value in whole
+    is_power = op == "pow" and args[1].is_constant and is_nonnegative(args[1])
+    is_closed = is_power or op in ("add", "mul", "abs", "min", "max", "if")
+    return is_closed and all(is_whole(arg, whole) for arg in args[op == "if" :])
 
 
 def is_always_positive(node: Formula) -> bool:

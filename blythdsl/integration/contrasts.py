@@ -22,7 +22,8 @@ from blythdsl.formula import (
     walk,
 )
 from blythdsl.formula.special import normal_tails
-from blythdsl.integration.conjugacy import log_of_positive, normal_conditional
+from blythdsl.integration.conditionals import normal_conditional
+from blythdsl.integration.conjugacy import log_of_positive
 from blythdsl.integration.plan import Plan, Planner
 from blythdsl.integration.splitting import pieces_of, summands
 from blythdsl.objects.boxes import Product

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from blythdsl.errors import Unverified
 from blythdsl.formula import ONE, Formula, as_numbers, compare, const, evaluate_formula, walk
 from blythdsl.formula.elementary import STAIRCASES
 from blythdsl.formula.scalars import Scalar
+from blythdsl.formula.signs import is_whole
 from blythdsl.formula.ties import THRESHOLD
 from blythdsl.measures.expectations import ONE_SCALE, integrals, require_finite, require_proper
 from blythdsl.numerics.roots import find_roots
@@ -53,7 +54,20 @@ class _Tail:
     at_an_end: bool = False
     """Whether any probability counts, however small, as at the levels 0 and 1."""
 
+    _known: dict[tuple[bytes, bool], Integrals] = field(default_factory=dict, init=False)
+
     def integrals(self, thresholds: Floats, *, is_trial: bool = False) -> Integrals:
+        """A count's tail is level between whole numbers, where most of a search's steps fall."""
+        domains = self.measure.domains.items()
+        if is_whole(self.formula, {x.value for x, own in domains if all(d.is_whole for d in own)}):
+            # Halfway, so that no rounding carries a value across.
+            thresholds = np.floor(thresholds) + 0.5
+        key = thresholds.tobytes(), is_trial
+        if key not in self._known:
+            self._known[key] = self._integrals(thresholds, is_trial)
+        return self._known[key]
+
+    def _integrals(self, thresholds: Floats, is_trial: bool) -> Integrals:
         event = compare("gt" if self.upper else "le", self.formula, THRESHOLD)
         given = event if self.given is None else event * self.given
         rtol, values = _quantile_tolerance(self.measure), {THRESHOLD.value: thresholds}
@@ -99,7 +113,8 @@ def quantile(
     def excess(thresholds: Floats, _: Any = None, is_trial: bool = False) -> tuple[Floats, Floats]:
         """Positive where the level is reached. A step that ends at the level reaches it."""
         nonlocal latest
-        latest = found = tail.integrals(thresholds, is_trial=is_trial)
+        found = tail.integrals(thresholds, is_trial=is_trial)
+        latest = latest if is_trial else found
         if not target:
             return sign * np.where(found.sizes[0] > 0, 1.0, -1.0), np.zeros(len(thresholds))
         scale = np.exp(found.log_scale - mass.log_scale) / mass.values[0, 0]
@@ -124,7 +139,7 @@ def quantile(
         with suppress(Unverified):
             low, high = _near_zero(excess, low, high)
     if target and not math.isnan(low):
-        high = _past_plateau(tail, excess, low, high, spread)
+        high = _past_plateau(tail, excess, low, high, spread, is_steered=bool(steered))
     if math.isnan(low) or math.isnan(high):
         raise Unverified(f"this quantile of `{formula}` could not be located")
     if not target and _may_have_underflowed(tail, mass, low, high):
@@ -179,7 +194,9 @@ def _steered(
     with suppress(Unverified):
         ends = np.array(_located(in_scores, start, spread / 2, edge=False))
         if np.isfinite(ends).all():
-            (rough, _), (full, errors) = trial(ends), excess(ends)
+            # The larger tail holds all that a trial could have missed in the smaller one.
+            end = ends[:1] if target < 0 else ends[1:]
+            (rough, _), (full, errors) = trial(end), excess(end)
             if (abs(full - rough) <= errors).all():
                 return float(ends[0]), float(ends[1])
     return None
@@ -284,18 +301,20 @@ def _narrowed(excess: Any, bracket: Sequence[float], tolerance: float) -> tuple[
     return float(root.low[0]), float(root.high[0])
 
 
-def _past_plateau(tail: _Tail, excess: Any, low: float, high: float, spread: float) -> float:
+def _past_plateau(
+    tail: _Tail, excess: Any, low: float, high: float, spread: float, *, is_steered: bool
+) -> float:
     """The bracket's upper end, moved past a stretch too thin to tell where the level is reached.
 
     A stretch with no probability at all is a gap, and the quantile is its lower end.
     """
 
-    def clear(thresholds: Floats, _: Any = None) -> tuple[Floats, Floats]:
-        value, error = excess(thresholds)
+    def clear(thresholds: Floats, _: Any = None, is_trial: bool = False) -> tuple[Floats, Floats]:
+        value, error = excess(thresholds, is_trial=is_trial)
         return value - 4 * error, error
 
     beyond = high + 2 * (high - low)
-    if clear(np.array([beyond]))[0][0] > 0:
+    if clear(np.array([beyond]), is_trial=is_steered)[0][0] > 0:
         return high
     bracket = _bracket(clear, beyond, spread, edge=False)
     top = _narrowed(clear, bracket, 1e-3 * (high - low))[1] if bracket[1] < math.inf else math.nan

@@ -21,6 +21,7 @@ from blythdsl.formula import (
     apply,
     compare,
     evaluate_formula,
+    is_whole,
     substitute,
     var,
 )
@@ -53,6 +54,12 @@ class Domain(Value):
     @property
     def has_labels(self) -> bool:
         return any(each.is_constant and isinstance(each.value, str) for each in self.formulas)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds only integers."""
+        is_listed = isinstance(self, Finite) and all(map(is_whole, self.points))
+        return is_listed or isinstance(self, Integers)
 
     def contains(self, point: Operand) -> Formula:
         """The condition that one coordinate lies in the domain."""

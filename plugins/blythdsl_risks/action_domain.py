@@ -19,6 +19,7 @@ from blythdsl.formula import (
     apply,
     compare,
     const,
+    is_whole,
     multiply,
     substitute,
     var,
@@ -42,7 +43,6 @@ if TYPE_CHECKING:
 # An action that is computed in floats may pass an end by this share of it.
 _ROUNDING = 1e-12
 _MOST_VALUES = 256
-_CLOSED_OVER_INTEGERS = frozenset({"add", "mul", "min", "max", "abs"})
 
 
 def legal_rule(
@@ -174,7 +174,7 @@ def _doubtful(
         bounds = enclosures(gaps, box)
         gaps = [gap for gap in gaps if not bounds[gap].is_finite]
         pairs = [pair for pair in pairs if gaps and not set(gaps).isdisjoint(walk(pair[1]))]
-    counted = {domain: _is_counted(domain) for domain in {d for _, d in supports}}
+    counted = {domain: domain.is_whole for domain in {d for _, d in supports}}
     whole = counts - {x.value for x, domain in supports if not counted[domain]}
     doubtful = [(a, apply("and", p, _outside(a, axis, discrete, whole))) for p, a in pairs]
     bounds = enclosures([illegal for _, illegal in doubtful], box)
@@ -218,13 +218,6 @@ def _is_a_legal_spread(action: Formula, axis: Domain, box: Box, discrete: frozen
         if outward and enclose(room, box).ends[0] >= 0 and enclose(action, box).is_regular:
             return True
     return False
-
-
-def _is_counted(domain: Domain) -> bool:
-    points = domain.points if isinstance(domain, Finite) else None
-    return (
-        all(_is_whole(p, frozenset()) for p in points) if points else isinstance(domain, Integers)
-    )
 
 
 def _hull(
@@ -276,7 +269,7 @@ def _outside(
     values = _values(action)
     if values and all(value.value == value.value and _holds(axis, value) for value in values):
         return ZERO
-    if isinstance(axis, Integers) and _is_whole(action, whole):
+    if isinstance(axis, Integers) and is_whole(action, whole):
         return apply("not", Interval(axis.low, axis.high, True, True).contains(action))
     if not isinstance(axis, Interval):
         return apply("not", axis.contains(action))
@@ -311,18 +304,8 @@ def _values(node: Formula) -> set[Formula] | None:
             found = found and other and {apply(node.op, a, b) for a in found for b in other}
         if found:
             return found
-    if _is_whole(node, frozenset()) and enclose(node, {}).is_regular:
+    if is_whole(node) and enclose(node, {}).is_regular:
         low, high = enclose(node, {}).ends
         if high - low < _MOST_VALUES:
             return {const(k) for k in range(math.ceil(low), math.floor(high) + 1)}
     return None
-
-
-def _is_whole(node: Formula, whole: frozenset[str]) -> bool:
-    if node.is_constant:
-        return not isinstance(node.value, str) and node.value % 1 == 0
-    if node.is_step or node.op == "var":
-        return node.is_step or node.value in whole
-    args = node.args[1:] if node.op == "if" else node.args
-    closed = node.op == "if" or node.op in _CLOSED_OVER_INTEGERS
-    return closed and all(_is_whole(arg, whole) for arg in args)

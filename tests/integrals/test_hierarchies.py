@@ -181,3 +181,25 @@ def test_an_event_in_three_draws_takes_one_of_them_by_its_tail(law, event, exact
     program = f"prior d {{ a ~ {law}; b ~ {law}; c ~ {law} }}"
     assert value(f"d.P[{event}]", program) == approx(exact, rel=1e-9)
     assert value(f"d.E[{event} | {event}]", program) == approx(1)
+
+
+@pytest.mark.parametrize(
+    ("law", "formula", "total"),
+    [
+        ("Gamma(2, rate = 3)", "a + b + c", stats.gamma(6, scale=1 / 3)),
+        ("LogNormal(0, sdlog = 0.5)", "a * b * c", stats.lognorm(0.75**0.5)),
+        ("Beta(1, 1)", "a + b + c", stats.irwinhall(3)),
+        ("Poisson(1)", "a + b + c", stats.poisson(3)),
+    ],
+)
+def test_the_tail_mean_of_three_draws(law, formula, total):
+    level = total.ppf(0.9)
+    exact = level + total.expect(lambda x: x - level, lb=level) / 0.1
+    program = f"prior d {{ a ~ {law}; b ~ {law}; c ~ {law} }}"
+    assert value(f"d.cvar[{formula}, 0.9]", program) == approx(exact, rel=1e-7)
+
+
+def test_the_positive_part_of_a_line_in_a_normal_draw():
+    program = "prior d { a ~ Normal(1, sd = 2); b ~ Uniform(1, 2); c ~ Uniform(2, 6) }"
+    exact = 1.5 * 4 * (stats.norm.cdf(0.5) + 2 * stats.norm.pdf(0.5))
+    assert value("d.E[max(a * b * c, 0)]", program) == approx(exact, rel=1e-9)

@@ -17,9 +17,8 @@ from functools import reduce
 import numpy as np
 
 from blythdsl.errors import Unverified
-from blythdsl.formula import ONE, Formula, apply, compare, var
+from blythdsl.formula import ONE, Formula, apply, compare, is_whole, var
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import Finite, Integers
 from blythdsl.objects.numbers import EPSILON, Floats
 from blythdsl.sets import affine
 from blythdsl_projections.sanov.piece_chance import LogChance
@@ -31,28 +30,11 @@ _POINTS, _MOST_POINTS, _LONGEST = 1024, 1 << 16, 1 << 23
 _PLACE, _STEP = var("the place"), var("the step")
 
 
-def _is_whole(node: Formula, space: Space) -> bool:
-    if node.is_constant:
-        return not isinstance(node.value, str) and node.value % 1 == 0
-    if node.op == "var":
-        domains = [part.domains[0][1] for part in space.components]
-        return all(
-            isinstance(d, Integers)
-            or (isinstance(d, Finite) and all(_is_whole(p, space) for p in d.points))
-            for d in domains
-        )
-    if node.is_condition or node.op in ("floor", "ceil", "sign"):
-        return True
-    is_closed = node.op in ("add", "mul", "abs", "min", "max", "if") or (
-        node.op == "pow" and node.args[1].value in range(1, 20)
-    )
-    return is_closed and all(_is_whole(arg, space) for arg in node.args)
-
-
 def lattice_of(formula: Formula, space: Space) -> tuple[Fraction, Fraction] | None:
     """A step and an offset, if the formula's form shows that its values lie on a lattice."""
     parts, offset = affine(formula)
-    if not all(_is_whole(part, space) for part in parts):
+    is_counted = all(part.domains[0][1].is_whole for part in space.components)
+    if not all(is_whole(part, part.variables if is_counted else frozenset()) for part in parts):
         return None
     sizes = [Fraction(c).limit_denominator(10**12) for c in (offset, *parts.values())]
     step = reduce(

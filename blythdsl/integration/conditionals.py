@@ -1,0 +1,245 @@
+"""The laws that one coordinate may have given the rest: normal, lognormal, gamma and beta."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Set
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from blythdsl.analysis import Algebra, Box, coefficients, derivative
+from blythdsl.analysis.intervals import enclose
+from blythdsl.formula import (
+    ONE,
+    ZERO,
+    Formula,
+    add,
+    apply,
+    compare,
+    exp,
+    lgamma,
+    log,
+    multiply,
+    substitute,
+    transform,
+    var,
+)
+from blythdsl.formula.special import (
+    Tails,
+    beta_tails,
+    gamma_tails,
+    normal_tails,
+)
+from blythdsl.integration.splitting import summands
+from blythdsl.objects.domains import Interval
+
+_HIGHEST_MOMENT = 8
+_LOG, _MEAN = var("a logarithm"), var("a mean")
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """One parameter's law given the rest. `moment` takes its powers of the `bases`."""
+
+    log_mass: Formula
+    positive: tuple[Formula, ...]
+    bases: tuple[Formula, ...]
+    moment: Callable[..., tuple[Formula, tuple[Formula, ...]] | None]
+    sd: Formula | None = None
+    mean: Formula = ZERO
+    tails: Callable[[Formula, int], Tails] | None = None
+    """At a point, of the law whose density is this one's times a power of the parameter."""
+    shapes: tuple[Formula, ...] = ()
+
+    def partial_mean(self, formula: Formula, unknown: Set[str], box: Box) -> Formula | None:
+        """Of an event, of a line in the parameter times an event, or of a line's positive part."""
+        t = self.bases[0]
+        if formula.op == "max" and len(formula.args) == 2 and ZERO in formula.args:
+            formula = add(*formula.args) * compare("gt", add(*formula.args), 0)
+        factors = formula.args if formula.op == "mul" else (formula,)
+        event = next((each for each in factors if each.is_condition and each.depends_on(t)), None)
+        chance = event and self.chance(event, unknown, box)
+        line = coefficients(multiply(*(each for each in factors if each is not event)), t, 1)
+        if not (event and chance and line):
+            return None
+        if len(line) == 1:
+            return line[0] * chance
+        if self.sd:
+            # Stein's identity: E[(t - m) f(t)] is the variance times the slope of E[f] in m.
+            slope = derivative(replace(self, mean=_MEAN).chance(event, unknown, box) or ZERO, _MEAN)
+            spread = slope and self.sd**2 * substitute(slope, {_MEAN: self.mean})
+            return spread and (line[0] + line[1] * self.mean) * chance + line[1] * spread
+        first = self.moment(Fraction(1), *[Fraction(0)] * (len(self.bases) - 1))
+        weighted = self.chance(event, unknown, box, power=1)
+        return first and weighted and line[0] * chance + line[1] * first[0] * weighted
+
+    def chance(self, event: Formula, unknown: Set[str], box: Box, power: int = 0) -> Formula | None:
+        """The chance that a line in the parameter is on one side of 0."""
+        (t, *_), is_order = self.bases, event.op in ("lt", "le", "gt", "ge")
+        line = coefficients(event.args[0] - event.args[1], t, 1) if is_order else None
+        if not line or len(line) < 2:
+            return None
+        (level, slope), is_above = line, event.op in ("gt", "ge")
+        sign = next((s for s in (1, -1) if _is_positive(s * slope, box)), None)
+        if sign and self.sd:
+            return normal_tails(-(level + slope * self.mean) / (sign * slope * self.sd))[is_above]
+        # A tail whose point and shapes move together has no series.
+        has_moving_shape = any(shape.variables & unknown for shape in self.shapes)
+        point = -level / slope
+        if not (sign and self.tails) or (has_moving_shape and point.variables & unknown):
+            return None
+        return self.tails(point, power)[is_above != (sign < 0)]
+
+
+def _is_positive(formula: Formula, box: Box) -> bool:
+    """Factor by factor, since a product of small ones underflows."""
+    factors = formula.args if formula.op == "mul" else (formula,)
+    return all(enclose(factor, box).is_positive for factor in factors)
+
+
+def _rising(start: Formula, steps: Fraction) -> Formula:
+    """Gamma(start + steps) / Gamma(start)."""
+    if steps.denominator > 1 or abs(steps) > _HIGHEST_MOMENT:
+        return exp(lgamma(start + steps) - lgamma(start))
+    if steps < 0:
+        return 1 / _rising(start + steps, -steps)
+    return multiply(*(start + j for j in range(int(steps))))
+
+
+def normal_moment(k: Fraction, mean: Formula, variance: Formula) -> Formula | None:
+    """The mean of the k-th power of a normal variable, for a small whole k."""
+    if k.denominator > 1 or not 0 <= k <= _HIGHEST_MOMENT:
+        return None
+    return add(
+        *(
+            math.comb(int(k), j)
+            * math.prod(range(1, j, 2))
+            * mean ** (k - j)
+            * variance ** (j // 2)
+            for j in range(0, int(k) + 1, 2)
+        )
+    )
+
+
+def normal_conditional(
+    t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]
+) -> Conditional | None:
+    if squares := _unlike_squares(t, own, algebra, unknown):
+        precision = add(*(w for w, _ in squares))
+        mean = add(*(w / precision * centre for w, centre in squares))
+        if len(squares) == 2:
+            (w1, first), (w2, second) = squares
+            peak = -((first - second) ** 2) / (2 * (1 / w1 + 1 / w2))
+        else:
+            peak = -add(*(w * (centre - mean) ** 2 for w, centre in squares)) / 2
+    else:
+        powers = algebra.powers(own, t)
+        if powers is None or not {2} <= powers.keys() <= {0, 1, 2}:
+            return None
+        precision = -2 * powers[Fraction(2)]
+        mean = algebra.simplified(powers.get(Fraction(1), ZERO) / precision)
+        peak = substitute(own, {t: mean})
+
+    def moment(k: Fraction) -> tuple[Formula, tuple[Formula, ...]] | None:
+        value = normal_moment(k, mean, 1 / precision)
+        return (value, ()) if value else None
+
+    log_mass = peak + (math.log(2 * math.pi) - log(precision)) / 2
+    return Conditional(log_mass, (precision,), (t,), moment, precision ** Fraction(-1, 2), mean)
+
+
+def _unlike_squares(
+    t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]
+) -> list[tuple[Formula, Formula]] | None:
+    """Each w and c of a sum of -w (t - c)^2 / 2, if the ratios of the w move with the unknowns.
+
+    Multiplied out, such a sum loses its digits where one w is huge, as when a group's spread is 0.
+    """
+    found: dict[Formula, list[Formula]] = {}
+    for term in summands(own, t.variables):
+        factors = term.args if term.op == "mul" else (term,)
+        square, *others = [each for each in factors if t.value in each.variables]
+        is_square = square.op == "pow" and square.args[1].value == 2 and not others
+        line = coefficients(square.args[0], t, 1) if is_square else None
+        if not line or len(line) < 2:
+            return None
+        weight = algebra.simplified(
+            -2 * multiply(*(f for f in factors if f is not square)) * line[1] ** 2
+        )
+        centre = algebra.simplified(-line[0] / line[1])
+        found.setdefault(centre, []).append(weight)
+    first, *others = weights = [add(*each) for each in found.values()]
+    if not any(algebra.simplified(weight / first).variables & unknown for weight in others):
+        return None
+    return list(zip(weights, found, strict=True))
+
+
+def _gamma(t: Formula, own: Formula, algebra: Algebra) -> Conditional | None:
+    terms = algebra.terms(own, t.variables)
+    offset, lean = terms.pop(ONE, ZERO), terms.pop(log(t), ZERO)
+    powers = algebra.powers(add(*(f * c for f, c in terms.items())), t)
+    if powers is None or len(powers) != 1:
+        return None
+    ((k, coefficient),) = powers.items()
+    shape, rate = (lean + 1) / k, algebra.simplified(-coefficient)
+
+    def moment(j: Fraction) -> tuple[Formula, tuple[Formula, ...]]:
+        return _rising(shape, j / k) / rate ** (j / k), (shape + j / k,)
+
+    def tails(at: Formula, power: int) -> Tails:
+        return gamma_tails(rate * apply("max", at, 0) ** k, shape + power / k)
+
+    log_mass = offset + lgamma(shape) - shape * log(rate) - log(abs(k))
+    law = Conditional(log_mass, (shape, rate), (t,), moment)
+    return replace(law, tails=tails, shapes=(shape,)) if k > 0 else law
+
+
+def _lognormal(t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]) -> Conditional | None:
+    in_logs = transform(own, replacing={log(t): _LOG}) + _LOG
+    law = None if in_logs.depends_on(t) else normal_conditional(_LOG, in_logs, algebra, unknown)
+    if not (law and law.sd):
+        return None
+    mean, sd = law.mean, law.sd
+
+    def moment(j: Fraction) -> tuple[Formula, tuple[Formula, ...]]:
+        return exp(j * mean + (j * sd) ** 2 / 2), ()
+
+    def tails(at: Formula, power: int) -> Tails:
+        return normal_tails((log(apply("max", at, 0)) - mean) / sd - power * sd)
+
+    return Conditional(law.log_mass, law.positive, (t,), moment, tails=tails)
+
+
+def _beta(t: Formula, own: Formula, algebra: Algebra, end: Formula) -> Conditional | None:
+    """On (0, end). Where the end is what earlier shares leave, it is a step of a Dirichlet law."""
+    rest, other = algebra.simplified(log(end - t)), end - t
+    terms = algebra.terms(own, t.variables)
+    if not terms.keys() <= {ONE, log(t), rest}:
+        return None
+    a, b = terms.get(log(t), ZERO) + 1, terms.get(rest, ZERO) + 1
+
+    def moment(i: Fraction, j: Fraction) -> tuple[Formula, tuple[Formula, ...]]:
+        share = _rising(a, i) * _rising(b, j) / _rising(a + b, i + j)
+        return share * end ** (i + j), (a + i, b + j)
+
+    def tails(at: Formula, power: int) -> Tails:
+        return beta_tails(apply("min", apply("max", at, 0), 1), a + power, b)
+
+    log_mass = terms.get(ONE, ZERO) + lgamma(a) + lgamma(b) - lgamma(a + b)
+    law = Conditional(log_mass + (a + b - 1) * log(end), (a, b), (t, other), moment)
+    return replace(law, tails=tails, shapes=(a, b)) if end is ONE else law
+
+
+def conditional(
+    t: Formula, domain: Interval, own: Formula, algebra: Algebra, unknown: Set[str]
+) -> Conditional | None:
+    low, high = domain.low.value, domain.high.value
+    if (low, high) == (-math.inf, math.inf):
+        return normal_conditional(t, own, algebra, unknown) if own.variables else None
+    if (low, high) == (0, math.inf):
+        return _gamma(t, own, algebra) or _lognormal(t, own, algebra, unknown)
+    is_share = high == 1 or (domain.high.op == "add" and ONE in domain.high.args)
+    if domain.high.is_constant and own.variables & unknown:
+        # Multiplied out, a shape such as k (1 - m) could not be shown positive.
+        algebra = Algebra(over=t.variables)
+    return _beta(t, own, algebra, domain.high) if low == 0 and is_share else None
