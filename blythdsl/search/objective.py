@@ -18,6 +18,7 @@ from blythdsl.formula.build import opaque, substitute, var
 from blythdsl.formula.nodes import ONE, Formula
 from blythdsl.formula.opaque_functions import Opaque
 from blythdsl.formula.program import Program
+from blythdsl.numerics.subdivision import simplest_between
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Interval, Stretch
 from blythdsl.objects.numbers import Floats, as_float, as_formula, wrong_kind
@@ -34,6 +35,8 @@ FOR_FORMULAS = Fineness(least=4001, most=4001, step=0.01, growth=1.05)
 FOR_QUERIES = Fineness(least=25, most=25, step=1.0, growth=3.0)
 # Values this small may have lost their digits on the way.
 UNDERFLOW = 1e-200
+# The share of a step by which a place may move.
+_SHORTENED = 1e-6
 BY_BOUNDS = "interval bounds"
 UNKNOWN = var("the argument")
 
@@ -150,6 +153,8 @@ class Objective:
         costly = self._queries or isinstance(self.formula.value, _Called)
         fineness = FOR_QUERIES if costly else FOR_FORMULAS
         axis = Axis.seeded("the argument", domain, seeds, _no_distances, fineness)
+        if self._queries and axis.kind == "real":
+            axis = replace(axis, places=_as_decimals(axis.places, seeds))
         if self.has_bounds or not axis.ladders:
             return axis
         watches = [query.watch for query in self._queries]
@@ -212,6 +217,14 @@ class Objective:
 
 def range_text(stretch: tuple[float, float]) -> str:
     return f"from {stretch[0]:.6g} to {stretch[1]:.6g}"
+
+
+def _as_decimals(places: Floats, seeds: Floats) -> Floats:
+    """A decimal is exact in a program. At 7/24, 1 - c is rounded, and its query is run again."""
+    gaps, inner = np.diff(places), places[1:-1]
+    room = _SHORTENED * np.minimum(gaps[1:], gaps[:-1]) * ~np.isin(inner, seeds)
+    moved = np.where(room > 0, simplest_between(inner - room, inner + room), inner)
+    return np.concatenate([places[:1], moved, places[1:][-1:]])
 
 
 def _no_distances(places: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from blythdsl_risks.analysis.bessel import MeanVersine, SphereAverage
 from programs import estimate, failure, value
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 
 
 def means(p, spread="sd = 1", loss="norm(a - t)^2"):
@@ -235,3 +235,18 @@ def test_a_rule_written_with_if_is_spherical():
     rule d(x) = if norm(x) > 2 then x else 0 * x"""
     # E[V; V > 4] for a chi-squared V with 4 degrees of freedom is 4 P(chi-squared(6) > 4).
     assert value("risk(d, t = [0, 0, 0, 0])", program) == pytest.approx(20 / np.e**2, abs=1e-9)
+
+
+def test_the_best_constant_of_a_positive_part_rule():
+    program = """model m(t in Real^40) { x ~ Normal(t, sd = 1) }
+    loss l(t, a) = sum((a - t)^2)
+    rule r(x, c) = max(0, 1 - c / sum(x^2)) * x
+    let total(c) = risk(fix(r, c = c), t = [0.5 for j in 1..40])"""
+
+    def by_stein(c):
+        law = stats.ncx2(40, 10)
+        kept = law.expect(lambda s: 40 + c * (c - 76) / s, lb=c)
+        return kept + law.expect(lambda s: s - 40, ub=c)
+
+    exact = optimize.minimize_scalar(by_stein, bounds=(30, 60)).fun
+    assert value("minimize(total, 0, 120).value", program) == pytest.approx(exact, rel=1e-7)
