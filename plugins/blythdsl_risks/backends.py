@@ -158,6 +158,7 @@ BACKENDS = (
         ("gamma shares", "risk.gamma_poisson:integrated_risks"),
         ("posterior loss", "risk.over_data:integrated_risks"),
         ("finite outcomes", "risk.finite_outcomes:integrated_risks"),
+        ("closed posteriors", "risk.closed_posteriors:integrated_risks"),
         ("risk function", "risk.over_parameters:integrated_risks"),
     ),
     *_in_order(

@@ -49,9 +49,14 @@ def of_an_integrated_risk(
 
 
 def _of_a_loss(setting: Setting) -> Estimate | None:
+    from blythdsl_risks.analysis.losses import loss_shape
+    from blythdsl_risks.analysis.regrets import Regret
+
+    regret = Regret.of(loss_shape(setting))
     action = [(a, setting.action.axis) for a in setting.action.coordinates]
     claim = compare("ge", setting.loss, 0)
-    proved = Product([*setting.parameter_axes, *action]).decide(claim).proved
+    is_regret = regret is not None and regret.is_nonnegative
+    proved = is_regret or Product([*setting.parameter_axes, *action]).decide(claim).proved
     return Estimate(np.float64(0), 0.0, "interval bounds") if proved else None
 
 

@@ -60,3 +60,15 @@ def test_a_kink_of_one_action_alone_is_kept():
     losses = sd * stats.norm.pdf(gaps / sd) + gaps * stats.norm.cdf(gaps / sd)
     actions = value("[bayes(g)(x, 0) for x in [0.28, 0.22]]", program)
     assert list(actions) == list(losses < 0.4) == [0, 1]
+
+
+def test_two_poisson_arms_under_another_prior_keep_their_ties():
+    program = """
+    model m(p in (0, inf), q in (0, inf)) { x ~ Poisson(9 * p); y ~ Poisson(29 * q) }
+    prior g { p ~ Gamma(1, rate = 1); q ~ Gamma(1, rate = 1) }
+    prior other { p ~ Gamma(2, rate = 3); q ~ Gamma(3, rate = 9) }
+    loss l(p, q, a in {0, 1}) = if a == 1 then q else p"""
+    x, y = np.ix_(np.arange(300), np.arange(300))
+    chances = stats.nbinom.pmf(x, 2, 3 / 12) * stats.nbinom.pmf(y, 3, 9 / 38)
+    exact = (chances * np.where(y + 1 < 3 * (x + 1), (y + 3) / 38, (x + 2) / 12)).sum()
+    assert_covers(estimate("integrated_risk(bayes(g), other)", program), exact)

@@ -57,6 +57,7 @@ weights w(q, k) = q^k
 """
 REGRET = ARMS.replace("a) = (a - p)^2", "a in {0, 1}) = max(p, q) - p - a * (q - p)")
 REGRET += "rule first(x, y) = 0\n"
+GAINS = REGRET.replace("max(p, q) - p", "-p")
 TWO_POINTS = """
 model m(t in [-1, 1]) { x ~ Normal(t, sd = 1) }
 loss l(t, a) = (a - t)^2
@@ -155,6 +156,7 @@ CASES = [
     (problems.IntegratedRisks, MEANS, "integrated_risk(half, g)", 1),
     (problems.IntegratedRisks, ARMS, "integrated_risk(share, g)", 1 / 18),
     (problems.IntegratedRisks, REGRET, "integrated_risk(first, g)", 1 / 6),
+    (problems.IntegratedRisks, GAINS, "integrated_risk(first, g)", -1 / 2),
     (problems.IntegratedRisks, ONE, "integrated_risk(half, g)", 0.5),
     (steps.Masses, SAMPLE, "blyth(half, g, w, k = [1]).Z", 0.5**0.5),
     (steps.Masses, MEANS, "blyth(same, g, w, k = [1]).Z", 0.5),

@@ -14,10 +14,12 @@ loss l(LOSS
 let g = Normal(0, sd = 1)
 let least(n) = integrated_risk(bayes(g, model = fix(m, n = n)), g, model = fix(m, n = n))
 rule same(x) = x
+rule go(x) = x > 0
 """
 SIZES = np.arange(1, 301)
 # The mean of the positive part of the posterior mean.
 GAIN = np.sqrt(SIZES / (SIZES + 16)) * stats.norm.pdf(0)
+WRONG = 50 * stats.norm.sf(np.sqrt(SIZES) / 4)
 
 
 @pytest.mark.parametrize(
@@ -25,6 +27,7 @@ GAIN = np.sqrt(SIZES / (SIZES + 16)) * stats.norm.pdf(0)
     [
         ("a in {0, 1}) = max(t, 0) - a * t", "200 * least(n)", 200 * (stats.norm.pdf(0) - GAIN)),
         ("a in {0, 1}) = -a * t", "200 * least(n)", -200 * GAIN),
+        ("a in {0, 1}) = max(t, 0) - a * t", "50 * risk(go, t = 1, model = fix(m, n = n))", WRONG),
         ("a) = (a - t)^2", "50 * least(n)", 50 * 16 / (SIZES + 16)),
         ("a) = (a - t)^2", "9 * risk(same, t = 1, model = fix(m, n = n))", 9 * 16 / SIZES),
         ("a) = (a - t)^2", "9 * worst_risk(same, model = fix(m, n = n)).value", 9 * 16 / SIZES),

@@ -17,6 +17,15 @@ class Regret:
     own: tuple[Formula, ...]
     pieces: tuple[Formula, ...] = ()
 
+    @property
+    def is_nonnegative(self) -> bool:
+        """Whether each loss is c (|u| + r u), with c > 0 and |r| <= 1, as between two actions."""
+        size, kink = self.shared.split_coefficient()
+        if kink.op != "abs" or size <= 0:
+            return False
+        ratios = (Algebra().ratio(own, kink.args[0]) for own in self.own)
+        return all(ratio is not None and abs(ratio) <= size for ratio in ratios)
+
     @classmethod
     def of(cls, shape: LossShape) -> Regret | None:
         """None unless the actions are few. Nothing is shared unless that leaves no kink."""
