@@ -22,6 +22,7 @@ from blythdsl.formula import (
     multiply,
     transform,
     var,
+    walk,
 )
 from blythdsl_risks.analysis.factors import Factor
 from blythdsl_risks.analysis.invariants import (
@@ -120,7 +121,9 @@ def frames_of(block: Block, formulas: Vector) -> list[Frame]:
         return []
     frames = [Frame(block, centre_in(formulas, block.coordinates)), Frame(block, None)]
     unknown_level = block.sample_of and not block.means[0].is_constant
-    return frames[::-1] if unknown_level else frames
+    # From a fixed point, each coordinate that holds the total would be multiplied out in vain.
+    is_pooled = len(formulas) > 1 and add(*block.coordinates) in walk(formulas[0])
+    return frames[::-1] if unknown_level or is_pooled else frames
 
 
 @dataclass(frozen=True)
