@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from blythdsl.decisions.problems import IntegratedRisks, Risks
+from blythdsl.decisions.problems import IntegratedRisks, RiskProblem, Risks
 from blythdsl.decisions.signals import (
     MOST_STEPS,
     Signal,
@@ -79,6 +79,10 @@ class Watch:
     """Whether some query sums over counts, and has no level to show where it jumps."""
     most_jumps = MOST_STEPS
     _settled: set[tuple[float, float]] = field(default_factory=set)
+
+    @property
+    def holds_risks(self) -> bool:
+        return any(issubclass(kind, RiskProblem) for kind in self.kinds)
 
     def during(self, session: Session, place: float, compute: Callable[[], T]) -> T:
         outer, compared = (session.asked, session.compared), list[Any]()

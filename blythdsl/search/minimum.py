@@ -28,6 +28,8 @@ from blythdsl.search.teeth import below_the_top
 BY_SEARCH = "global search"
 # Up to this many whole numbers are all tried.
 MOST_LISTED = 2000
+# Of a longer range, once floors have cut it: a search costs about as many risks.
+_MOST_RISKS = 100
 # A least value whose error is more than this share of the function's spread has not settled.
 UNSETTLED = 1e-5
 # Level samples that end in a drop of this many times their error are a step, not a rounded top.
@@ -73,7 +75,7 @@ def _least(context: Context, objective: Objective, domain: Domain) -> Least:
         domain = pruned(objective, domain)
         if isinstance(domain, Interval):
             domain = objective.opened(domain, if_unknown=False)
-        listed = Axis.listed("", domain, MOST_LISTED)
+        listed = Axis.listed("", domain, _MOST_RISKS if objective.holds_risks else MOST_LISTED)
     if listed is not None and (isinstance(domain, Finite) or not objective.has_bounds):
         return _of_all(hopeful_values(context, objective, listed.places))
     assert isinstance(domain, Stretch)

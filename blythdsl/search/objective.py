@@ -84,6 +84,11 @@ class Objective:
     def _queries(self) -> list[Any]:
         return [call.value for call in calls_in(self.formula) if call.value.watch]
 
+    @property
+    def holds_risks(self) -> bool:
+        """As far as its values so far have shown."""
+        return any(query.watch.holds_risks for query in self._queries)
+
     @cached_property
     def _program(self) -> Program:
         # To a search, doubt about a jump's place is no error in the values on either side.

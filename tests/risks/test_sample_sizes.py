@@ -63,3 +63,11 @@ def test_a_loss_that_is_negative_only_at_a_closed_end_has_no_floor():
     let cost(n) = n + risk(late, p = 1, model = fix(m, n = n))
     """
     assert value("minimize(cost, over = 1..20).value", program) == pytest.approx(20 + 1 - 50)
+
+
+def test_a_long_range_that_floors_leave_is_searched():
+    program = NORMAL.replace("LOSS", "t, a) = (a - t)^2").replace("1..300", "1..inf")
+    program += "let cost(n) = n + 40000 * risk(same, t = 1, model = fix(m, n = n))"
+    with mock.patch.object(queries, "_legal", wraps=queries._legal) as asked:
+        assert value("minimize(cost, over = 1..inf).at", program) == 800
+    assert asked.call_count < 200
