@@ -14,6 +14,7 @@ from blythdsl.evaluator.place import Evaluator
 from blythdsl.evaluator.scope import Scope
 from blythdsl.formula import Formula, apply, compare, var, where
 from blythdsl.objects.functions import Function
+from blythdsl.objects.measures import Measure
 from blythdsl.objects.numbers import as_formula
 from blythdsl.syntax import nodes
 
@@ -59,7 +60,8 @@ def _foreseen(
 
     def argument(each: nodes.Argument) -> Any:
         with suppress(BlythError):
-            return evaluator.value(each.expression, scope)
+            value = evaluator.value(each.expression, scope)
+            return unknown if isinstance(value, Measure) and value.unknowns else value
         found = _foreseen(evaluator, each.expression, scope, unknown, attrgetter("stand_in"))
         return unknown if found is None else found
 

@@ -71,3 +71,11 @@ def test_a_long_range_that_floors_leave_is_searched():
     with mock.patch.object(queries, "_legal", wraps=queries._legal) as asked:
         assert value("minimize(cost, over = 1..inf).at", program) == 800
     assert asked.call_count < 200
+
+
+def test_a_prior_may_move_with_the_argument():
+    program = NORMAL.replace("LOSS", "t, a in {0, 1}) = max(t, 0) - a * t")
+    program += "let one = fix(m, n = 16)\n"
+    program += "let cost(s) = s + 30 * integrated_risk(go, Normal(0, sd = s), model = one)"
+    exact = 1 + 30 * stats.norm.pdf(0) * (1 - 0.5**0.5)
+    assert value("minimize(cost, over = 1..5).value", program) == pytest.approx(exact)
