@@ -146,7 +146,12 @@ def _traced_inside(
 ) -> Any:
     with evaluator.at(node):
         context = evaluator.place(node, scope)
-        value = received(context, traced(evaluator, node, scope))
+        session = evaluator.session
+        outer, session.on_rows = session.on_rows, scope.table is not None
+        try:
+            value = received(context, traced(evaluator, node, scope))
+        finally:
+            session.on_rows = outer
         unknowns = free_variables if scope.table else unknowns_in
         strangers = sorted(unknowns(value) - unknowns_in(tuple(own.values())))
         if (table := scope.table) is None:

@@ -161,7 +161,10 @@ class Expressions(Evaluator):
         function = self._callee(node.target, scope)
         args, named = self._arguments(function, node, scope)
         if isinstance(function, Function):
-            _check_function_arguments(function, node, (*args, *named.values()), scope)
+            values = (*args, *named.values())
+            if function.cancels and self.session.on_rows and unknowns_in(values):
+                raise NeedsNumbers
+            _check_function_arguments(function, node, values, scope)
         try:
             result = self._result(function, args, named, node, scope)
         except BlythError as error:

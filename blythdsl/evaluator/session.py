@@ -53,6 +53,8 @@ class Session:
     loop_size: int = 1
     untraced: int = 0
     """How many expressions have had to be computed point by point."""
+    on_rows: bool = False
+    """Whether the expression at hand is in a table's bracket."""
     roundings: int = 0
     """How often a rounded constant has passed for an exact one."""
     evidence: Evidence = Evidence.PROVED

@@ -61,6 +61,8 @@ class Function(Value):
     carries_errors: bool = False
     unevaluated: tuple[str, ...] = ()
     samples: bool = False
+    cancels: bool = False
+    """Whether its formula loses digits that its numbers keep. A table's cells get the numbers."""
     floor: Callable[..., Estimate | None] | None = None
     stand_in: Callable[..., Any] | None = None
 

@@ -12,10 +12,9 @@ import numpy as np
 from blythdsl.errors import ProgramError
 from blythdsl.formula import const
 from blythdsl.objects.context import Context
-from blythdsl.objects.functions import Function, is_symbolic
+from blythdsl.objects.functions import Function
 from blythdsl.objects.measures import Measure
 from blythdsl.objects.numbers import Estimate, Floats, as_floats, is_list, wrong_kind
-from blythdsl.objects.values import NeedsNumbers
 from blythdsl.sets.divergences import Divergence
 from blythdsl.sets.supplied import fault
 from blythdsl.sets.written import Unknown
@@ -33,20 +32,18 @@ def divergence_function(
     help: str | None = None,
     error: Callable[[Floats, Floats, float], float] | None = None,
     of_measures: Callable[[Context, Any, Any], Estimate] | None = None,
-    symbolic: bool = False,
 ) -> Function:
     """`name(v, p)`, of two tables, lists or maps, or in a set of `self` and a table.
 
     The help is the docstring of the divergence's `terms`, unless it is given. `error(v, p, e)` is
     a sharper bound than the general one, where each probability has the relative error e.
-    `of_measures(context, v, p)` extends the function to families. If it is `symbolic`, their
-    parameters may hold unknowns: it then gives a formula, or raises `NeedsNumbers`.
+    `of_measures(context, v, p)` extends the function to families.
     """
     if not isinstance(divergence, Divergence):
         raise TypeError(f"`divergence_function` needs a Divergence, not {divergence!r}")
     run = _Call(divergence, error, of_measures)
     run.__doc__ = help or divergence.terms.__doc__ or "A divergence between two tables."
-    return Function(divergence.name, run, symbolic=symbolic)
+    return Function(divergence.name, run)
 
 
 @dataclass(eq=False)
@@ -56,8 +53,6 @@ class _Call:
     of_measures: Callable[[Context, Any, Any], Estimate] | None
 
     def __call__(self, context: Context, /, v: Any, p: Any) -> Any:
-        if is_symbolic((v, p)):
-            raise NeedsNumbers
         for side in (v, p):
             if isinstance(side, Unknown):
                 return side.distance(self.divergence, v, p)

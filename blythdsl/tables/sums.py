@@ -23,6 +23,7 @@ from blythdsl.tables.rows import MAY_HAVE_UNDERFLOWED, Rows
 
 # Covers a pairwise sum of any length that fits in memory, and a few roundings in each term.
 SUM_ERROR = 16 * EPSILON
+_SPECIAL_ROUNDINGS = 8
 _SMALL_POWER = 8
 
 
@@ -161,11 +162,12 @@ def _is_float(node: Formula) -> bool:
 def _rounding_error(frame: Frame, formula: Formula, weights: Floats) -> float:
     """The weighted sum of the rows' rounding errors, beyond a few units in the last place."""
     nodes = list(walk(formula))
-    if is_benign(formula) or any(node.op == "opaque" for node in nodes):
+    calls = [node for node in nodes if node.op == "opaque"]
+    if is_benign(formula) or any(call.value.watch for call in calls):
         return 0.0
     # A float is exact as it stands: so a mean that was subtracted adds no error of its own.
     given = [n for n in nodes if n.is_condition or isinstance(n.value, str | float)]
-    stand_ins = {node: var(f"#{place}") for place, node in enumerate(given)}
+    stand_ins = {node: var(f"#{place}") for place, node in enumerate([*given, *calls])}
     program = Program([substitute(formula, stand_ins)])
     inputs = {
         name: unchecked_numbers(frame, node)
@@ -175,6 +177,8 @@ def _rounding_error(frame: Frame, formula: Formula, weights: Floats) -> float:
     total = 0.0
     for block in blocks(frame.length):
         trace = program.run({name: cells[block].astype(float) for name, cells in inputs.items()})
-        errors = np.nan_to_num(program.errors(trace, {})[0], nan=0.0, posinf=0.0)
+        rounded = (stand_ins[call] for call in calls if stand_ins[call] in inputs)
+        own = {name: _SPECIAL_ROUNDINGS * EPSILON * abs(inputs[name][block]) for name in rounded}
+        errors = np.nan_to_num(program.errors(trace, own)[0], nan=0.0, posinf=0.0)
         total += float((errors * weights[block]).sum())
     return total

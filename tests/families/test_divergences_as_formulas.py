@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from programs import estimate, failure, value
+from programs import assert_covers, estimate, failure, value
 from pytest import approx
 from scipy import special, stats
 
@@ -21,7 +21,14 @@ LAWS = {
     "Pareto(8 * {}, scale = 2)": lambda u, v: stats.pareto(8 * u, scale=2),
     "Laplace(1, scale = {})": lambda u, v: stats.laplace(1, u),
 }
-ROW = "table(u = [0.4], v = [0.7], s = [0.55], t = [0.3])"
+
+
+def as_loss(loss, u, v, s, t, domain="(0, 1)"):
+    program = f"""model m(u in {domain}, v in {domain}) {{ x ~ Bernoulli(0.5) }}
+    let f(u, v, s, t) = {loss}
+    loss l(u, v, a in {domain}^2) = f(u, v, a[1], a[2])
+    rule r(x) = [{s}, {t}]"""
+    return value(f"risk(r, u = {u}, v = {v})", program)
 
 
 @pytest.mark.parametrize("law", LAWS)
@@ -31,8 +38,8 @@ def test_within_a_family(law):
     ends = {"lb": -30, "ub": 30} if first.support()[0] < -1 else {}
     exact = first.expect(lambda x: logs[0](x) - logs[1](x), **ends)
     own, other = law.format("u", "v"), law.format("s", "t")
-    assert value(f"{ROW}.E[kl({own}, {other})]") == approx(exact, rel=1e-7)
-    assert value(f"{ROW}.E[entropy({own})]") == approx(first.entropy(), rel=1e-7)
+    assert as_loss(f"kl({own}, {other})", 0.4, 0.7, 0.55, 0.3) == approx(exact, rel=1e-7)
+    assert as_loss(f"entropy({own})", 0.4, 0.7, 0.55, 0.3) == approx(first.entropy(), rel=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -45,14 +52,14 @@ def test_within_a_family(law):
 )
 @pytest.mark.parametrize(("u", "s"), [(0, 0), (1, 1), (0, 0.3), (1, 0.3), (0.3, 0), (0, 1)])
 def test_at_the_ends_of_a_chance(divergence, u, s):
-    found = value(f"table(u = [{u}], s = [{s}]).E[{divergence}]")
+    found = as_loss(divergence, u, 0, s, 0, "[0, 1]")
     assert found == approx(special.rel_entr(u, s) + special.rel_entr(1 - u, 1 - s))
 
 
 def test_a_moving_support_is_no_exponential_family():
-    rows = "table(u = [1], s = [2])"
-    assert value(f"{rows}.E[kl(Uniform(0, u), Uniform(0, s))]") == approx(np.log(2))
-    assert value(f"{rows}.E[kl(Pareto(3, scale = u), Pareto(3, scale = s))]") == np.inf
+    assert as_loss("kl(Uniform(0, u), Uniform(0, s))", 0.25, 0.5, 0.5, 0.5) == approx(np.log(2))
+    loss = "kl(Pareto(3, scale = u), Pareto(3, scale = s))"
+    assert as_loss(loss, 0.5, 0.5, 0.25, 0.5) == approx(3 * np.log(2))
 
 
 @pytest.mark.parametrize(
@@ -105,3 +112,19 @@ def test_a_list_that_does_not_total_one_is_refused():
 def test_laws_that_all_but_coincide():
     found = estimate("tv(Normal(100, sd = 5), Normal(100.00000000000003, sd = 5))")
     assert abs(found.value - 6e-15 * stats.norm.pdf(0)) <= found.error < 1e-10
+
+
+@pytest.mark.parametrize("loss", ["tv(Bernoulli(p), Bernoulli(a))", "tv([p, 1 - p], [a, 1 - a])"])
+def test_the_total_variation_of_two_trials_is_absolute_error(loss):
+    program = f"model m(p in [0, 1]) {{ x ~ Binomial(20, p) }}\nloss l(p, a in [0, 1]) = {loss}"
+    assert value("bayes(Beta(1, 1))(3)", program) == approx(stats.beta.median(4, 18))
+
+
+def test_a_column_keeps_the_digits_that_a_formula_would_lose():
+    program = "let gap(p) = kl([p, 1 - p], [p + 1e-7, 1 - p - 1e-7])"
+    assert value("table(p = [0.5]).column[gap(p)]", program) == approx([2e-14], rel=1e-7, abs=0)
+
+
+def test_a_sum_over_rows_counts_the_rounding_of_a_special_function():
+    found = estimate("table(k = [1e6]).E[log(k) - digamma(k)]")
+    assert_covers(found, 1 / 2e6 + 1 / 12e12)

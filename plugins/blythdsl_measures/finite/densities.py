@@ -14,12 +14,14 @@ from blythdsl.errors import NoAnswer, ProgramError, Unverified
 from blythdsl.formula import ONE, ZERO, Formula, add, apply, compare, exp, log, log_of, where
 from blythdsl.objects import NeedsNumbers, stand_in
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import Interval
+from blythdsl.objects.domains import Interval, integers
 from blythdsl.objects.families import Law, VectorLaw
 from blythdsl.objects.measures import Component, Independent, Measure
 from blythdsl.objects.numbers import EPSILON, Estimate, describe
 from blythdsl.sets import Divergence
 from blythdsl_measures.finite.normals import of_normals, variation_of_normals
+
+_TRIAL = integers(0, 1)
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def distance_of_measures(
     if adds_up and (closed := of_normals(first, second)) is not None:
         return closed
     if first.unknowns or (second and second.unknowns):
-        formula = (_as_formula if adds_up else variation_of_normals)(first, second)
+        formula = (_as_formula if adds_up else _variation)(first, second)
         if formula is None:
             raise NeedsNumbers
         return formula
@@ -119,6 +121,14 @@ def _as_formula(first: Measure, second: Measure | None) -> Formula | None:
     pairs = Counter(zip(first.parts, others, strict=True))
     terms = [(term := within_a_family(*pair)) and n * term for pair, n in pairs.items()]
     return None if None in terms else add(*filter(None, terms))
+
+
+def _variation(first: Measure, second: Measure) -> Formula | None:
+    own, other = first.underlying, second.underlying
+    if isinstance(own, Law) and isinstance(other, Law) and own.support == other.support == _TRIAL:
+        gap = exp(own.log_density(ONE)) - exp(other.log_density(ONE))
+        return where(apply("and", own.valid, other.valid), abs(gap), math.nan)
+    return variation_of_normals(first, second)
 
 
 def _by_representation(context: Context, first: Measure, second: Any) -> Estimate | None:

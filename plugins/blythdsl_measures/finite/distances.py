@@ -75,6 +75,18 @@ def kl(context: Context, /, v: Any, p: Any) -> Any:
     return where(valid, add(*terms), math.nan)
 
 
+def tv(context: Context, /, v: Any, p: Any) -> Any:
+    """The total variation distance: half the sum of the absolute differences.
+
+    It takes what `kl` takes.
+    """
+    if not is_symbolic((v, p)):
+        return _TV.run(context, v, p)
+    (first, second), valid = _in_unknowns(v, p)
+    gaps = [abs(u - w) for u, w in zip(first, second, strict=True)]
+    return where(valid, gaps[0] if len(gaps) == 2 else add(*gaps) / 2, math.nan)
+
+
 def _kl_error(v: Floats, p: Floats, relative: float) -> float:
     """A term's derivatives in log v and log p are v log(v / p) and p - v."""
     gaps = v - p
@@ -93,22 +105,16 @@ def _tv_error(v: Floats, p: Floats, relative: float) -> float:
 _KL = divergence_function(
     RELATIVE_ENTROPY, error=_kl_error, of_measures=partial(distance_of_measures, RELATIVE_ENTROPY)
 )
+_TV = divergence_function(
+    TOTAL_VARIATION, error=_tv_error, of_measures=partial(distance_of_measures, TOTAL_VARIATION)
+)
 FUNCTIONS = (
-    Function("kl", kl, symbolic=True),
-    Function("entropy", entropy, symbolic=True),
+    Function("kl", kl, symbolic=True, cancels=True),
+    Function("entropy", entropy, symbolic=True, cancels=True),
     divergence_function(
         EUCLIDEAN,
         help="The Euclidean distance between the probabilities of two tables on the same rows.",
         error=_l2_error,
     ),
-    divergence_function(
-        TOTAL_VARIATION,
-        help="""The total variation distance: half the sum of the absolute differences.
-
-        It takes what `kl` takes.
-        """,
-        error=_tv_error,
-        of_measures=partial(distance_of_measures, TOTAL_VARIATION),
-        symbolic=True,
-    ),
+    Function("tv", tv, symbolic=True),
 )
