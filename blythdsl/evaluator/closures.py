@@ -191,7 +191,11 @@ class Pointwise(Opaque):
     def __call__(self, *arrays: Any) -> Any:
         # A solver comes back to the same few points; a table's rows are too many to keep.
         few = np.broadcast(*arrays).size <= _MOST_KEPT
-        return self._on(arrays, self._watched if few else self._at)[0]
+        values, errors = self._on(arrays, self._watched if few else self._at)
+        order = np.argsort(errors[errors > 0])
+        pairs = (each[errors > 0][order].tolist() for each in (values, errors))
+        self.watch.stated.update(zip(*pairs, strict=True))
+        return values
 
     def with_error(self, *arrays: Any) -> tuple[Floats, Floats]:
         return self._on(arrays, self._watched)

@@ -73,6 +73,8 @@ class Watch:
     """At each value, with its error."""
     waves: dict[float, list[Floats]] = field(default_factory=dict)
     """The phases of its waves, at each value."""
+    stated: dict[float, float] = field(default_factory=dict)
+    """The error of each result that had one, for callers that kept only the results."""
     is_searched: bool = False
     """Whether it is all of a function under `root` or `minimize`."""
     hides_teeth: bool = False

@@ -73,7 +73,7 @@ def sums(
                 f"`{formula}` is too large to compute with: it passes 1.8e308",
                 hint="change its units, or work with its logarithm",
             )
-        size += _rounding_error(frame, formula, weights) / SUM_ERROR
+        size += _rounding_error(frame, formula, values, weights) / SUM_ERROR
         if size < MAY_HAVE_UNDERFLOWED and underflows(frame, formula):
             size += SMALLEST_NORMAL * weights.sum() / SUM_ERROR
         if normalised and table.weight_error and math.isfinite(total):
@@ -159,26 +159,33 @@ def _is_float(node: Formula) -> bool:
     return node.is_constant and isinstance(node.value, float)
 
 
-def _rounding_error(frame: Frame, formula: Formula, weights: Floats) -> float:
+def _errors_of(call: Formula, values: Floats) -> Floats:
+    watch = call.value.watch
+    stated = [watch.stated.get(value, 0.0) for value in values.tolist()] if watch else 0.0
+    return np.asarray(_SPECIAL_ROUNDINGS * EPSILON * abs(values) + stated)
+
+
+def _rounding_error(frame: Frame, formula: Formula, values: Floats, weights: Floats) -> float:
     """The weighted sum of the rows' rounding errors, beyond a few units in the last place."""
     nodes = list(walk(formula))
     calls = [node for node in nodes if node.op == "opaque"]
-    if is_benign(formula) or any(call.value.watch for call in calls):
+    # To compute a part row by row again would cost too much, unless it has errors to show.
+    if is_benign(formula) or any(c.value.watch and not c.value.watch.stated for c in calls):
         return 0.0
     # A float is exact as it stands: so a mean that was subtracted adds no error of its own.
     given = [n for n in nodes if n.is_condition or isinstance(n.value, str | float)]
     stand_ins = {node: var(f"#{place}") for place, node in enumerate([*given, *calls])}
     program = Program([substitute(formula, stand_ins)])
     inputs = {
-        name: unchecked_numbers(frame, node)
+        name: values if node is formula else unchecked_numbers(frame, node)
         for node, name in stand_ins.items()
         if name in program.inputs
     }
     total = 0.0
     for block in blocks(frame.length):
         trace = program.run({name: cells[block].astype(float) for name, cells in inputs.items()})
-        rounded = (stand_ins[call] for call in calls if stand_ins[call] in inputs)
-        own = {name: _SPECIAL_ROUNDINGS * EPSILON * abs(inputs[name][block]) for name in rounded}
+        used = ((call, name) for call in calls if (name := stand_ins[call]) in inputs)
+        own = {name: _errors_of(call, inputs[name][block]) for call, name in used}
         errors = np.nan_to_num(program.errors(trace, own)[0], nan=0.0, posinf=0.0)
         total += float((errors * weights[block]).sum())
     return total

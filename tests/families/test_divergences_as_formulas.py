@@ -128,3 +128,9 @@ def test_a_column_keeps_the_digits_that_a_formula_would_lose():
 def test_a_sum_over_rows_counts_the_rounding_of_a_special_function():
     found = estimate("table(k = [1e6]).E[log(k) - digamma(k)]")
     assert_covers(found, 1 / 2e6 + 1 / 12e12)
+
+
+@pytest.mark.parametrize("times", ["", "3 * "])
+def test_a_sum_over_rows_counts_the_errors_of_its_queries(times):
+    found = estimate(f"table(k = [1e6]).E[{times}kl(Gamma(k, rate = 1), Gamma(k + 1, rate = 1))]")
+    assert_covers(found, (3 if times else 1) * (1 / 2e6 + 1 / 12e12), 1e-8)
