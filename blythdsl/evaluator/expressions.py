@@ -162,9 +162,7 @@ class Expressions(Evaluator):
         args, named = self._arguments(function, node, scope)
         if isinstance(function, Function):
             values = (*args, *named.values())
-            if function.cancels and self.session.on_rows and unknowns_in(values):
-                raise NeedsNumbers
-            _check_function_arguments(function, node, values, scope)
+            _check_function_arguments(function, node, values, scope, self.session.on_rows)
         try:
             result = self._result(function, args, named, node, scope)
         except BlythError as error:
@@ -349,9 +347,10 @@ def _holds_conditions(value: Any) -> bool:
 
 
 def _check_function_arguments(
-    function: Function, node: nodes.Call, values: tuple[Any, ...], scope: Scope
+    function: Function, node: nodes.Call, values: tuple[Any, ...], scope: Scope, on_rows: bool
 ) -> None:
-    if not function.symbolic and unknowns_in(values):
+    takes_formulas = function.symbolic and not (function.cancels and on_rows)
+    if not takes_formulas and unknowns_in(values):
         raise NeedsNumbers
     if function.name == "sort" and scope.table:
         # Formulas order only numbers, so text is sorted row by row.

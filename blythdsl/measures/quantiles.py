@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -56,10 +56,16 @@ class _Tail:
 
     _known: dict[tuple[bytes, bool], Integrals] = field(default_factory=dict, init=False)
 
+    @cached_property
+    def _is_whole(self) -> bool:
+        domains = self.measure.domains.items()
+        return is_whole(
+            self.formula, {x.value for x, own in domains if all(d.is_whole for d in own)}
+        )
+
     def integrals(self, thresholds: Floats, *, is_trial: bool = False) -> Integrals:
         """A count's tail is level between whole numbers, where most of a search's steps fall."""
-        domains = self.measure.domains.items()
-        if is_whole(self.formula, {x.value for x, own in domains if all(d.is_whole for d in own)}):
+        if self._is_whole:
             # Halfway, so that no rounding carries a value across.
             thresholds = np.floor(thresholds) + 0.5
         key = thresholds.tobytes(), is_trial

@@ -349,6 +349,11 @@ class Variable:
         return list(zip(at, self.tie.axes(at) if self.tie else [self.axis] * len(at), strict=True))
 
     @property
+    def rests(self) -> dict[Formula, Formula]:
+        """The coordinates that its tie gives as formulas in the others, as a simplex's last."""
+        return {c: d.points[0] for c, d in self.domains if self.tie and isinstance(d, Finite)}
+
+    @property
     def symbol(self) -> Any:
         """What the name means in a user's formula."""
         return symbol_of(self.name, self.size)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from blythdsl.analysis import Box, enclose
 from blythdsl.formula import ONE, Formula, log, multiply, substitute, transform, walk
 from blythdsl.objects import Product
-from blythdsl.objects.domains import Finite, Variable
+from blythdsl.objects.domains import Variable
 
 
 def with_entropies_defined(loss: Formula, box: Box) -> Formula:
@@ -43,8 +43,7 @@ def without_idle_guards(loss: Formula, variables: Sequence[Variable]) -> Formula
     if not guards:
         return loss
     box = Product((c, each.axis) for each in variables for c in each.coordinates).exact_box()
-    domains = (pair for each in variables if each.tie for pair in each.domains)
-    rests = {c: d.points[0] for c, d in domains if isinstance(d, Finite)}
+    rests = {c: rest for each in variables for c, rest in each.rests.items()}
 
     def passes(test: Formula) -> bool:
         if test.op == "and":

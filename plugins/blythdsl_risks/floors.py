@@ -49,6 +49,7 @@ def of_an_integrated_risk(
 
 
 def _of_a_loss(setting: Setting) -> Estimate | None:
+    """Unlike `LossShape.is_nonnegative`, it covers closed ends, where a risk may be asked for."""
     from blythdsl_risks.analysis.losses import loss_shape
     from blythdsl_risks.analysis.regrets import Regret
 

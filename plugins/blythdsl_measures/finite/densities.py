@@ -91,9 +91,7 @@ def distance_of_measures(
         if formula is None:
             raise NeedsNumbers
         return formula
-    if adds_up and isinstance(first, Independent) and isinstance(second, Independent | None):
-        others = second.parts if second else [None] * len(first.parts)
-        pairs = Counter(zip(first.parts, others, strict=True))
+    if adds_up and (pairs := _independent_pairs(first, second)):
         terms = (n * distance_of_measures(divergence, context, *pair) for pair, n in pairs.items())
         return reduce(operator.add, terms)
     if adds_up and (by_terms := _by_representation(context, first, second)) is not None:
@@ -112,13 +110,19 @@ def distance_of_measures(
         )
 
 
+def _independent_pairs(first: Measure, second: Any) -> Counter[tuple[Measure, Any]]:
+    """The coordinates' laws side by side, with their counts; none unless both are independent."""
+    if not (isinstance(first, Independent) and isinstance(second, Independent | None)):
+        return Counter()
+    return Counter(
+        zip(first.parts, second.parts if second else [None] * len(first.parts), strict=True)
+    )
+
+
 def _as_formula(first: Measure, second: Measure | None) -> Formula | None:
     from blythdsl_measures.finite.exponential_families import within_a_family
 
-    if not (isinstance(first, Independent) and isinstance(second, Independent | None)):
-        return within_a_family(first, second)
-    others = second.parts if second else [None] * len(first.parts)
-    pairs = Counter(zip(first.parts, others, strict=True))
+    pairs = _independent_pairs(first, second) or {(first, second): 1}
     terms = [(term := within_a_family(*pair)) and n * term for pair, n in pairs.items()]
     return None if None in terms else add(*filter(None, terms))
 

@@ -25,6 +25,7 @@ from blythdsl.sets import (
 )
 from blythdsl_measures.finite.densities import distance_of_measures
 
+# As for a list of numbers, in `probabilities_of`.
 _ROUNDED_SUM = 1e-9
 
 

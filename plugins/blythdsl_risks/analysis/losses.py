@@ -327,12 +327,7 @@ class LossShape:
         targets = squares.targets if squares and squares.is_even else self.centre if tie else None
         if not (isinstance(tie, Simplex) and targets):
             return tie is None
-        rests = {
-            t: d.points[0]
-            for v in self.parameters
-            for t, d in v.domains
-            if v.tie and isinstance(d, Finite)
-        }
+        rests = {t: rest for each in self.parameters for t, rest in each.rests.items()}
         return Algebra().is_zero(substitute(add(*targets), rests) - 1)
 
     @cached_property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from blythdsl.analysis import Algebra, TooLarge
 from blythdsl.formula import ZERO, Formula, add, transform
@@ -27,6 +28,7 @@ class Regret:
         return all(ratio is not None and abs(ratio) <= size for ratio in ratios)
 
     @classmethod
+    @lru_cache(maxsize=64)
     def of(cls, shape: LossShape) -> Regret | None:
         """None unless the actions are few. Nothing is shared unless that leaves no kink."""
         if shape.few_actions is None or shape.action.size is not None:
@@ -50,6 +52,12 @@ class Regret:
             return whole
         own = tuple(add(*(c * t for t, c in s.items() if t not in kinks)) for s in sums)
         return cls(add(*(c * t for t, c in kinks.items())), own, pieces)
+
+
+def loss_by_cases(shape: LossShape) -> Formula:
+    """The loss with a term for each action, if they are few, so that each has a mean of its own."""
+    regret = Regret.of(shape)
+    return regret.shared + shape.by_cases(regret.own) if regret else shape.written
 
 
 def _by_absolute_value(node: Formula) -> Formula | None:

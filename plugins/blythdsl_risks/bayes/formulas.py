@@ -12,7 +12,6 @@ from blythdsl.analysis import Algebra, Box
 from blythdsl.decisions import BayesActions, Choice, Prior, Rule, Setting
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import (
-    ONE,
     ZERO,
     Formula,
     const,
@@ -89,7 +88,7 @@ def moment_rule(context: Context, setting: Setting, prior: Prior) -> MomentRule 
         if choice := exact_choice(loss_shape(setting)):
             with suppress(Unverified):
                 posterior = Posterior(context, setting, prior, choice.needs)
-                if posterior.is_closed and posterior.kernels[0].proper is ONE:
+                if posterior.is_closed_for_all_data:
                     return MomentRule(posterior, [choice], is_exact_choice=True)
         minimisers = minimisers_of(loss_shape(setting))
         needs = [need for each in minimisers or () for need in each.needs]
@@ -157,8 +156,7 @@ def closed_form(context: Context, rule: BayesRule) -> tuple[Formula, ...] | None
         return None
     if found is None or any(each.may_leave for each in found.minimisers):
         return None
-    closed = found.posterior.is_closed and found.posterior.kernels[0].proper is ONE
-    return found.action if closed else None
+    return found.action if found.posterior.is_closed_for_all_data else None
 
 
 def _is_proper(posterior: Posterior, statistics: Points) -> Flags:

@@ -76,6 +76,6 @@ def _normal_mean(context: Context, rule: BayesRule) -> Formula | None:
     if [part.domains for part in prior.components] != [((theta, REAL),)]:
         return None
     posterior = Posterior(context, rule.setting, prior, [theta])
-    if not (posterior.is_closed and posterior.kernels[0].proper is ONE):
+    if not posterior.is_closed_for_all_data:
         return None
     return substitute(posterior.formulas()[0], posterior.likelihood.statistics)

@@ -106,6 +106,11 @@ class Posterior:
     def is_closed(self) -> bool:
         return len(self.kernels) == 1 and not self.dimension and not len(self._prior.masses)
 
+    @property
+    def is_closed_for_all_data(self) -> bool:
+        """Whether it is also proper, and has its means, whatever the data."""
+        return self.is_closed and self.kernels[0].proper is ONE
+
     def affords(self, count: float) -> bool:
         return count <= self._most
 

@@ -70,14 +70,17 @@ class ReducedLoss:
     def dimension(self) -> int:
         return sum(len(factor.coordinates) for factor in self.used)
 
+    @property
+    def definitions(self) -> dict[Formula, Formula]:
+        return {var(name): formula for name, formula in self.derived.items()}
+
     @cached_property
     def joint(self) -> list[Component]:
         """The law of what it uses; nothing, for a product of too many mixtures."""
         if math.prod(len(factor.components) for factor in self.used) > _MOST_MIXED:
             return []
-        derived = {var(name): formula for name, formula in self.derived.items()}
         return [
-            part.substituted(derived)
+            part.substituted(self.definitions)
             for part in Component.product([f.components for f in self.used])
         ]
 

@@ -15,7 +15,7 @@ from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.losses import loss_shape
-from blythdsl_risks.analysis.regrets import Regret
+from blythdsl_risks.analysis.regrets import Regret, loss_by_cases
 from blythdsl_risks.bayes.formulas import rule_choices
 from blythdsl_risks.expectations.estimates import MOST_NESTED, accurate, after
 from blythdsl_risks.reductions.posterior_means import Posterior
@@ -27,16 +27,15 @@ _TOLERANCE = 1e-10
 def integrated_risks(context: Context, problem: IntegratedRisks) -> Estimate:
     setting, shape = problem.setting, loss_shape(problem.setting)
     require_several(setting)
-    regret = Regret.of(shape)
-    if not regret or len(setting.observations) > MOST_NESTED or problem.weights.formula is not ONE:
+    is_small = Regret.of(shape) and len(setting.observations) <= MOST_NESTED
+    if not is_small or problem.weights.formula is not ONE:
         raise Unsupported("the actions or the observations are many, or the prior is weighted")
     (law, *mixed), parameters = setting.sampling, names_of(setting.parameters)
     if mixed or any(domain.variables & parameters for _, domain in law.domains):
         raise Unsupported("the observations have no one range")
-    loss = regret.shared + shape.by_cases(regret.own)
-    posterior = Posterior(context, setting, problem.prior, [loss], whole=True)
-    is_closed = posterior.is_closed and posterior.kernels[0].proper is ONE
-    if not (is_closed and (choices := rule_choices(context, setting, problem.rule))):
+    posterior = Posterior(context, setting, problem.prior, [loss_by_cases(shape)], whole=True)
+    choices = posterior.is_closed_for_all_data and rule_choices(context, setting, problem.rule)
+    if not choices:
         raise Unsupported("the posterior losses or the rule have no formula")
     (kernel,), (a,) = posterior.kernels, setting.action.coordinates
     mean = add(*(c.probability * substitute(kernel.means[0], {a: c.action[0]}) for c in choices))

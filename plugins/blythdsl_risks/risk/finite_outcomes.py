@@ -15,7 +15,7 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.losses import loss_shape
 from blythdsl_risks.analysis.observations import observations_in
-from blythdsl_risks.analysis.regrets import Regret
+from blythdsl_risks.analysis.regrets import loss_by_cases
 from blythdsl_risks.bayes.formulas import NO_FORM, rule_choices
 from blythdsl_risks.expectations.estimates import LOOSEST, after
 from blythdsl_risks.expectations.sums import can_sum, outcomes_of
@@ -51,9 +51,7 @@ def integrated_risks(context: Context, problem: IntegratedRisks) -> Estimate:
         raise Unsupported("the rule draws lots" if choices else NO_FORM)
     for a, formula in zip(setting.action.coordinates, choices[0].action, strict=True):
         data[a.value] = np.broadcast_to(evaluate_with_ties(formula, data), grids[0].size)
-    shape, sums = loss_shape(setting), []
-    regret = Regret.of(shape)
-    loss = regret.shared + shape.by_cases(regret.own) if regret else setting.loss
+    loss, sums = loss_by_cases(loss_shape(setting)), []
     for weight in problem.weights.each():
         posterior = Posterior(context, setting, problem.prior.times(weight), [loss], whole=True)
         proper = all(evaluate_formula(kernel.proper, data).all() for kernel in posterior.kernels)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from blythdsl.decisions import Choice, IntegratedRisks, Risks, Setting, Signal, Signals
-from blythdsl.formula import Formula, substitute, var
+from blythdsl.formula import Formula, substitute
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.measures import Component
@@ -58,5 +58,4 @@ def _reduced(
     loss = reduced_loss(context, setting, choice)
     if not (0 < loss.dimension <= MOST_NESTED and loss.joint):
         return None
-    derived = {var(name): formula for name, formula in loss.derived.items()}
-    return [substitute(loss.integrand, derived)], loss.joint
+    return [substitute(loss.integrand, loss.definitions)], loss.joint
