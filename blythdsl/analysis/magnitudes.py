@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
 
 from blythdsl.analysis import bounds
-from blythdsl.analysis.bounds import UNKNOWN, Bounds
+from blythdsl.analysis.bounds import SMOOTH, UNKNOWN, Bounds
+from blythdsl.analysis.curvature import least_curvature
 from blythdsl.analysis.intervals import Boxes, CentredForm, enclosures
 from blythdsl.analysis.like_terms import by_shape, sum_over_rows
 from blythdsl.analysis.rising import levelled
@@ -17,6 +19,7 @@ from blythdsl.formula.build import apply, substitute
 from blythdsl.formula.nodes import Formula, add, walk
 from blythdsl.formula.scaling import log_terms
 from blythdsl.formula.signs import is_nonnegative
+from blythdsl.formula.special import STANDARD
 from blythdsl.numerics.outward import LIBRARY_ERROR, Pair
 
 # From this many terms of one shape on, they are bounded together, as rows of one array.
@@ -32,6 +35,10 @@ class SumOfLogs:
     """
 
     def __init__(self, terms: Sequence[Formula], xs: Sequence[Formula]) -> None:
+        # A term with no slope would spoil the centred form of all.
+        apart = [term for term in terms if _has_moving_shape(term, xs)]
+        self._apart = SumOfLogs(apart, xs) if 0 < len(apart) < len(terms) else None
+        terms = [term for term in terms if term not in apart] if self._apart else terms
         other = levelled(terms)
         self._other = SumOfLogs(other, xs) if other else None
         many = by_shape(terms) if len(terms) >= _MANY else []
@@ -54,21 +61,59 @@ class SumOfLogs:
 
     def over(self, boxes: Boxes, *, quick: bool = False) -> Pair:
         """Below and above the sum, wherever it has a value. `quick` bounds take no derivative."""
-        ways = [] if quick else [self._centred.over(boxes)[0]]
+        is_plain = quick or bool(self._mixtures and not self._centred.slopes)
+        ways = [] if is_plain else [self._centred.over(boxes)[0]]
         if quick or self._mixtures:
             known = {node: mixture.over(boxes, quick) for node, mixture in self._mixtures.items()}
             ways.append(enclosures([self._rest], boxes, known)[self._rest])
         total = Bounds(np.fmax(ways[0].low, ways[-1].low), np.fmin(ways[0].high, ways[-1].high))
         for shape, numbers in self._stacks:
-            size = np.broadcast_shapes((1,), *(np.shape(end) for b in boxes.values() for end in b))
             rows = partial(shape._with_numbers, boxes, quick)
-            total = bounds.add(total, sum_over_rows(rows, numbers, size, _CELLS))
+            total = bounds.add(total, sum_over_rows(rows, numbers, _size(boxes), _CELLS))
         low, high = self._other.over(boxes, quick=quick) if self._other else (-np.inf, np.inf)
-        return np.fmax(total.low, low), np.fmin(total.high, high)
+        total = Bounds(np.fmax(total.low, low), np.fmin(total.high, high))
+        if self._apart:
+            total = bounds.add(total, Bounds(*self._apart.over(boxes, quick=quick)))
+        return total.low, total.high
 
     def _with_numbers(self, boxes: Boxes, quick: bool, numbers: dict[Formula, Bounds]) -> Bounds:
-        named = {name.value: (each.low, each.high) for name, each in numbers.items()}
-        return Bounds(*self.over({**boxes, **named}, quick=quick))
+        return Bounds(*self.over(_including(boxes, numbers), quick=quick))
+
+    @cached_property
+    def _curvature(self) -> Formula | None:
+        mixtures = {node: each.logs for node, each in self._mixtures.items() if each.additive}
+        return least_curvature(self._rest, self._xs[0], mixtures)
+
+    def least_curvature(self, boxes: Boxes) -> Any:
+        """Below the second derivative in the first variable; -inf where it may have none."""
+        if self._curvature is None:
+            return -np.inf
+        found = enclosures([self._rest, self._curvature], boxes)
+        bend = found[self._curvature]
+        is_smooth = (found[self._rest].regularity == SMOOTH) & bend.is_finite
+        total = Bounds(np.where(is_smooth, bend.low, -np.inf), np.inf)
+        for shape, numbers in self._stacks:
+            rows = partial(shape._curvature_with_numbers, boxes)
+            total = bounds.add(total, sum_over_rows(rows, numbers, _size(boxes), _CELLS))
+        if self._apart:
+            total = bounds.add(total, Bounds(self._apart.least_curvature(boxes), np.inf))
+        return total.low
+
+    def _curvature_with_numbers(self, boxes: Boxes, numbers: dict[Formula, Bounds]) -> Bounds:
+        return Bounds(self.least_curvature(_including(boxes, numbers)), np.inf)
+
+
+def _has_moving_shape(term: Formula, xs: Sequence[Formula]) -> bool:
+    shapes = (shape for node in walk(term) if node.op in STANDARD for shape in node.args[1:])
+    return any(shape.depends_on(x) for shape in shapes for x in xs)
+
+
+def _including(boxes: Boxes, numbers: dict[Formula, Bounds]) -> Boxes:
+    return {**boxes, **{name.value: (each.low, each.high) for name, each in numbers.items()}}
+
+
+def _size(boxes: Boxes) -> tuple[int, ...]:
+    return np.broadcast_shapes((1,), *(np.shape(end) for box in boxes.values() for end in box))
 
 
 def _summed(node: Formula) -> Formula:
@@ -103,7 +148,8 @@ class _Mixture:
         terms = [log_terms(part) for part in _summed(node).args]
         self.parts = [SumOfLogs(logs, xs) for logs, _ in terms]
         self.additive = is_nonnegative(_summed(node)) and not any(gates for _, gates in terms)
-        self.smooth = reduce(_log_of_sum, (add(*logs) for logs, _ in terms))
+        self.logs = [add(*logs) for logs, _ in terms]
+        self.smooth = reduce(_log_of_sum, self.logs)
 
     def over(self, boxes: Boxes, quick: bool) -> Bounds:
         plain = enclosures([self.node], boxes)[self.node]

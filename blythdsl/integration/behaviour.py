@@ -36,6 +36,7 @@ from blythdsl.numerics.arrays import Floats, Indices
 # A limit on effort: items whose parameters need yet another series are measured instead.
 _MOST_CASES = 200
 _BORDER = Monomial((), (-1, -1, -1))
+_FLAT = power_of_t(-5)
 _BOUNDED_OPS = CONDITIONS | BOUNDED
 _STEEP_OPS = {"exp", "expm1", "lgamma", "opaque"}
 _TAME_OPS = {"add", "mul", "abs", "min", "max", "floor", "ceil", "var"}
@@ -211,7 +212,9 @@ class Place:
         if whole.size.exponent:
             return Behaviour(Kind.FADING)
         if not whole.terms:
-            return Behaviour(Kind.FADING, reason="only its size is known")
+            # A reason asks for a deeper series, which so flat an integrand does not need.
+            is_flat = expansion.compare(whole.size, _FLAT) < 0
+            return Behaviour(Kind.FADING, reason="" if is_flat else "only its size is known")
         regular = self.point is not None and _is_regular(expansion, whole)
         terms = [(_snapped(expansion.signs, m), c) for m, c in whole.terms if not m.exponent]
         return Behaviour(Kind.REGULAR if regular else Kind.POWER, tuple(terms), level)
@@ -232,7 +235,7 @@ def _by_growth(weight: Formula, x: Formula) -> tuple[Formula, list[Formula]]:
 
 def _is_regular(expansion: Expansion, whole: Series) -> bool:
     """Whether an ordinary panel can end here: the integrand is smooth, or very flat."""
-    if expansion.compare(whole.lead[0], power_of_t(-5)) < 0:
+    if expansion.compare(whole.lead[0], _FLAT) < 0:
         return True
     return all(
         not isinstance(a, Formula) and a % 1 == 0 and a <= -2 and logs == [0, 0]

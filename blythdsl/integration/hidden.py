@@ -1,8 +1,8 @@
 """Showing by interval bounds that nothing hides between the nodes of a finished quadrature.
 
 Nodes are a sample: a panel that looks negligible may hold the main mode, and one that looks smooth
-a narrow window. So each panel must be cleared by a branch and bound. A point that it finds becomes
-a panel edge, and the integral is done again.
+a narrow window. So each panel must be cleared, by its curvature or else by a branch and bound.
+A point that this finds becomes a panel edge, and the integral is done again.
 """
 
 from __future__ import annotations
@@ -207,6 +207,13 @@ class _Logarithm(_Curve):
         boxes = self.boxes(self.fixed(nodes), np.arange(len(low)), low, high)
         return self._compiled[1].over(boxes)[1] + np.log(high - low + nodes.whole)
 
+    def _most_rise(self, nodes: _Nodes, fixed: dict[Formula, Any]) -> Floats:
+        """How far above its highest node each panel can rise, as its curvature allows."""
+        boxes = self.boxes(fixed, np.arange(len(nodes.item)), *nodes.ends)
+        gap = abs(np.diff(nodes.places, axis=0)).max(axis=0)
+        rise: Floats = -self._compiled[1].least_curvature(boxes) * gap**2 / 8
+        return rise
+
     def missed(self, nodes: _Nodes, beyond: Any, headroom: Floats) -> Missed:
         """`beyond` marks the panels that also stand for a lower and for an upper tail."""
         # A search over a parameter that these terms lack asks about the same panels at each step.
@@ -216,6 +223,9 @@ class _Logarithm(_Curve):
             return Missed.joined([])
         program, bounds = self._compiled
         fixed = self.fixed(nodes)
+        left = np.flatnonzero(~(self._most_rise(nodes, fixed) <= margins) | beyond.any(axis=0))
+        nodes, beyond, margins = nodes[left], beyond[:, left], margins[left]
+        fixed = {name: column[left] for name, column in fixed.items()}
         height = partial(self.at, program, fixed)
         heights = height(slice(None), nodes.places)
         highest = np.fmax.reduce(heights, axis=0)

@@ -42,12 +42,12 @@ def integrals(
     return context.solve(problem).answer
 
 
-def _total(context: Context, measure: Measure) -> Integrals:
+def total_integral(context: Context, measure: Measure) -> Integrals:
     return context.cached((measure, "total"), lambda: integrals(context, measure))
 
 
 def total_mass(context: Context, measure: Measure) -> Estimate:
-    return _total(context, measure).estimate(any_size=True)[0]
+    return total_integral(context, measure).estimate(any_size=True)[0]
 
 
 def require_proper(measure: Measure, mass: Integrals, given: Formula | None = None) -> None:
@@ -65,7 +65,7 @@ def require_proper(measure: Measure, mass: Integrals, given: Formula | None = No
 
 def require_finite(context: Context, measure: Measure) -> None:
     if not measure.is_probability:
-        require_proper(measure, _total(context, measure))
+        require_proper(measure, total_integral(context, measure))
 
 
 def expectations(

@@ -18,7 +18,13 @@ from blythdsl.formula.elementary import STAIRCASES
 from blythdsl.formula.scalars import Scalar
 from blythdsl.formula.signs import is_whole
 from blythdsl.formula.ties import THRESHOLD
-from blythdsl.measures.expectations import ONE_SCALE, integrals, require_finite, require_proper
+from blythdsl.measures.expectations import (
+    ONE_SCALE,
+    integrals,
+    require_finite,
+    require_proper,
+    total_integral,
+)
 from blythdsl.numerics.roots import find_roots
 from blythdsl.numerics.subdivision import simplest_between
 from blythdsl.objects.boxes import Product
@@ -100,6 +106,12 @@ def _quantile_tolerance(measure: Measure) -> float:
     return 1e-13 if len(measure.coordinates) == 1 else 1e-10
 
 
+def _mass(context: Context, measure: Measure, given: Formula | None) -> Integrals:
+    if given is None and len(measure.coordinates) > 1:
+        return total_integral(context, measure)
+    return integrals(context, measure, given=given, rtol=_quantile_tolerance(measure))
+
+
 def quantile(
     context: Context, measure: Measure, formula: Formula, level: Scalar, given: Formula | None
 ) -> Estimate:
@@ -109,7 +121,7 @@ def quantile(
     by steps of the mean deviation, and is then narrowed until the integrals' errors hide the sign.
     """
     require_finite(context, measure)
-    mass = integrals(context, measure, given=given, rtol=_quantile_tolerance(measure))
+    mass = _mass(context, measure, given)
     require_proper(measure, mass, given)
     tail = _Tail(context, measure, formula, given, level > 0.5, level in (0, 1))
     target, sign = float(min(level, 1 - level)), -1 if tail.upper else 1

@@ -37,7 +37,9 @@ _NODES = 32
 _BULK = 3.5
 # One less a tail keeps enough digits up to here; SciPy's upper tails are slow.
 _NEARLY_ALL = 0.9
-_HARMLESS_POWER = 100
+_FEW = 40
+# A log density with this slope changes by less than 1e-9 over the rounding of 1 - x.
+_STEEPEST = 1e7
 # With large shapes, the distance from the mean is only as good as a point moved by this share.
 _BACKWARD = 2 * EPSILON
 # Past this z^2 / df, Student's tail is a plain power; soon the square overflows.
@@ -148,14 +150,27 @@ def _beta(x: Any, a: Any, b: Any, upper: bool, y: Any = None) -> Any:
     x, y, a, b = np.where(turned, (y, x, b, a), (x, y, a, b))
     inside = (x > 0) & (a + b < np.inf)
     large = (np.minimum(a, b) >= _LARGE_BETA) & inside
-    # For whole shapes SciPy raises a rounded 1 - x to the power b. The next float avoids that.
-    near_b = np.where((b > _HARMLESS_POWER) & (a % 1 + b % 1 == 0), np.nextafter(b, np.inf), b)
-    logs, above = _one_tail(scipy.special.betainc, scipy.special.betaincc, ~large, a, near_b, x)
+    # SciPy loses up to four digits at a small whole shape. The next float avoids that.
+    shapes = (np.where((s % 1 == 0) & (s < _FEW), np.nextafter(s, np.inf), s) for s in (a, b))
+    logs, above = _one_tail(scipy.special.betainc, _beta_above, ~large, *shapes, x)
     above = np.where(large, b * x > a * y, above)
     wanted = (above != turned) == upper
     if (far := large | (inside & (logs < math.log(_LEAST_TAIL)) & wanted)).any():
         logs[far] = _beta_below(*np.where(above, (y, x, b, a), (x, y, a, b))[:, far])
     return np.where(wanted, logs, _complement(logs))
+
+
+def _beta_above(a: Any, b: Any, x: Any) -> Any:
+    """SciPy's lower tail at 1 - x is ten times as quick as its upper tail at x.
+
+    The density gives back what the rounding of 1 - x cuts off, if it is level over so short a way.
+    """
+    y = 1 - x
+    log_density = (a - 1) * np.log(x) + (b - 1) * np.log(y) - scipy.special.betaln(a, b)
+    tail = scipy.special.betainc(b, a, y) + np.exp(log_density) * ((1 - y) - x)
+    steep = ~(b + (a + 1) / x < _STEEPEST)
+    tail[steep] = scipy.special.betaincc(a[steep], b[steep], x[steep])
+    return np.maximum(tail, 0)
 
 
 def _beta_below(x: Any, y: Any, a: Any, b: Any) -> Any:

@@ -62,6 +62,23 @@ def test_rare_events_in_very_many_trials():
     covers(estimate(f"Binomial({n}, 3e-8).cdf(20)"), exact, 1e-12)
 
 
+@pytest.mark.parametrize(
+    ("x", "a", "b"),
+    [
+        (1.661163123956427e-4, 11, 114553),
+        (6.328396885667845e-05, 10, 301607.5),
+        (0.0408, 3, 233),
+        (3.3e-8, 2.5, 2e8),
+        (0.14, 31.1, 4320.5),
+    ],
+)
+@mp.workdps(400)
+def test_upper_beta_tails_of_rare_events(x, a, b):
+    tail, exact = LOG_TAILS["log_betaincc"], mp.log(1 - beta_tail(x, a, b))
+    found = tail(x, a, b)
+    assert abs(float(found) - exact) <= tail.error(found, [x, a, b], [0.0] * 3) <= 2e-12
+
+
 @pytest.mark.parametrize("op", LOG_TAILS)
 def test_bounds_and_slopes_of_log_tails(op):
     random = np.random.default_rng(6)

@@ -203,3 +203,23 @@ def test_the_positive_part_of_a_line_in_a_normal_draw():
     program = "prior d { a ~ Normal(1, sd = 2); b ~ Uniform(1, 2); c ~ Uniform(2, 6) }"
     exact = 1.5 * 4 * (stats.norm.cdf(0.5) + 2 * stats.norm.pdf(0.5))
     assert value("d.E[max(a * b * c, 0)]", program) == approx(exact, rel=1e-9)
+
+
+def test_the_tail_of_one_rate_where_both_shapes_of_its_law_move():
+    trials, events = np.array([47, 148, 119]), np.array([0, 18, 8])
+    program = f"""
+        model m(th in (0, 1)^3) {{ y ~ Binomial({trials.tolist()}, th) }}
+        prior g {{
+            mu ~ Beta(6, 50); k ~ Gamma(8, rate = 0.1); th ~ iid(Beta(mu * k, (1 - mu) * k), 3)
+        }}
+        let p = posterior(g, y = {events.tolist()})
+    """
+    nodes, weights = np.polynomial.legendre.leggauss(200)
+    mu, k = np.meshgrid(0.35 * (nodes + 1), 300 * (nodes + 1))
+    mass = np.outer(weights, weights) * stats.beta.pdf(mu, 6, 50) * stats.gamma.pdf(k, 8, scale=10)
+    for n, y in zip(trials, events, strict=True):
+        mass *= stats.betabinom.pmf(y, n, mu * k, (1 - mu) * k)
+    a, b = mu * k + 18, (1 - mu) * k + 130
+    excess = a / (a + b) * stats.beta.sf(0.13, a + 1, b) - 0.13 * stats.beta.sf(0.13, a, b)
+    exact = (mass * excess).sum() / mass.sum()
+    assert value("p.E[max(th[2] - 0.13, 0)]", program) == approx(exact, rel=1e-9)
