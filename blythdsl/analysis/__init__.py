@@ -9,6 +9,7 @@ from blythdsl.analysis.convexity import Along
 from blythdsl.analysis.features import features_of
 from blythdsl.analysis.growth import growth_table
 from blythdsl.analysis.intervals import enclose, enclosures, has_bounds
+from blythdsl.analysis.like_terms import by_shape
 from blythdsl.analysis.limits import leading_term
 from blythdsl.analysis.minima import minimum_of
 from blythdsl.analysis.proofs import Box, Finding
@@ -28,6 +29,7 @@ __all__ = [
     "SwitchSearch",
     "TooLarge",
     "bump_edges",
+    "by_shape",
     "coefficients",
     "derivative",
     "enclose",

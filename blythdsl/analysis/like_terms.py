@@ -40,12 +40,28 @@ class Alike:
     inputs: tuple[Formula, ...]
     members: list[Formula]
     numbers: Floats
+    constants: Sequence[Formula]
+    """The first member's numbers, exactly."""
 
     @property
     def extremes(self) -> list[Formula]:
         """The first member, and those in which some number is least or greatest."""
         rows = (0, *self.numbers.argmin(axis=0), *self.numbers.argmax(axis=0))
         return [self.members[row] for row in sorted(set(rows))]
+
+    @property
+    def general(self) -> tuple[Formula, dict[str, Floats]]:
+        """The shape with one variable for each way in which the members differ, and its column."""
+        known: dict[Formula, Formula] = {given(j): each for j, each in enumerate(self.inputs)}
+        names: dict[bytes, Formula] = {}
+        columns: dict[str, Floats] = {}
+        for j, (column, first) in enumerate(zip(self.numbers.T, self.constants, strict=True)):
+            if (column == column[0]).all():
+                known[number(j)] = first
+            else:
+                known[number(j)] = name = names.setdefault(abs(column).tobytes(), number(j))
+                columns.setdefault(name.value, column)
+        return substitute(self.shape, known), columns
 
 
 def number(index: int) -> Formula:
@@ -62,32 +78,37 @@ def by_shape(
     *,
     keeps_form: bool = True,
 ) -> list[Alike]:
-    """Formulas are alike only if they share the parts for which `is_input` holds.
+    """Formulas in groups that differ only in numbers, and share the parts where `is_input` holds.
 
     A shape that `keeps_form` has its members' signs and exponents, which say whether a sum can
     cancel or a power overflow. Otherwise it has only their whole exponents, and more are alike.
     """
-    found: dict[tuple[Formula, ...], tuple[list[Formula], list[list[float]]]] = {}
+    found: dict[tuple[Formula, ...], tuple[list[Formula], list[list[Formula]]]] = {}
     for formula in formulas:
         key, numbers = _shape_of(formula, is_input, keeps_form)
         members, rows = found.setdefault(key, ([], []))
         members.append(formula)
         rows.append(numbers)
-    return [Alike(key[0], key[1:], each, np.array(rows)) for key, (each, rows) in found.items()]
+    return [
+        Alike(
+            key[0], key[1:], each, np.array([[to_float(c.value) for c in r] for r in rows]), rows[0]
+        )
+        for key, (each, rows) in found.items()
+    ]
 
 
 def _shape_of(
     formula: Formula, is_input: Callable[[Formula], bool], keeps_form: bool
-) -> tuple[tuple[Formula, ...], list[float]]:
+) -> tuple[tuple[Formula, ...], list[Formula]]:
     """The shape and then its inputs; and the numbers."""
-    numbers: list[float] = []
+    numbers: list[Formula] = []
     inputs: list[Formula] = []
     done: dict[Formula, Formula] = {}
 
     def shaped(node: Formula) -> Formula:
         if node.is_constant and not isinstance(node.value, str) and abs(node.value) < np.inf:
             name = number(len(numbers))
-            numbers.append(to_float(node.value))
+            numbers.append(node)
             return (abs(name) if node.value >= 0 else -abs(name)) if keeps_form else name
         if node not in done and is_input(node):
             done[node] = given(len(inputs))

@@ -11,6 +11,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ class Signal:
 
     With a stride of 1 the nodes are rows, or the `atoms` of a law, and the query may jump at each.
     With 0 they are rows at which it has a kink or a bump, and each is to be visited.
-    It is not `complete` if they are too many to list.
+    It is not `complete` if they are too many to list. Several laws may have a row of gaps each.
     """
 
     gaps: Floats
@@ -75,26 +76,29 @@ class Signal:
             return np.empty(0)
         with np.errstate(all="ignore"):
             shares = self.gaps / (self.gaps - other.gaps)
-        shares = np.sort(shares[(shares >= 0) & (shares <= 1)])
+        crosses = (shares >= 0) & (shares <= 1)
+        row = crosses.sum(axis=1).argmax() if shares.ndim > 1 else ...
+        shares = np.sort(shares[row][crosses[row]])
         return np.asarray(shares[np.diff(shares, prepend=-1) > 1e-9 * shares])
 
     @staticmethod
     def of_law(
         components: Sequence[Component], formulas: Sequence[Formula], values: Mapping[str, Any]
     ) -> Iterator[Signal]:
-        """`values` has one value for each variable that the components do not bind."""
+        """`values` has one value for each variable that the components do not bind; or if nothing
+        jumps at an atom, a column of them."""
         numbers = {name for name, value in values.items() if np.asarray(value).dtype == float}
-        gaps = _gaps(formulas)
+        gaps = _gaps(*formulas)
         for component in components[:_MOST_COMPONENTS]:
             nodes, atoms = _nodes(component, values)
             known = numbers | {
                 name for name, row in nodes.items() if name not in values and len(row)
             }
-            unmoved = []
+            unmoved: list[float] = []
             for gap, jumps in (pair for pair in gaps if pair[0].variables <= known):
-                row = np.ravel(evaluate_formula(gap, nodes)).astype(float)
+                row = np.atleast_1d(evaluate_formula(gap, nodes)).astype(float)
                 if gap.variables <= numbers:
-                    unmoved.append(row[0])
+                    unmoved += row.ravel().tolist()
                     continue
                 yield Signal(row, 2 if len(component.domains) == 1 else 4)
                 if jumps and len(gap.variables - numbers) == 1:
@@ -141,7 +145,8 @@ def phases(formulas: Sequence[Formula], rows: Table | Sequence[Component]) -> It
         yield found if atoms or np.ptp(found) < _AVERAGED_OUT else np.empty(0)
 
 
-def _gaps(formulas: Sequence[Formula]) -> list[tuple[Formula, bool]]:
+@lru_cache(maxsize=16)
+def _gaps(*formulas: Formula) -> list[tuple[Formula, bool]]:
     """Those that move steadily, each with whether the formulas jump there."""
     centred = (
         node.args[0].split_coefficient()[1] for node in walk(*formulas) if node.op in CENTRED
@@ -150,13 +155,14 @@ def _gaps(formulas: Sequence[Formula]) -> list[tuple[Formula, bool]]:
     for switch in Switch.all_in(*formulas):
         gaps[switch.gap] = gaps.get(switch.gap, False) or switch.change is not Change.KINK
     unsteady: set[Formula] = set()
+    wavy: set[Formula] = set()
     for node in walk(*gaps):
         if node.is_condition or node.op == "opaque" or not unsteady.isdisjoint(node.args):
             unsteady.add(node)
+        if node.op in WAVES or not wavy.isdisjoint(node.args):
+            wavy.add(node)
     # A square of a wave has no one centre; its phases are followed instead.
-    unsteady |= {
-        g for g, jumps in gaps.items() if not jumps and any(n.op in WAVES for n in walk(g))
-    }
+    unsteady |= {gap for gap, jumps in gaps.items() if not jumps and gap in wavy}
     steady = [pair for pair in gaps.items() if pair[0] not in unsteady]
     return [
         pair
@@ -201,7 +207,7 @@ def _in_bumps(formulas: Sequence[Formula]) -> set[Formula]:
 def table_signals(table: Table, formulas: Sequence[Formula]) -> Iterator[Signal]:
     gaps = [
         (gap, jumps and not _is_seamless(formulas, gap, min(gap.variables), table))
-        for gap, jumps in _gaps(formulas)
+        for gap, jumps in _gaps(*formulas)
     ]
     # A kink within a jump's gap, as in abs(x - c) < 1, is the middle of a window on each row.
     windows = {node for gap, jumps in gaps if jumps for node in walk(gap)}

@@ -23,6 +23,7 @@ from blythdsl.formula.operations import ABSORBING, ERRORS, ROUNDING, VALUES, sig
 from blythdsl.formula.scalars import to_float
 from blythdsl.formula.ties import THRESHOLD, Ties, blurs_at
 
+_DEEPEST = 60
 _FLOAT = np.dtype(float)
 
 
@@ -46,6 +47,10 @@ class Trace:
             self.divided = True
         else:
             self.invalid = True
+
+
+class _TooDeep(Exception):
+    """Its argument is the node that must be lowered first."""
 
 
 class Program:
@@ -73,7 +78,8 @@ class Program:
         self._keeps_wholes, self._doubts = ties, doubts
         self._is_input = is_input
         self._slots: dict[Formula, int] = {}
-        self.outputs = [*map(self._slot_of, outputs)]
+        self._depth = 0
+        self.outputs = [*map(self._output, outputs)]
         slots = self._slots
         self._ties = None
         moving = {slots[node] for node in sliding if node in slots}
@@ -84,14 +90,30 @@ class Program:
     def __len__(self) -> int:
         return len(self._steps)
 
+    def _output(self, node: Formula) -> int:
+        """A series' coefficients can nest deeper than Python's stack, so their depths go first."""
+        waiting = [node]
+        while waiting:
+            self._depth = 0
+            try:
+                self._slot_of(waiting[-1])
+                waiting.pop()
+            except _TooDeep as deep:
+                waiting += deep.args
+        return self._slots[node]
+
     def _slot_of(self, node: Formula) -> int:
         if node not in self._slots:
             if node.is_constant:
                 self._slots[node] = self._constant(node.value)
             elif node.op == "var" or (self._is_input and self._is_input(node)):
                 self._slots[node] = self.inputs[node] = self._slot()
+            elif self._depth == _DEEPEST:
+                raise _TooDeep(node)
             else:
+                self._depth += 1
                 self._slots[node] = self._lower(node)
+                self._depth -= 1
         return self._slots[node]
 
     def _slot(self, value: Any = None, error: float = 0.0) -> int:

@@ -35,7 +35,7 @@ from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.losses import is_smooth
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.rules import BayesRule, ComputedRule, choices_of, rule_of
-from blythdsl_risks.tuned_rules import tuned_rule
+from blythdsl_risks.tuned_rules import TunedRule, tuned_rule
 
 if TYPE_CHECKING:
     from blythdsl_risks.illegal_actions import Claim
@@ -52,7 +52,7 @@ def legal_rule(
     found, axis = rule_of(setting, rule), setting.action.axis
     if not isinstance(found, ComputedRule):
         tuned = tuned_rule(context, setting, found)
-        if not tuned or _doubtful(setting, tuned.general.choices, tuned.box):
+        if not (tuned and _is_legal_as_tuned(context, setting, tuned)):
             written = choices_of(context, setting, found) or ()
             check_choices(context, setting, found.name, written, over)
     elif not (
@@ -147,6 +147,16 @@ def _check(claim: Claim, over: Points | Prior | None) -> None:
             claim.check_under(part)
 
 
+def _is_legal_as_tuned(context: Context, setting: Setting, tuned: TunedRule) -> bool:
+    """Bounds over a wide range of the constants serve many steps of a search."""
+
+    def is_legal(box: Box) -> bool:
+        key = _is_legal_as_tuned, setting, tuned.general, *box.items()
+        return context.cached(key, lambda: not _doubtful(setting, tuned.general.choices, box))
+
+    return any(map(is_legal, tuned.boxes))
+
+
 def _claims(setting: Setting, name: str, choices: Sequence[Choice]) -> list[Claim]:
     """One for each coordinate of each choice that is not proved legal for all parameters."""
     doubtful = _doubtful(setting, choices, {})
@@ -227,7 +237,7 @@ def _hull(
     own, outer = dict(supports), Product(axes).exact_box()
     mixed = {x for x, domain in supports if own[x] != domain}
     ranges = {
-        domain: Product([*axes, without_ends(x, domain)])
+        domain: Product([*(axes if domain.variables else ()), without_ends(x, domain)])
         .exact_box()
         .get(x.value, (-math.inf, math.inf))
         for domain, x in {domain: x for x, domain in own.items()}.items()

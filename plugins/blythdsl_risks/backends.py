@@ -101,6 +101,7 @@ BACKENDS = (
         Risks,
         ("sufficiency", "reductions.sufficiency:of_a_rule"),
         ("separation", "reductions.separation:risks"),
+        ("cubature", "risk.cubature:risks"),
         ("separate actions", "reductions.separate_actions:of_a_rule"),
         ("posterior mean", "reductions.bowls:risks"),
         ("shared nodes", _shared_nodes),

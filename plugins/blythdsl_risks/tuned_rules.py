@@ -9,10 +9,13 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from blythdsl.analysis import Box
-from blythdsl.decisions import Choice, Rule, Setting, WrittenRule
+from blythdsl.decisions import Choice, Risks, Rule, Setting, WrittenRule
 from blythdsl.errors import BlythError
 from blythdsl.formula import Formula, const, var, walk
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl_risks.binding import Bound
 from blythdsl_risks.rules import ExplicitRule, choices_of
@@ -20,6 +23,7 @@ from blythdsl_risks.rules import ExplicitRule, choices_of
 MANY_PARAMETERS = 30
 # A product of a few numbers past this size would leave the floats as it is folded.
 _ORDINARY = 1e30
+_WIDE = 1e9
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,19 @@ class TunedRule:
     constants: dict[Formula, Formula]
 
     @property
-    def box(self) -> Box:
-        return {name.value: (float(c.value), float(c.value)) for name, c in self.constants.items()}
+    def boxes(self) -> list[Box]:
+        """Ranges that hold the constants: by their signs, to one side of 1, and themselves."""
+        values = {name.value: float(c.value) for name, c in self.constants.items()}
+        ranges = zip(*map(_ranges_around, values.values()), strict=True)
+        return [dict(zip(values, each, strict=True)) for each in ranges]
+
+
+def _ranges_around(value: float) -> list[tuple[float, float]]:
+    size, sign = abs(value), float(np.sign(value))
+    nearer = (1 / _WIDE, 1) if size < 1 else (1, _WIDE)
+    sizes = (1 / _WIDE, _WIDE), nearer, (size, size)
+    ends = ((sign * min(low, size), sign * max(high, size)) for low, high in sizes)
+    return [(min(pair), max(pair)) for pair in ends]
 
 
 def tuned_rule(context: Context, setting: Setting, rule: Rule) -> TunedRule | None:
@@ -58,6 +73,15 @@ def tuned_rule(context: Context, setting: Setting, rule: Rule) -> TunedRule | No
     general = context.cached((TunedRule, setting, bound.whole, *unknowns), traced)
     constants = {unknowns[name]: const(value) for name, value in bound.values.items()}
     return TunedRule(general, constants) if general else None
+
+
+def in_general(context: Context, problem: Risks) -> tuple[Rule, Points]:
+    """The rule with its constants unknown, if it is tuned; and the points with their values."""
+    tuned, at = tuned_rule(context, problem.setting, problem.rule), problem.at
+    if tuned is None:
+        return problem.rule, at
+    values = {name.value: np.full(at.count, float(c.value)) for name, c in tuned.constants.items()}
+    return tuned.general, Points(at | values)
 
 
 def _is_ordinary(value: Any) -> bool:

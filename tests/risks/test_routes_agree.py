@@ -92,7 +92,18 @@ loss l(t, a) = sum((a - t)^2)
 rule pooled(x) = 0 * x + sum(x) / 3
 let g = iid(Gamma(2, rate = 1), 3)
 """
+AREAS = """
+model m(t in (0, inf)^32) { x ~ Poisson([1 + j / 8 for j in 1..32] * t) }
+loss l(t, a) = sum((a - t)^2)
+rule rates(x) = x / [1 + j / 8 for j in 1..32]
+"""
 CASES = [
+    (
+        problems.Risks,
+        AREAS,
+        "risk(rates, t = [j for j in 1..32])",
+        sum(j / (1 + j / 8) for j in range(1, 33)),
+    ),
     (problems.Risks, CELLS, "risk(share, t = [0.5, 0.25, 0.25])", 5 / 32),
     (problems.Risks, CELLS, "risk(bayes(g), t = [1, 0, 0])", 6 / 49),
     (problems.Risks, CELLS, "risk(share, t = [0.5, 0.5, 0])", 1 / 8),

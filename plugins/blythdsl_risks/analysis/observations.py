@@ -130,17 +130,23 @@ class Observations:
         return {x: law for block in self.blocks for x, law in block.laws.items()}
 
     @cached_property
+    def single_laws(self) -> dict[Formula, Law]:
+        """Each coordinate's law, if all are independent and from families; otherwise none."""
+        laws = {x: law for x, law in self.laws.items() if isinstance(law, Law)}
+        return laws if len(laws) == sum(len(block.coordinates) for block in self.blocks) else {}
+
+    @cached_property
     def statistic(self) -> Sufficient | None:
         """One number that is sufficient for all the observations, if they are several."""
         *others, last = self.blocks
         if not others and last.sample_of:
             found = last.sufficient
             return found if found and len(found.laws) == 1 else None
-        sample = {x: law for x, law in self.laws.items() if isinstance(law, Law)}
+        sample = self.single_laws
         used = {
             name for law in sample.values() for p in law.parameters.values() for name in p.variables
         }
-        if len(used) != 1 or not 1 < len(sample) == sum(len(b.coordinates) for b in self.blocks):
+        if len(used) != 1 or len(sample) < 2:
             return None
         reduction = pooled_reduction(sample)
         name = (

@@ -22,6 +22,10 @@ MOST_NESTED = 3
 LOOSEST = 1e-6
 # A number with a smaller error is 0 for every purpose, and needs no digits of its own.
 _NEXT_TO_NOTHING = 1e-15
+_SHARP = 1e-9
+# Beside a sum of this size, no term that underflows can matter.
+_LEAST_ORDINARY = 1e-200
+_MANY_TERMS = 16
 
 
 def for_integrals(context: Context) -> Context | None:
@@ -44,10 +48,26 @@ def distinct_rows(columns: Sequence[Any], count: int) -> tuple[Any, Any]:
 
 def sum_of(parts: Sequence[Estimate]) -> Estimate:
     """Refused if infinite terms of both signs meet: the whole may be finite all the same."""
+    if len(parts) > _MANY_TERMS and len({np.shape(part.value) for part in parts}) == 1:
+        total = sum_of_rows(Estimate.listed(parts))
+        if _is_ordinary(total).all():
+            return total
     total = reduce(operator.add, parts)
     if (np.isnan(total.value) & ~reduce(np.logical_or, (np.isnan(p.value) for p in parts))).any():
         raise Unverified("the terms of an expectation are infinite, with both signs")
     return total
+
+
+def sum_of_rows(terms: Estimate) -> Estimate:
+    """In plain floats, with the rounding of each partial sum."""
+    with np.errstate(all="ignore"):
+        sums = np.cumsum(terms.value, axis=0)
+        error = (terms.error + EPSILON * abs(sums)).sum(axis=0)
+    return Estimate.derived(sums[-1], error, [terms])
+
+
+def _is_ordinary(found: Estimate) -> Any:
+    return (np.abs(found.value) > _LEAST_ORDINARY) & np.isfinite(found.value)
 
 
 def after(steps: Sequence[str], found: Estimate) -> Estimate:
@@ -60,6 +80,11 @@ def after(steps: Sequence[str], found: Estimate) -> Estimate:
 def is_loose(found: Estimate) -> Any:
     """Where a number has fewer than six good digits, and is not next to nothing."""
     return ~(found.error <= LOOSEST * abs(found.value) + _NEXT_TO_NOTHING) & ~np.isnan(found.value)
+
+
+def is_sharp(found: Estimate) -> bool:
+    """Whether a short cut has given ordinary numbers with nine digits, and so may stand."""
+    return bool((_is_ordinary(found) & (found.error <= _SHARP * abs(found.value))).all())
 
 
 def accurate(found: Estimate, what: str) -> Estimate:

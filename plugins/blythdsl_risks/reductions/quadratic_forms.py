@@ -73,7 +73,8 @@ class Transform:
     rounding: float = 0.0
 
     def run(self, at: Points) -> Estimate:
-        found = self.integral.run(at, 1e-11).estimate()
+        # A Laplace transform is analytic in a half-plane, so it has no narrow peak to look for.
+        found = self.integral.run(at, 1e-11, is_trial=True).estimate()
         if np.isnan(found.value).any() or (found.value == -np.inf).any():
             raise Unverified("the terms of an expectation are infinite, with both signs")
         terms = np.array([at.evaluate(f) for f in self.plain])

@@ -7,7 +7,6 @@ posterior losses and log-normalisers add. Parts that differ only in names are so
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -27,6 +26,7 @@ from blythdsl.decisions import (
     Rule,
     Setting,
 )
+from blythdsl.errors import Unverified
 from blythdsl.formula import (
     Formula,
     add,
@@ -43,10 +43,18 @@ from blythdsl.objects.measures import Component, Measure
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.observations import observations_in
-from blythdsl_risks.expectations.estimates import after, distinct_rows, sum_of
+from blythdsl_risks.expectations.estimates import (
+    after,
+    distinct_rows,
+    for_integrals,
+    is_sharp,
+    sum_of,
+    sum_of_rows,
+)
+from blythdsl_risks.expectations.like_means import LikeMeans
 from blythdsl_risks.problems import Gaps, Masses, Normalisers, PosteriorLosses
-from blythdsl_risks.rules import BayesRule, ExplicitRule, choices_of
-from blythdsl_risks.tuned_rules import MANY_PARAMETERS, tuned_rule
+from blythdsl_risks.rules import BayesRule, ComputedRule, ExplicitRule, choices_of
+from blythdsl_risks.tuned_rules import MANY_PARAMETERS, in_general, tuned_rule
 from blythdsl_risks.unsupported import Unsupported
 
 _STEPS = ("separation",)
@@ -140,7 +148,7 @@ def _rules(
     rule: Rule,
     parts: list[Setting],
     constants: frozenset[str] = frozenset(),
-) -> list[Rule] | None:
+) -> list[ComputedRule] | None:
     if isinstance(rule, BayesRule):
         own, priors = parts_of(context, rule.setting), priors_of(context, rule.setting, rule.prior)
         if not (own and priors) or [s.shape for s in own] != [s.shape for s in parts]:
@@ -209,11 +217,8 @@ def _at_points(
         )
         distinct, back = distinct_rows([*points.values()], count * len(group))
         answer = context.solve(kind(*rows[group[0]], points.rows(distinct))).answer
-        known: dict[bytes, Estimate] = {}
         for j, own in zip(group, back.reshape(len(group), count), strict=True):
-            if own.tobytes() not in known:
-                known[own.tobytes()] = answer[own]
-            found[j] = known[own.tobytes()]
+            found[j] = answer[own]
     return [found[j] for j in range(len(rows))]
 
 
@@ -228,7 +233,9 @@ def _plan(
         is_worth_it = isinstance(rule, BayesRule) or len(setting.parameters) > MANY_PARAMETERS
         parts = parts_of(context, setting) if is_worth_it else None
         rules = parts and _rules(context, setting, rule, parts, names_of(tuple(constants)))
-        rows = list(zip(parts, rules, strict=True)) if parts and rules else []
+        rows: list[tuple[Setting, Rule]] = (
+            [*zip(parts, rules, strict=True)] if parts and rules else []
+        )
         return (rows, _alike(rows)) if rows else None
 
     plan = context.cached((_plan, setting, rule), planned)
@@ -244,6 +251,29 @@ def _plan(
     return rows, plan[1]
 
 
+def like_terms(context: Context, problem: Risks) -> tuple[LikeMeans, Points] | None:
+    """For a written rule of many single observations: the terms of its loss, and their values."""
+    setting = problem.setting
+    if len(setting.parameters) <= MANY_PARAMETERS or isinstance(problem.rule, BayesRule):
+        return None
+    rule, at = in_general(context, problem)
+
+    def built() -> LikeMeans | None:
+        laws, parts = observations_in(setting).single_laws, parts_of(context, setting)
+        constants = frozenset(at.keys() - names_of(setting.parameters))
+        rules = laws and parts and _rules(context, setting, rule, parts, constants)
+        if not (parts and rules) or len(laws) != len(parts):
+            return None
+        terms = [
+            (x := part.observations[0], laws[x], part.incurred(own.formulas(context)))
+            for part, own in zip(parts, rules, strict=True)
+        ]
+        return LikeMeans(for_integrals(context), terms)
+
+    found = context.cached((LikeMeans, setting, rule), built)
+    return (found, at) if found else None
+
+
 def distinct_risks(context: Context, problem: Risks) -> list[Risks]:
     """For many parameters, one scalar problem for each kind of part and each distinct value."""
     is_long = len(problem.setting.parameters) > MANY_PARAMETERS and problem.at.count == 1
@@ -256,15 +286,24 @@ def distinct_risks(context: Context, problem: Risks) -> list[Risks]:
     return found
 
 
+def _together(context: Context, problem: Risks) -> Estimate | None:
+    """The sum of the terms' means. Each part's own problem has the care that odd cases need."""
+    if not (like := like_terms(context, problem)):
+        return None
+    try:
+        total = sum_of_rows(like[0].run(like[1]))
+    except Unverified:
+        return None
+    return after(_STEPS, total) if is_sharp(total) else None
+
+
 def risks(context: Context, problem: Risks) -> Estimate:
+    if found := _together(context, problem):
+        return found
     plan = _plan(context, problem)
     if plan is None:
         raise Unsupported(_NOT_SEPARABLE)
-    # Parts that are alike, and at the same parameters, have one answer between them.
-    parts = _at_points(context, Risks, *plan, problem.at)
-    shared = {id(part): part for part in parts}
-    times = Counter(map(id, parts))
-    return after(_STEPS, sum_of([part * times[key] for key, part in shared.items()]))
+    return after(_STEPS, sum_of(_at_points(context, Risks, *plan, problem.at)))
 
 
 def given_data(context: Context, problem: BayesActions | PosteriorLosses | Normalisers) -> Estimate:

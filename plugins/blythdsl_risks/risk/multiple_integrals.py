@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 import numpy as np
 
 from blythdsl.decisions import Risks, Rule, Setting
-from blythdsl.errors import NoAnswer
+from blythdsl.errors import NoAnswer, Unverified
+from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.numbers import Estimate
 from blythdsl_risks.analysis.factors import Factor
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.losses import is_smooth
 from blythdsl_risks.bayes.formulas import NO_FORM, rule_choices
-from blythdsl_risks.expectations.estimates import MOST_NESTED, accurate, sum_of
+from blythdsl_risks.expectations.estimates import MOST_NESTED, accurate, is_sharp, sum_of
 from blythdsl_risks.expectations.truncation import can_truncate
 from blythdsl_risks.reductions.reduced_loss import ReducedLoss, reduced_loss
 from blythdsl_risks.risk.normal_score_rule import scored_risk
 from blythdsl_risks.rules import BayesRule, choices_of
+from blythdsl_risks.tuned_rules import in_general
 from blythdsl_risks.unsupported import Unsupported, require_several
 
 # The work for one risk against that of an exact sum, by the most coordinates that are nested.
@@ -50,19 +55,43 @@ def reduced_risks(context: Context, problem: Risks) -> Estimate:
     scored = scored_risk(context, problem.setting, problem.rule)
     if scored:
         return scored.run(problem.at)
-    losses, at = reduced_losses(context, problem.setting, problem.rule), problem.at
+    if tuned := tuned_losses(context, problem):
+        with suppress(Unverified):
+            if is_sharp(found := _total(*tuned)):
+                return found
+    return _total(reduced_losses(context, problem.setting, problem.rule), problem.at)
+
+
+def _total(losses: Sequence[ReducedLoss], at: Points) -> Estimate:
     return sum_of(
         [e.laplace_transform.run(at) if e.laplace_transform else e.mean(at) for e in losses]
     )
+
+
+def tuned_losses(context: Context, problem: Risks) -> tuple[list[ReducedLoss], Points] | None:
+    """One reduction for all values of a rule's constants, if it leaves only single integrals."""
+    setting, (rule, at) = problem.setting, in_general(context, problem)
+
+    def reduced() -> list[ReducedLoss] | None:
+        try:
+            losses = reduced_losses(context, setting, rule)
+            return losses if _depth(losses) <= 1 else None
+        except Unverified:
+            return None
+
+    losses = rule is not problem.rule and context.cached((tuned_losses, setting, rule), reduced)
+    return (losses, at) if losses else None
+
+
+def _depth(losses: Sequence[ReducedLoss]) -> int:
+    return max(1 if e.laplace_transform else e.expectations.deepest(e.integrand) for e in losses)
 
 
 def cost_of(context: Context, setting: Setting, rule: Rule) -> float:
     """Roughly, what one risk costs in exact sums: by the most dimensions of its integrals."""
     if scored_risk(context, setting, rule):
         return _COSTS[0]
-    losses = reduced_losses(context, setting, rule)
-    depths = (1 if e.laplace_transform else e.expectations.deepest(e.integrand) for e in losses)
-    return _COSTS[max(depths)]
+    return _COSTS[_depth(reduced_losses(context, setting, rule))]
 
 
 def jagged_counts(context: Context, setting: Setting, rule: Rule) -> list[Factor]:

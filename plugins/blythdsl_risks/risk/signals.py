@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from blythdsl.decisions import Choice, IntegratedRisks, Risks, Setting, Signal, Signals
+from blythdsl.analysis import Change, Switch
+from blythdsl.decisions import Choice, IntegratedRisks, Risks, Rule, Setting, Signal, Signals
 from blythdsl.formula import Formula, substitute
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
+from blythdsl.objects.domains import Interval
 from blythdsl.objects.measures import Component
 from blythdsl_risks.expectations.estimates import MOST_NESTED
 from blythdsl_risks.reductions.reduced_loss import reduced_loss
-from blythdsl_risks.reductions.separation import distinct_risks
+from blythdsl_risks.reductions.separation import distinct_risks, like_terms
 from blythdsl_risks.reductions.sufficiency import through_statistic
+from blythdsl_risks.risk.cubature import is_quadratic
+from blythdsl_risks.risk.multiple_integrals import tuned_losses
 from blythdsl_risks.rules import choices_of
+from blythdsl_risks.tuned_rules import in_general
 
 # Of more parameter values than this, such as a search's, the outermost two stand for all.
 MOST_ROWS = 8
@@ -25,18 +30,21 @@ def signals(context: Context, asked: Signals) -> Sequence[Signal]:
     problem = asked.problem
     if not isinstance(problem, Risks | IntegratedRisks):
         return ()
-    if isinstance(problem, Risks) and (parts := distinct_risks(context, problem)):
-        return [signal for part in parts for signal in signals(context, Signals(part))]
+    if isinstance(problem, Risks):
+        if (together := _of_like_terms(context, problem)) is not None:
+            return together
+        if parts := distinct_risks(context, problem):
+            return [signal for part in parts for signal in signals(context, Signals(part))]
+    is_plain = isinstance(problem, Risks) and is_quadratic(context, problem)
+    if isinstance(problem, Risks) and (is_plain or tuned_losses(context, problem)):
+        problem = Risks(problem.setting, *in_general(context, problem))
     setting, rule = problem.setting, problem.rule
-    if len(setting.observations) > _LONG_SAMPLE:
+    reduces = len(setting.observations) > _LONG_SAMPLE and not is_plain
+    if reduces:
         setting, rule = through_statistic(context, setting, rule)
-    choices = choices_of(context, setting, rule)
-    formulas = [setting.incurred(choices) if choices else setting.loss]
-    laws: Sequence[Component]
-    if len(setting.observations) > _LONG_SAMPLE and choices and len(choices) == 1:
-        formulas, laws = _reduced(context, setting, choices[0]) or (formulas, setting.sampling)
-    else:
-        laws = setting.sampling
+    formulas, laws = context.cached(
+        (Signal, setting, rule), lambda: _loss(context, setting, rule, reduces=reduces)
+    )
 
     def at_rows(points: Points) -> list[Signal]:
         count = points.count
@@ -49,6 +57,35 @@ def signals(context: Context, asked: Signals) -> Sequence[Signal]:
     prior = problem.prior
     joint: Sequence[Component] = Component.product([prior.components, laws])
     return [*Signal.of_law(joint, formulas, {}), *(at_rows(prior.atoms) if prior.atoms else ())]
+
+
+def _of_like_terms(context: Context, problem: Risks) -> list[Signal] | None:
+    """A row for each parameter; unless a term may jump at atoms, which are listed for each."""
+    if problem.at.count > 1 or not (like := like_terms(context, problem)):
+        return None
+    found: list[Signal] = []
+    for batch in like[0].batches:
+        laws = batch.factor.components
+        jumps = any(each.change is not Change.KINK for each in Switch.all_in(batch.formula))
+        if jumps and not isinstance(laws[0].domains[0][1], Interval):
+            return None
+        found += Signal.of_law(laws, [batch.formula], batch.values(like[1]))
+    return found
+
+
+def _loss(
+    context: Context, setting: Setting, rule: Rule, *, reduces: bool
+) -> tuple[list[Formula], Sequence[Component]]:
+    choices = choices_of(context, setting, rule)
+    is_long = reduces and len(setting.observations) > _LONG_SAMPLE
+    if (
+        is_long
+        and choices
+        and len(choices) == 1
+        and (few := _reduced(context, setting, choices[0]))
+    ):
+        return few
+    return [setting.incurred(choices) if choices else setting.loss], setting.sampling
 
 
 def _reduced(

@@ -1,0 +1,113 @@
+"""Many expectations in one observation each, run in batches that differ in names and numbers.
+
+Known variances, exposures or sample sizes give each coordinate a formula of its own. With a
+variable for each such number, one integral serves them all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from blythdsl.analysis import by_shape
+from blythdsl.formula import Formula, Opaque, opaque, substitute, var, walk
+from blythdsl.objects import Points
+from blythdsl.objects.context import Context
+from blythdsl.objects.families import Family, Law
+from blythdsl.objects.numbers import Estimate, Floats
+from blythdsl_risks.analysis.factors import Factor
+from blythdsl_risks.expectations.independence import Expectations
+
+_X = var("an observation")
+
+
+@dataclass(frozen=True)
+class _Together(Opaque):
+    """Its arguments are a formula, then the parameters of a law under these names."""
+
+    family: Family
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The `members` are the mean of one formula under one law, each with its own values.
+
+    A member has the variables that `names` lists for it, and its row of the `numbers`.
+    """
+
+    factor: Factor
+    formula: Formula
+    members: list[int]
+    names: dict[str, Sequence[str]]
+    numbers: dict[str, Floats]
+
+    def values(self, at: Points) -> dict[str, Floats]:
+        """A row for each member, and a column for each point."""
+        own = {name: np.array([at[n] for n in each]) for name, each in self.names.items()}
+        own |= {name: column[:, None] for name, column in self.numbers.items()}
+        used = self.formula.variables.union(*(part.variables for part in self.factor.components))
+        shared = {name: at[name] for name in used & at.keys()}
+        shape = len(self.members), at.count
+        return {name: np.broadcast_to(cells, shape) for name, cells in (shared | own).items()}
+
+
+class LikeMeans:
+    """Each term is an observation, its law, and a formula in no other observation."""
+
+    def __init__(
+        self, context: Context | None, terms: Sequence[tuple[Formula, Law, Formula]]
+    ) -> None:
+        self.batches = _batches(terms)
+        self._expectations = [Expectations([each.factor], context) for each in self.batches]
+
+    def run(self, at: Points) -> Estimate:
+        """A row for each term, and a column for each point. What floats cannot hold is lost."""
+        parts = []
+        for batch, expectations in zip(self.batches, self._expectations, strict=True):
+            values = Points({name: cells.ravel() for name, cells in batch.values(at).items()})
+            count = len(batch.members) * at.count
+            found = expectations.of(batch.formula, values)
+            parts.append(found[np.arange(count) % len(found.value)])
+        order = np.argsort([member for each in self.batches for member in each.members])
+        every = Estimate.joined(parts)
+        value, error = (
+            np.broadcast_to(cells, every.value.shape).reshape(-1, at.count)[order]
+            for cells in (every.value, every.error)
+        )
+        return Estimate.derived(value, error, parts)
+
+
+def _batches(terms: Sequence[tuple[Formula, Law, Formula]]) -> list[Batch]:
+    rows = []
+    for _, law, formula in terms:
+        given = law.written or law.parameters
+        rows.append(opaque(_Together(law.family, tuple(given)), formula, *given.values()))
+    shared = frozenset.intersection(*(row.variables for row in rows))
+    places: dict[Formula, list[int]] = {}
+    names = []
+    for j, ((x, *_), row) in enumerate(zip(terms, rows, strict=True)):
+        own = [n for n in walk(row) if n.op == "var" and n is not x and n.value not in shared]
+        renaming = {old: var(f"own {k}") for k, old in enumerate(own)}
+        places.setdefault(substitute(row, renaming | {x: _X}), []).append(j)
+        names.append([each.value for each in own])
+    batches = []
+    for alike in by_shape(places):
+        general, numbers = alike.general
+        formula, *parameters = general.args
+        law = general.value.family.member(dict(zip(general.value.names, parameters, strict=True)))
+        members = [j for row in alike.members for j in places[row]]
+        copies = [len(places[row]) for row in alike.members]
+        columns = zip(*(names[j] for j in members), strict=True)
+        batches.append(
+            Batch(
+                Factor.of(law, [_X]),
+                formula,
+                members,
+                {f"own {k}": column for k, column in enumerate(columns)},
+                {name: np.repeat(column, copies) for name, column in numbers.items()},
+            )
+        )
+    return batches
