@@ -50,6 +50,8 @@ FAR = 1e150
 _PIECES = 4
 # So many like terms of a likelihood make a box about as dear as one more.
 _ROWS_A_BOX = 8
+# On fewer, the length of a second derivative's formula costs more than the boxes that it saves.
+_MANY_PANELS = 100
 _EARLY, _MOST_ROUNDS = 2, 40
 _BOXES_EACH, _BOXES_IN_ALL, _LESS_IF_SHOWN = 2000, 200_000, 10
 
@@ -223,9 +225,11 @@ class _Logarithm(_Curve):
             return Missed.joined([])
         program, bounds = self._compiled
         fixed = self.fixed(nodes)
-        left = np.flatnonzero(~(self._most_rise(nodes, fixed) <= margins) | beyond.any(axis=0))
-        nodes, beyond, margins = nodes[left], beyond[:, left], margins[left]
-        fixed = {name: column[left] for name, column in fixed.items()}
+        cost = 1 + bounds.rows // _ROWS_A_BOX
+        if cost * len(margins) >= _MANY_PANELS:
+            left = np.flatnonzero(~(self._most_rise(nodes, fixed) <= margins) | beyond.any(axis=0))
+            nodes, beyond, margins = nodes[left], beyond[:, left], margins[left]
+            fixed = {name: column[left] for name, column in fixed.items()}
         height = partial(self.at, program, fixed)
         heights = height(slice(None), nodes.places)
         highest = np.fmax.reduce(heights, axis=0)
@@ -246,7 +250,6 @@ class _Logarithm(_Curve):
                 found[above] = np.where(floor > -np.inf, floor, found[above])
             return found
 
-        cost = 1 + bounds.rows // _ROWS_A_BOX
         found = _above(nodes, low, high, levels, sure_height, ceiling, self._shown, cost)
         self._cleared = b"" if any(map(len, found)) else asked
         return found
