@@ -90,11 +90,13 @@ def by_shape(
         members.append(formula)
         rows.append(numbers)
     return [
-        Alike(
-            key[0], key[1:], each, np.array([[to_float(c.value) for c in r] for r in rows]), rows[0]
-        )
+        Alike(key[0], key[1:], each, np.array([*map(_floats, rows)]), rows[0])
         for key, (each, rows) in found.items()
     ]
+
+
+def _floats(constants: Sequence[Formula]) -> list[float]:
+    return [to_float(each.value) for each in constants]
 
 
 def _shape_of(

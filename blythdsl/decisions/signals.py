@@ -88,7 +88,7 @@ class Signal:
         """`values` has one value for each variable that the components do not bind; or if nothing
         jumps at an atom, a column of them."""
         numbers = {name for name, value in values.items() if np.asarray(value).dtype == float}
-        gaps = _gaps(*formulas)
+        gaps = _gaps(tuple(formulas), frozenset(numbers))
         for component in components[:_MOST_COMPONENTS]:
             nodes, atoms = _nodes(component, values)
             known = numbers | {
@@ -146,8 +146,11 @@ def phases(formulas: Sequence[Formula], rows: Table | Sequence[Component]) -> It
 
 
 @lru_cache(maxsize=16)
-def _gaps(*formulas: Formula) -> list[tuple[Formula, bool]]:
-    """Those that move steadily, each with whether the formulas jump there."""
+def _gaps(formulas: tuple[Formula, ...], numbers: frozenset[str]) -> list[tuple[Formula, bool]]:
+    """Those that move steadily, each with whether the formulas jump there.
+
+    A jump in the `numbers` alone is one of the query's, which no law smooths, so each is kept.
+    """
     centred = (
         node.args[0].split_coefficient()[1] for node in walk(*formulas) if node.op in CENTRED
     )
@@ -163,12 +166,11 @@ def _gaps(*formulas: Formula) -> list[tuple[Formula, bool]]:
             wavy.add(node)
     # A square of a wave has no one centre; its phases are followed instead.
     unsteady |= {gap for gap, jumps in gaps.items() if not jumps and gap in wavy}
-    steady = [pair for pair in gaps.items() if pair[0] not in unsteady]
-    return [
-        pair
-        for alike in ([p for p in steady if p[1]], [p for p in steady if not p[1]])
-        for pair in alike[:: 1 + len(alike) // _MOST_GAPS]
-    ]
+    steady = [gap for gap in gaps if gap not in unsteady]
+    plain = {gap: True for gap in steady if gaps[gap] and gap.variables <= numbers}
+    kinds = ([g for g in steady if gaps[g] == jumps and g not in plain] for jumps in (True, False))
+    few = (gap for alike in kinds for gap in alike[:: 1 + len(alike) // _MOST_GAPS])
+    return [(gap, gaps[gap]) for gap in (*plain, *few)]
 
 
 def _is_seamless(
@@ -207,7 +209,7 @@ def _in_bumps(formulas: Sequence[Formula]) -> set[Formula]:
 def table_signals(table: Table, formulas: Sequence[Formula]) -> Iterator[Signal]:
     gaps = [
         (gap, jumps and not _is_seamless(formulas, gap, min(gap.variables), table))
-        for gap, jumps in _gaps(*formulas)
+        for gap, jumps in _gaps(tuple(formulas), frozenset())
     ]
     # A kink within a jump's gap, as in abs(x - c) < 1, is the middle of a window on each row.
     windows = {node for gap, jumps in gaps if jumps for node in walk(gap)}

@@ -111,3 +111,19 @@ def test_a_constant_that_makes_an_action_illegal_is_still_refused():
     text = program("Binomial(n, th)", "c * x / n", loss)
     queries = "".join(f"\nshow risk(fix(r, c = {c}), {AT})" for c in (0.5, 1, 1.01))
     assert "r(c = 1.01)" in failure(text + queries)
+
+
+def test_every_jump_in_a_constant_is_visited():
+    """The best c keeps the one odd area out of the pool, and no noisier one."""
+    truth = np.where(J == 23, 1.0, 0.5)
+    rule = "[if s[j] < c then x[j] else mean(x) for j in 1..40]"
+    text = program("Normal(th, sd = s / 100)", rule).replace("(0, 1)^40", "Real^40")
+    text += f"\nlet f(c) = risk(fix(r, c = c), th = {truth.tolist()})"
+
+    def exact(kept):
+        matrix = np.where((kept >= J)[:, None], np.eye(40), 1 / 40)
+        return ((matrix @ truth - truth) ** 2 + matrix**2 @ (SD / 100) ** 2).sum()
+
+    risks = [*map(exact, range(41))]
+    assert np.argmin(risks) == 23
+    assert value("minimize(f, 0, 30).value", text) == approx(min(risks), rel=1e-9)

@@ -13,13 +13,15 @@ import numpy as np
 
 from blythdsl.analysis import by_shape
 from blythdsl.formula import Formula, Opaque, opaque, substitute, var, walk
+from blythdsl.integration import Integral
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.families import Family, Law
+from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl_risks.analysis.factors import Factor
-from blythdsl_risks.expectations.independence import Expectations
+from blythdsl_risks.expectations.estimates import distinct_rows
 
+_TOLERANCE = 1e-11
 _X = var("an observation")
 
 
@@ -38,7 +40,7 @@ class Batch:
     A member has the variables that `names` lists for it, and its row of the `numbers`.
     """
 
-    factor: Factor
+    law: tuple[Component, ...]
     formula: Formula
     members: list[int]
     names: dict[str, Sequence[str]]
@@ -48,7 +50,7 @@ class Batch:
         """A row for each member, and a column for each point."""
         own = {name: np.array([at[n] for n in each]) for name, each in self.names.items()}
         own |= {name: column[:, None] for name, column in self.numbers.items()}
-        used = self.formula.variables.union(*(part.variables for part in self.factor.components))
+        used = self.formula.variables.union(*(part.variables for part in self.law))
         shared = {name: at[name] for name in used & at.keys()}
         shape = len(self.members), at.count
         return {name: np.broadcast_to(cells, shape) for name, cells in (shared | own).items()}
@@ -61,16 +63,15 @@ class LikeMeans:
         self, context: Context | None, terms: Sequence[tuple[Formula, Law, Formula]]
     ) -> None:
         self.batches = _batches(terms)
-        self._expectations = [Expectations([each.factor], context) for each in self.batches]
+        self._integrals = [Integral(b.law, [b.formula], context=context) for b in self.batches]
 
     def run(self, at: Points) -> Estimate:
         """A row for each term, and a column for each point. What floats cannot hold is lost."""
         parts = []
-        for batch, expectations in zip(self.batches, self._expectations, strict=True):
+        for batch, integral in zip(self.batches, self._integrals, strict=True):
             values = Points({name: cells.ravel() for name, cells in batch.values(at).items()})
-            count = len(batch.members) * at.count
-            found = expectations.of(batch.formula, values)
-            parts.append(found[np.arange(count) % len(found.value)])
+            rows, back = distinct_rows([*values.values()], len(batch.members) * at.count)
+            parts.append(integral.run(values.rows(rows), _TOLERANCE).estimate()[back])
         order = np.argsort([member for each in self.batches for member in each.members])
         every = Estimate.joined(parts)
         value, error = (
@@ -103,7 +104,7 @@ def _batches(terms: Sequence[tuple[Formula, Law, Formula]]) -> list[Batch]:
         columns = zip(*(names[j] for j in members), strict=True)
         batches.append(
             Batch(
-                Factor.of(law, [_X]),
+                law.components_over([_X]),
                 formula,
                 members,
                 {f"own {k}": column for k, column in enumerate(columns)},

@@ -73,8 +73,10 @@ def _degree(formula: Formula, names: Set[str]) -> float:
         degrees = [found[arg] for arg in node.args]
         if not any(degrees):
             found[node] = node.op == "var" and node.value in names
-        elif node.op in ("add", "mul"):
-            found[node] = max(degrees) if node.op == "add" else sum(degrees)
+        elif node.op == "add" or (node.op == "if" and not degrees[0]):
+            found[node] = max(degrees)
+        elif node.op == "mul":
+            found[node] = sum(degrees)
         else:
             is_square = node.op == "pow" and node.args[1].value == 2
             found[node] = 2 * degrees[0] if is_square else math.inf

@@ -30,20 +30,19 @@ def signals(context: Context, asked: Signals) -> Sequence[Signal]:
     problem = asked.problem
     if not isinstance(problem, Risks | IntegratedRisks):
         return ()
+    is_long = len(problem.setting.observations) > _LONG_SAMPLE
     if isinstance(problem, Risks):
         if (together := _of_like_terms(context, problem)) is not None:
             return together
         if parts := distinct_risks(context, problem):
             return [signal for part in parts for signal in signals(context, Signals(part))]
-    is_plain = isinstance(problem, Risks) and is_quadratic(context, problem)
-    if isinstance(problem, Risks) and (is_plain or tuned_losses(context, problem)):
-        problem = Risks(problem.setting, *in_general(context, problem))
+        # What gave the risk has the signals, and a cubature has made no reduction.
+        if (is_plain := is_quadratic(context, problem)) or tuned_losses(context, problem):
+            problem = Risks(problem.setting, *in_general(context, problem))
+            is_long &= not is_plain
     setting, rule = problem.setting, problem.rule
-    reduces = len(setting.observations) > _LONG_SAMPLE and not is_plain
-    if reduces:
-        setting, rule = through_statistic(context, setting, rule)
     formulas, laws = context.cached(
-        (Signal, setting, rule), lambda: _loss(context, setting, rule, reduces=reduces)
+        (Signal, setting, rule), lambda: _loss(context, setting, rule, reduces=is_long)
     )
 
     def at_rows(points: Points) -> list[Signal]:
@@ -65,25 +64,21 @@ def _of_like_terms(context: Context, problem: Risks) -> list[Signal] | None:
         return None
     found: list[Signal] = []
     for batch in like[0].batches:
-        laws = batch.factor.components
         jumps = any(each.change is not Change.KINK for each in Switch.all_in(batch.formula))
-        if jumps and not isinstance(laws[0].domains[0][1], Interval):
+        if jumps and not isinstance(batch.law[0].domains[0][1], Interval):
             return None
-        found += Signal.of_law(laws, [batch.formula], batch.values(like[1]))
+        found += Signal.of_law(batch.law, [batch.formula], batch.values(like[1]))
     return found
 
 
 def _loss(
     context: Context, setting: Setting, rule: Rule, *, reduces: bool
 ) -> tuple[list[Formula], Sequence[Component]]:
-    choices = choices_of(context, setting, rule)
+    if reduces:
+        setting, rule = through_statistic(context, setting, rule)
+    choices = choices_of(context, setting, rule) or ()
     is_long = reduces and len(setting.observations) > _LONG_SAMPLE
-    if (
-        is_long
-        and choices
-        and len(choices) == 1
-        and (few := _reduced(context, setting, choices[0]))
-    ):
+    if is_long and len(choices) == 1 and (few := _reduced(context, setting, choices[0])):
         return few
     return [setting.incurred(choices) if choices else setting.loss], setting.sampling
 
