@@ -49,9 +49,9 @@ class Alike:
         rows = (0, *self.numbers.argmin(axis=0), *self.numbers.argmax(axis=0))
         return [self.members[row] for row in sorted(set(rows))]
 
-    @property
-    def general(self) -> tuple[Formula, dict[str, Floats]]:
-        """The shape with one variable for each way in which the members differ, and its column."""
+    def general(self, word: str) -> tuple[Formula, dict[str, Floats]]:
+        """The shape with a variable named by the word for each way in which the members differ,
+        and its column."""
         known: dict[Formula, Formula] = {given(j): each for j, each in enumerate(self.inputs)}
         names: dict[bytes, Formula] = {}
         columns: dict[str, Floats] = {}
@@ -59,7 +59,8 @@ class Alike:
             if (column == column[0]).all():
                 known[number(j)] = first
             else:
-                known[number(j)] = name = names.setdefault(abs(column).tobytes(), number(j))
+                name = names.setdefault(abs(column).tobytes(), var(f"{word} {j}"))
+                known[number(j)] = name
                 columns.setdefault(name.value, column)
         return substitute(self.shape, known), columns
 

@@ -100,6 +100,7 @@ BACKENDS = (
     *_in_order(
         Risks,
         ("sufficiency", "reductions.sufficiency:of_a_rule"),
+        ("like parts", "risk.like_parts:risks"),
         ("separation", "reductions.separation:risks"),
         ("cubature", "risk.cubature:risks"),
         ("separate actions", "reductions.separate_actions:of_a_rule"),

@@ -127,3 +127,24 @@ def test_every_jump_in_a_constant_is_visited():
     risks = [*map(exact, range(41))]
     assert np.argmin(risks) == 23
     assert value("minimize(f, 0, 30).value", text) == approx(min(risks), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("law", "prior", "gain", "level"),
+    [
+        ("Normal(th, sd = s)", "iid(Normal(0, sd = 2), 40)", 4 / (4 + SD**2), 0),
+        ("Normal(th, sd = s)", "Normal(e - 3, var = n)", 1 / (1 + SD**2 / SIZE), None),
+        ("Poisson(e * th)", "Gamma(n, rate = 3)", 1 / (EXPOSURE + 3), SIZE / (EXPOSURE + 3)),
+        ("Binomial(n, th)", "iid(Beta(2, 3), 40)", 1 / (SIZE + 5), 2 / (SIZE + 5)),
+    ],
+)
+def test_conjugate_bayes_rules(law, prior, gain, level):
+    level = (1 - gain) * (EXPOSURE - 3) if level is None else level
+    text = program(law, "x", "loss l(th, a) = sum((a - th)^2 / s)")
+    axis = {"N": "Real", "P": "(0, inf)", "B": "(0, 1)"}[law[0]]
+    found = estimate(f"risk(bayes({prior}), {AT})", text.replace("(0, 1)^", f"{axis}^"))
+    exact = (
+        ((gain * LAWS[law].mean() + level - THETA) ** 2 + gain**2 * LAWS[law].var()) / SD
+    ).sum()
+    assert_covers(found, exact, 1e-11 * exact)
+    assert "interpolated" not in found.method

@@ -96,8 +96,10 @@ AREAS = """
 model m(t in (0, inf)^32) { x ~ Poisson([1 + j / 8 for j in 1..32] * t) }
 loss l(t, a) = sum((a - t)^2)
 rule rates(x) = x / [1 + j / 8 for j in 1..32]
+let g = iid(Gamma(2, rate = 1), 32)
 """
 CASES = [
+    (problems.Risks, AREAS, "risk(bayes(g), t = [j / 8 for j in 1..32])", None),
     (
         problems.Risks,
         AREAS,

@@ -6,14 +6,17 @@ variable for each such number, one integral serves them all.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from blythdsl.analysis import by_shape
 from blythdsl.formula import Formula, Opaque, opaque, substitute, var, walk
 from blythdsl.integration import Integral
+from blythdsl.numerics import Indices
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
 from blythdsl.objects.families import Family, Law
@@ -22,7 +25,7 @@ from blythdsl.objects.numbers import Estimate, Floats
 from blythdsl_risks.expectations.estimates import distinct_rows
 
 _TOLERANCE = 1e-11
-_X = var("an observation")
+OBSERVATION = var("an observation")
 
 
 @dataclass(frozen=True)
@@ -40,30 +43,37 @@ class Batch:
     A member has the variables that `names` lists for it, and its row of the `numbers`.
     """
 
-    law: tuple[Component, ...]
+    law: Law
     formula: Formula
-    members: list[int]
-    names: dict[str, Sequence[str]]
+    members: Indices
+    names: dict[str, Any]
     numbers: dict[str, Floats]
+
+    @cached_property
+    def components(self) -> tuple[Component, ...]:
+        return self.law.components_over([OBSERVATION])
+
+    def rows(self, chosen: Indices) -> Batch:
+        names, numbers = (
+            {name: column[chosen] for name, column in table.items()}
+            for table in (self.names, self.numbers)
+        )
+        return replace(self, members=self.members[chosen], names=names, numbers=numbers)
 
     def values(self, at: Points) -> dict[str, Floats]:
         """A row for each member, and a column for each point."""
         own = {name: np.array([at[n] for n in each]) for name, each in self.names.items()}
         own |= {name: column[:, None] for name, column in self.numbers.items()}
-        used = self.formula.variables.union(*(part.variables for part in self.law))
+        used = self.formula.variables.union(*(part.variables for part in self.components))
         shared = {name: at[name] for name in used & at.keys()}
         shape = len(self.members), at.count
         return {name: np.broadcast_to(cells, shape) for name, cells in (shared | own).items()}
 
 
 class LikeMeans:
-    """Each term is an observation, its law, and a formula in no other observation."""
-
-    def __init__(
-        self, context: Context | None, terms: Sequence[tuple[Formula, Law, Formula]]
-    ) -> None:
-        self.batches = _batches(terms)
-        self._integrals = [Integral(b.law, [b.formula], context=context) for b in self.batches]
+    def __init__(self, context: Context | None, batches: Sequence[Batch]) -> None:
+        self.batches = batches
+        self._integrals = [Integral(b.components, [b.formula], context=context) for b in batches]
 
     def run(self, at: Points) -> Estimate:
         """A row for each term, and a column for each point. What floats cannot hold is lost."""
@@ -72,7 +82,7 @@ class LikeMeans:
             values = Points({name: cells.ravel() for name, cells in batch.values(at).items()})
             rows, back = distinct_rows([*values.values()], len(batch.members) * at.count)
             parts.append(integral.run(values.rows(rows), _TOLERANCE).estimate()[back])
-        order = np.argsort([member for each in self.batches for member in each.members])
+        order = np.argsort(np.concatenate([each.members for each in self.batches]))
         every = Estimate.joined(parts)
         value, error = (
             np.broadcast_to(cells, every.value.shape).reshape(-1, at.count)[order]
@@ -81,34 +91,38 @@ class LikeMeans:
         return Estimate.derived(value, error, parts)
 
 
-def _batches(terms: Sequence[tuple[Formula, Law, Formula]]) -> list[Batch]:
+def batches_of(terms: Sequence[tuple[Formula, Law, Formula]]) -> list[Batch]:
+    """Each term is an observation, its law, and a formula in no other observation."""
     rows = []
     for _, law, formula in terms:
         given = law.written or law.parameters
         rows.append(opaque(_Together(law.family, tuple(given)), formula, *given.values()))
     shared = frozenset.intersection(*(row.variables for row in rows))
-    places: dict[Formula, list[int]] = {}
-    names = []
-    for j, ((x, *_), row) in enumerate(zip(terms, rows, strict=True)):
+    renamed, names = [], []
+    for (x, *_), row in zip(terms, rows, strict=True):
         own = [n for n in walk(row) if n.op == "var" and n is not x and n.value not in shared]
         renaming = {old: var(f"own {k}") for k, old in enumerate(own)}
-        places.setdefault(substitute(row, renaming | {x: _X}), []).append(j)
+        renamed.append(substitute(row, renaming | {x: OBSERVATION}))
         names.append([each.value for each in own])
     batches = []
-    for alike in by_shape(places):
-        general, numbers = alike.general
+    for general, members, numbers in in_common(renamed, "a known number"):
         formula, *parameters = general.args
         law = general.value.family.member(dict(zip(general.value.names, parameters, strict=True)))
-        members = [j for row in alike.members for j in places[row]]
-        copies = [len(places[row]) for row in alike.members]
-        columns = zip(*(names[j] for j in members), strict=True)
-        batches.append(
-            Batch(
-                law.components_over([_X]),
-                formula,
-                members,
-                {f"own {k}": column for k, column in enumerate(columns)},
-                {name: np.repeat(column, copies) for name, column in numbers.items()},
-            )
-        )
+        columns = np.array([names[j] for j in members], object).T
+        own_names = {f"own {k}": column for k, column in enumerate(columns)}
+        batches.append(Batch(law, formula, members, own_names, numbers))
     return batches
+
+
+def in_common(
+    formulas: Sequence[Formula], word: str
+) -> Iterator[tuple[Formula, Indices, dict[str, Floats]]]:
+    """Each general formula, the places of its instances, and their values of its new variables."""
+    places: dict[Formula, list[int]] = {}
+    for j, formula in enumerate(formulas):
+        places.setdefault(formula, []).append(j)
+    for alike in by_shape(places):
+        general, numbers = alike.general(word)
+        own = [places[member] for member in alike.members]
+        columns = {name: np.repeat(column, [*map(len, own)]) for name, column in numbers.items()}
+        yield general, np.concatenate(own), columns

@@ -26,7 +26,6 @@ from blythdsl.decisions import (
     Rule,
     Setting,
 )
-from blythdsl.errors import Unverified
 from blythdsl.formula import (
     Formula,
     add,
@@ -46,15 +45,11 @@ from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.expectations.estimates import (
     after,
     distinct_rows,
-    for_integrals,
-    is_sharp,
     sum_of,
-    sum_of_rows,
 )
-from blythdsl_risks.expectations.like_means import LikeMeans
 from blythdsl_risks.problems import Gaps, Masses, Normalisers, PosteriorLosses
 from blythdsl_risks.rules import BayesRule, ComputedRule, ExplicitRule, choices_of
-from blythdsl_risks.tuned_rules import MANY_PARAMETERS, in_general, tuned_rule
+from blythdsl_risks.tuned_rules import MANY_PARAMETERS, tuned_rule
 from blythdsl_risks.unsupported import Unsupported
 
 _STEPS = ("separation",)
@@ -142,7 +137,7 @@ def priors_of(context: Context, setting: Setting, prior: Prior) -> list[Prior] |
     return context.cached((priors_of, setting.model, prior), built)
 
 
-def _rules(
+def rules_of(
     context: Context,
     setting: Setting,
     rule: Rule,
@@ -232,7 +227,7 @@ def _plan(
     def planned() -> tuple[list[tuple[Setting, Rule]], list[list[int]]] | None:
         is_worth_it = isinstance(rule, BayesRule) or len(setting.parameters) > MANY_PARAMETERS
         parts = parts_of(context, setting) if is_worth_it else None
-        rules = parts and _rules(context, setting, rule, parts, names_of(tuple(constants)))
+        rules = parts and rules_of(context, setting, rule, parts, names_of(tuple(constants)))
         rows: list[tuple[Setting, Rule]] = (
             [*zip(parts, rules, strict=True)] if parts and rules else []
         )
@@ -251,29 +246,6 @@ def _plan(
     return rows, plan[1]
 
 
-def like_terms(context: Context, problem: Risks) -> tuple[LikeMeans, Points] | None:
-    """For a written rule of many single observations: the terms of its loss, and their values."""
-    setting = problem.setting
-    if len(setting.parameters) <= MANY_PARAMETERS or isinstance(problem.rule, BayesRule):
-        return None
-    rule, at = in_general(context, problem)
-
-    def built() -> LikeMeans | None:
-        laws, parts = observations_in(setting).single_laws, parts_of(context, setting)
-        constants = frozenset(at.keys() - names_of(setting.parameters))
-        rules = laws and parts and _rules(context, setting, rule, parts, constants)
-        if not (parts and rules) or len(laws) != len(parts):
-            return None
-        terms = [
-            (x := part.observations[0], laws[x], part.incurred(own.formulas(context)))
-            for part, own in zip(parts, rules, strict=True)
-        ]
-        return LikeMeans(for_integrals(context), terms)
-
-    found = context.cached((LikeMeans, setting, rule), built)
-    return (found, at) if found else None
-
-
 def distinct_risks(context: Context, problem: Risks) -> list[Risks]:
     """For many parameters, one scalar problem for each kind of part and each distinct value."""
     is_long = len(problem.setting.parameters) > MANY_PARAMETERS and problem.at.count == 1
@@ -286,20 +258,7 @@ def distinct_risks(context: Context, problem: Risks) -> list[Risks]:
     return found
 
 
-def _together(context: Context, problem: Risks) -> Estimate | None:
-    """The sum of the terms' means. Each part's own problem has the care that odd cases need."""
-    if not (like := like_terms(context, problem)):
-        return None
-    try:
-        total = sum_of_rows(like[0].run(like[1]))
-    except Unverified:
-        return None
-    return after(_STEPS, total) if is_sharp(total) else None
-
-
 def risks(context: Context, problem: Risks) -> Estimate:
-    if found := _together(context, problem):
-        return found
     plan = _plan(context, problem)
     if plan is None:
         raise Unsupported(_NOT_SEPARABLE)
@@ -325,7 +284,7 @@ def integrated(context: Context, problem: IntegratedRisks | Gaps) -> Estimate:
     setting, weights = problem.setting, problem.weights
     parts = parts_of(context, setting)
     priors = parts and priors_of(context, setting, problem.prior)
-    rules = parts and priors and _rules(context, setting, problem.rule, parts)
+    rules = parts and priors and rules_of(context, setting, problem.rule, parts)
     weight = Component(tuple(setting.parameter_axes), weights.formula)
     marginals = _marginals(setting, weight) if rules else None
     if not (parts and priors and rules and marginals):

@@ -21,7 +21,7 @@ from blythdsl.objects.numbers import EPSILON, Estimate
 from blythdsl_risks.analysis.invariants import names_of
 from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.expectations.estimates import for_integrals, is_sharp
-from blythdsl_risks.expectations.like_means import LikeMeans
+from blythdsl_risks.expectations.like_means import LikeMeans, batches_of
 from blythdsl_risks.reductions.frames import shrinkage_of
 from blythdsl_risks.rules import choices_of
 from blythdsl_risks.tuned_rules import MANY_PARAMETERS, in_general
@@ -87,9 +87,9 @@ class _Cubature:
     def __init__(self, context: Context | None, laws: Mapping[Formula, Law], loss: Formula) -> None:
         self._loss, self._observations = Program([loss]), list(laws)
         self._centres = {x: var(f"the mean of {x}") for x in laws}
-        self._means = LikeMeans(context, [(x, law, x) for x, law in laws.items()])
+        self._means = LikeMeans(context, batches_of([(x, law, x) for x, law in laws.items()]))
         squares = [(x, law, (x - self._centres[x]) ** 2) for x, law in laws.items()]
-        self._variances = LikeMeans(context, squares)
+        self._variances = LikeMeans(context, batches_of(squares))
 
     def run(self, at: Points) -> Estimate:
         """At one point."""

@@ -13,9 +13,10 @@ from blythdsl.objects.domains import Interval
 from blythdsl.objects.measures import Component
 from blythdsl_risks.expectations.estimates import MOST_NESTED
 from blythdsl_risks.reductions.reduced_loss import reduced_loss
-from blythdsl_risks.reductions.separation import distinct_risks, like_terms
+from blythdsl_risks.reductions.separation import distinct_risks
 from blythdsl_risks.reductions.sufficiency import through_statistic
 from blythdsl_risks.risk.cubature import is_quadratic
+from blythdsl_risks.risk.like_parts import like_terms
 from blythdsl_risks.risk.multiple_integrals import tuned_losses
 from blythdsl_risks.rules import choices_of
 from blythdsl_risks.tuned_rules import in_general
@@ -65,9 +66,9 @@ def _of_like_terms(context: Context, problem: Risks) -> list[Signal] | None:
     found: list[Signal] = []
     for batch in like[0].batches:
         jumps = any(each.change is not Change.KINK for each in Switch.all_in(batch.formula))
-        if jumps and not isinstance(batch.law[0].domains[0][1], Interval):
+        if jumps and not isinstance(batch.law.support, Interval):
             return None
-        found += Signal.of_law(batch.law, [batch.formula], batch.values(like[1]))
+        found += Signal.of_law(batch.components, [batch.formula], batch.values(like[1]))
     return found
 
 
