@@ -40,6 +40,8 @@ from blythdsl.formula.program import Program
 from blythdsl.formula.special import STANDARD, other_tail
 from blythdsl.numerics.log_tails import LOG_TAILS
 
+NO_TAIL_SERIES = "a tail's point and shape move together"
+"""The one reason for doubt that more terms cannot remove."""
 _STEP = var("a step")
 _BOUNDED = Series((), UNIT)
 # Stands for "smaller, by no known rate".
@@ -348,7 +350,7 @@ class Expansion(SeriesArithmetic):
         low, high = LOG_TAILS[node.op].low, LOG_TAILS[node.op].high
         room = [*shapes, *[point] * (low == 0), *[minus(1, point)] * (high == 1)]
         if any(growing) or not all(self.signs.of(each) > 0 for each in room):
-            raise Undecided("a tail's point and shape move together")
+            raise Undecided(NO_TAIL_SERIES)
         limit = apply(node.op, *limits)
         level = self._constant(limit)
         if any(small.size for small in smalls[1:]):

@@ -17,19 +17,20 @@ from functools import cached_property
 
 import numpy as np
 
-from blythdsl.analysis.expansion import Expansion, Vanishes
+from blythdsl.analysis.expansion import NO_TAIL_SERIES, Expansion, Vanishes
 from blythdsl.analysis.features import may_vanish
 from blythdsl.analysis.limits import DEPTHS
 from blythdsl.analysis.series import LOG, Monomial, Series, Term, power_of_t, single
 from blythdsl.analysis.series_terms import NOT_FINITE, Coefficient, Signs, Undecided, plus, signs
 from blythdsl.analysis.solving import coefficients
 from blythdsl.analysis.steepness import is_rough
-from blythdsl.formula import ONE, Formula, add, const, multiply, walk
+from blythdsl.formula import ONE, Formula, add, const, exp, multiply, walk
 from blythdsl.formula.elementary import BOUNDED
 from blythdsl.formula.nodes import CONDITIONS, lift
 from blythdsl.formula.program import Program
 from blythdsl.formula.scaling import log_of
 from blythdsl.formula.signs import is_nonnegative
+from blythdsl.formula.special import STANDARD
 from blythdsl.integration.integrand import Batch
 from blythdsl.numerics.arrays import Floats, Indices
 
@@ -56,7 +57,8 @@ class Behaviour:
     """The integrand per unit of t is exp(level) times the terms, and smaller things.
 
     One that `collapses` is a single exponential that falls, times no more than a power.
-    A divergence has a `sign`; `reason` says what more terms might mend.
+    A divergence has a `sign`; `reason` says what more terms might mend. An undecided one
+    `converges` if a larger integrand is proved to.
     """
 
     kind: Kind
@@ -65,6 +67,7 @@ class Behaviour:
     sign: int = 0
     collapses: bool = False
     reason: str = ""
+    converges: bool = False
 
     @cached_property
     def _numbers(self) -> Program:
@@ -131,10 +134,12 @@ class Place:
             yield left, [Behaviour(Kind.FADING, collapses=True)] * len(self.factors)
             return
         for index in range(_MOST_CASES if self.derivable else 0):
-            if index == len(known):
+            if is_new := index == len(known):
                 known.append(self._derive(batch[left[:1]], deep))
             case = known[index]
             matching = case.holds(batch[left]) if case.answers else np.arange(len(left))
+            # A guard at the edge of its rounding may read otherwise even for the case's own item.
+            matching = np.union1d(matching, [0]) if is_new else matching
             if len(matching):
                 yield left[matching], case.behaviours
                 left = np.delete(left, matching)
@@ -162,7 +167,7 @@ class Place:
         for depth in DEPTHS[-1:] if deep else DEPTHS:
             expansion = Expansion(self.x, self.point, self.side, depth, asked)
             for j, factor in enumerate(self.factors):
-                if j not in found or found[j].reason:
+                if j not in found or (found[j].reason and found[j].reason != NO_TAIL_SERIES):
                     found[j] = self._attempt(expansion, factor)
         answers = tuple((sign, guard in asked.signed) for guard, sign in asked.answers.items())
         return _Case(tuple(found.values()), Program(list(asked.answers)), answers)
@@ -177,7 +182,19 @@ class Place:
                 return Behaviour(Kind.ZERO)
             return self._classify(expansion, log_weight, multiply(*self.rest, factor))
         except Undecided as reason:
-            return Behaviour(Kind.UNDECIDED, reason=str(reason))
+            converges = self._converges_without_chances(expansion, factor)
+            return Behaviour(Kind.UNDECIDED, reason=str(reason), converges=converges)
+
+    def _converges_without_chances(self, expansion: Expansion, factor: Formula) -> bool:
+        """A tail whose shape goes to 0 or grows has no series, but it is at most 1."""
+        if not any(node.op in STANDARD for node in walk(self.log_weight, *self.rest, factor)):
+            return False
+        try:
+            log_weight = expansion.of(_without_log_chances(self.log_weight))
+            bound = self._classify(expansion, log_weight, _majorant(multiply(*self.rest, factor)))
+        except (Undecided, Vanishes):
+            return False
+        return bound.kind is not Kind.DIVERGENT
 
     def _classify(self, expansion: Expansion, log_weight: Series, factor: Formula) -> Behaviour:
         if log_weight.terms and expansion.compare(log_weight.lead[0], LOG) > 0:
@@ -233,6 +250,21 @@ def _by_growth(weight: Formula, x: Formula) -> tuple[Formula, list[Formula]]:
     return add(*logs), rest
 
 
+def _without_log_chances(total: Formula) -> Formula:
+    terms = total.args if total.op == "add" else (total,)
+    parts = ((term, *term.split_coefficient()) for term in terms)
+    return add(*(term for term, size, rest in parts if not (size > 0 and rest.op in STANDARD)))
+
+
+def _majorant(node: Formula) -> Formula:
+    """No smaller in size, and with 1 for each chance that is a factor of a term."""
+    if not any(each.op in STANDARD for each in walk(node)):
+        return abs(node)
+    if node.op in ("add", "mul", "abs"):
+        return (add if node.op == "add" else multiply)(*map(_majorant, node.args))
+    return exp(_without_log_chances(node.args[0])) if node.op == "exp" else abs(node)
+
+
 def _is_regular(expansion: Expansion, whole: Series) -> bool:
     """Whether an ordinary panel can end here: the integrand is smooth, or very flat."""
     if expansion.compare(whole.lead[0], _FLAT) < 0:
@@ -266,7 +298,8 @@ def _is_tame(node: Formula, x: Formula, side: int = 0) -> bool:
 
     Towards the infinite end on a `side`, a computed function stands for its tail, if that moves.
     """
-    if not node.depends_on(x) or node.op in _BOUNDED_OPS:
+    is_chance = node.op == "exp" and node.args[0].op in STANDARD
+    if not node.depends_on(x) or node.op in _BOUNDED_OPS or is_chance:
         return True
     if node.op == "opaque" and side and node.args == (x,):
         tail = node.value.tail(side * math.inf, -side, x)

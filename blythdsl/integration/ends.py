@@ -183,6 +183,8 @@ class Follower:
         attempts = [(length, False) for length in (*looks, _USUAL)]
         if Kind.UNDECIDED in kinds:
             attempts.append((_FARTHEST_MEASURED, False))
+            # What still rises there, but must turn, has a scale that is more remote.
+            attempts += [(len(_DOUBLINGS), False)] * any(each.converges for each in behaviours)
         else:
             attempts += [(_USUAL, True)] * (Kind.POWER in kinds) + [(len(_DOUBLINGS), True)]
         panels = (Runs if ladder.counted else Panels).of([], [], [])
@@ -278,7 +280,9 @@ class Follower:
             mine = np.where(remainder.error < np.inf, left - reference, np.inf)
             if behaviour.kind is Kind.UNDECIDED:
                 place = ladder.place
-                trends[j] = trend = tails.trend(rungs, place.oscillates(j), not place.derivable)
+                trend = tails.trend(rungs, place.oscillates(j), not place.derivable)
+                diverges = trend.diverges & (not behaviour.converges)
+                trends[j] = trend = replace(trend, diverges=diverges)
                 mine = np.where(trend.converges, mine, -np.inf)
                 sure &= trend.converges
                 if length <= _SECOND_LOOK:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +40,7 @@ _OPERATIONS_EACH = 3e9
 _FINEST_AT_A_POLE = 1e-8
 # A growth that stops short of this is seen to stop, before it is taken for a divergence.
 _FAR = 1e60
+_REMOTE = 1e20
 
 
 def nested(
@@ -142,6 +144,23 @@ class _Nested(Plan):
         return replace(found, method="nested quadrature")
 
 
+def _doubt_remote_divergences(found: Integrals, items: Indices, places: Floats, known: Any) -> None:
+    """At a remote outer node, an inner integrand may turn only past where it can be measured.
+
+    So a divergence that is measured there stands only beside one at an ordinary node.
+    """
+    is_infinite = (found.status != Status.FINITE) & (found.status != Status.UNKNOWN)
+    is_remote = (abs(places) > _REMOTE) | ((abs(places) < 1 / _REMOTE) & (places != 0))
+    doubtful = is_infinite & found.measured & is_remote
+    if doubtful.any():
+        is_seen = (known != Status.FINITE) & (known != Status.UNKNOWN)
+        factor, node = np.nonzero(is_infinite & ~doubtful)
+        is_seen[factor, items[node]] = True
+        doubtful &= ~is_seen[:, items]
+        found.status[doubtful] = Status.UNKNOWN
+        found.reasons[doubtful] = "an inner integrand still grows where it is last measured"
+
+
 class _Inner:
     """The inner integrals as the outer integrand. It keeps the reasons of those that fail."""
 
@@ -177,6 +196,7 @@ class _Inner:
         if self.plan.modes:
             masses = own.weight.ravel() + found.log_scale + np.log(found.sizes[0])
             self.seen.append((items, places, np.where(found.status[0], np.nan, masses)))
+        _doubt_remote_divergences(found, items, places, self.status)
         factor, failed = np.nonzero(found.status)
         self.status[factor, items[failed]] = found.status[factor, failed]
         last = {(j, items[at]): at for j, at in zip(factor, failed, strict=True)}

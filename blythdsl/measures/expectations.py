@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from blythdsl.analysis.intervals import enclose
 from blythdsl.errors import NoAnswer, Unverified
 from blythdsl.formula import ONE, Formula, walk
 from blythdsl.numerics.wide import Wide
+from blythdsl.objects.boxes import Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.integrals import Integrals, Integration, PastOneScale, Status
 from blythdsl.objects.measures import Measure
@@ -77,7 +79,15 @@ def expectations(
     for start in range(0, len(formulas), _MOST_AT_ONCE):
         some = formulas[start : start + _MOST_AT_ONCE]
         parts += _together(context, measure, some, given)
+    for formula, part in zip(formulas, parts, strict=True):
+        if math.isinf(part.value) and _is_bounded(measure, formula):
+            raise Unverified(f"`{formula}` is bounded, but its integral was not seen to converge")
     return Estimate.listed(parts)
+
+
+def _is_bounded(measure: Measure, formula: Formula) -> bool:
+    boxes = (Product(part.domains).box() for part in measure.components)
+    return all(math.isfinite(end) for box in boxes for end in enclose(formula, box).ends)
 
 
 def _together(

@@ -76,7 +76,10 @@ class _Tail:
             thresholds = np.floor(thresholds) + 0.5
         key = thresholds.tobytes(), is_trial
         if key not in self._known:
-            self._known[key] = self._integrals(thresholds, is_trial)
+            found = self._integrals(thresholds, is_trial)
+            if found.status.any():
+                raise Unverified(f"a tail of `{self.formula}` was not seen to converge")
+            self._known[key] = found
         return self._known[key]
 
     def _integrals(self, thresholds: Floats, is_trial: bool) -> Integrals:
