@@ -123,6 +123,14 @@ def quantile(
     It is the root of the smaller tail's probability less its level. The bracket grows from the mean
     by steps of the mean deviation, and is then narrowed until the integrals' errors hide the sign.
     """
+    arguments = measure, formula, level, given
+    # A tail mean starts from the quantile, which a program has often just asked for.
+    return context.cached((quantile, *arguments), lambda: _searched(context, *arguments))
+
+
+def _searched(
+    context: Context, measure: Measure, formula: Formula, level: Scalar, given: Formula | None
+) -> Estimate:
     require_finite(context, measure)
     mass = _mass(context, measure, given)
     require_proper(measure, mass, given)

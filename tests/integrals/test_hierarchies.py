@@ -9,6 +9,11 @@ from scipy import integrate, special, stats
 
 from blythdsl.analysis.bounds import Bounds
 from blythdsl.analysis.rising import LogRising
+from blythdsl.formula import apply, exp, var
+from blythdsl.integration.integral import Integral
+from blythdsl.integration.nested import _doubt_remote_divergences
+from blythdsl.objects.domains import interval
+from blythdsl.objects.integrals import Integrals, Status
 
 SMALL = [1, 4, 2, 7, 0], [10, 12, 9, 15, 11]
 BICYCLES = [16, 9, 10, 13, 19, 20, 18, 17, 35, 55], [74, 99, 58, 70, 122, 77, 104, 129, 308, 119]
@@ -223,3 +228,37 @@ def test_the_tail_of_one_rate_where_both_shapes_of_its_law_move():
     excess = a / (a + b) * stats.beta.sf(0.13, a + 1, b) - 0.13 * stats.beta.sf(0.13, a, b)
     exact = (mass * excess).sum() / mass.sum()
     assert value("p.E[max(th[2] - 0.13, 0)]", program) == approx(exact, rel=1e-9)
+
+
+def test_a_group_with_no_events_under_a_mean_and_a_shape():
+    """At a remote mean, the chance rises as the shape falls, for eighty powers of ten."""
+    exposures, events = np.array([1.5, 4, 0.5]), np.array([1, 2, 0])
+    program = f"""
+        model m(th in (0, inf)^3) {{ y ~ Poisson(th * {exposures.tolist()}) }}
+        prior g {{
+            mu ~ Exponential(rate = 1); a ~ Exponential(rate = 1)
+            th ~ iid(Gamma(a, rate = a / mu), 3)
+        }}
+        let p = posterior(g, y = {events.tolist()})
+    """
+    mu, a = np.exp(np.meshgrid(*[np.arange(-16, 4.5, 0.1)] * 2))
+    mass = mu * a * np.exp(-mu - a)
+    for e, y in zip(exposures, events, strict=True):
+        mass *= stats.nbinom.pmf(y, a, a / (a + e * mu))
+    exact = (mass * special.gammaincc(a, a / mu + 0.5)).sum() / mass.sum()
+    assert value("p.P[th[3] > 1]", program) == approx(exact, rel=1e-9)
+
+
+def test_a_chance_that_turns_past_the_last_measured_place_does_not_diverge():
+    shape, scale = var("a"), 1e-90
+    chance = exp(apply("log_gammaincc", shape / scale, shape))
+    found = Integral.over(shape, interval(0, 1), 1 / shape**0.5, [chance]).run().estimate()
+    # So small a shape leaves the chance a E1(a / scale), and the Mellin transform of E1 is known.
+    assert found.value[0] == approx(scale**1.5 * special.gamma(1.5) / 1.5, rel=1e-8, abs=0)
+
+
+def test_a_divergence_that_is_measured_only_at_remote_outer_nodes_is_not_believed():
+    found, known = Integrals.zeros(1, 3), np.zeros((1, 2), np.int8)
+    found.status[:], found.measured[:] = Status.PLUS_INFINITY, True
+    _doubt_remote_divergences(found, np.array([0, 1, 1]), np.array([1e-79, 1e-79, 0.5]), known)
+    assert found.status[0].tolist() == [Status.UNKNOWN, *[Status.PLUS_INFINITY] * 2]
