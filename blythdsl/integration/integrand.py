@@ -297,20 +297,21 @@ class BoundIntegrand:
         outputs, errors = self._needed_factors(item, at, weight, None if trace.supplied else rows)
         shown = rows if len(errors[0]) < len(offset) else None
         (relative,) = integrand.weight.errors(trace, at.errors, shown)
-        scales, values, noise = [], [], []
+        scales, values, noise, blurs = [], [], [], [relative]
         for j, scaled in enumerate(integrand.scaled):
             value, scale = outputs[2 * j : 2 * j + 2]
             spread = relative + errors[2 * j + 1] if scaled else relative
             noise.append(errors[2 * j] + abs(value[shown or slice(None)]) * spread)
             scales.append(scale if scaled else None)
             values.append(value)
+            blurs.append(spread)
         first = 2 * self.factors
         switches = [
             np.where(abs(value) > (error if shown is None else error[1]), value, 0.0)
             for value, error in zip(outputs[first:], errors[first:], strict=True)
         ]
         is_computed = integrand.costly_weight or integrand.costly_factors
-        return Sample(weight, scales, values, noise, switches, errors[first:], is_computed)
+        return Sample(weight, scales, values, noise, switches, errors[first:], is_computed, blurs)
 
     def _needed_factors(
         self, item: Indices, at: Batch, weight: Floats, rows: slice | None

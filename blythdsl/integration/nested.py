@@ -213,6 +213,7 @@ class _Inner:
         # On the scale of the largest factor, a much smaller one loses its digits.
         noise = errors + abs(values) * own.noise[0] + SMALLEST_NORMAL * (values != 0)
         weight = own.weight + logs.reshape(offset.shape)
+        scales, blurs = [None] * self.factors, [own.blurs[0]] * (self.factors + 1)
         return replace(
-            own, weight=weight, scales=[None] * self.factors, values=list(values), noise=list(noise)
+            own, weight=weight, scales=scales, values=list(values), noise=list(noise), blurs=blurs
         )

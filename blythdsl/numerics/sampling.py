@@ -41,6 +41,8 @@ class Sample:
     switches: Sequence[Floats] = ()
     switch_noise: Sequence[Floats] = ()
     is_computed: bool = False
+    blurs: Sequence[Any] = ()
+    """The error of the weight, and then that of the weight plus each scale."""
     """Whether that noise is a computed function's error, and so more than rounding."""
 
 
@@ -95,8 +97,13 @@ def _survey(source: Source, panels: Panels) -> Survey:
     weight = sample.weight if stretch is None else sample.weight + stretch
     sums, hints = np.zeros((11, source.factors, len(panels))), np.zeros((8, len(panels)))
     found = Survey(panels, sums, hints)
-    shared = _Envelope(weight, panels)
-    envelopes = [shared if s is None else _Envelope(weight + s, panels) for s in sample.scales]
+    blurs = sample.blurs if not isinstance(panels, Runs) else ()
+    own, *others = blurs or [None] * (source.factors + 1)
+    shared = _Envelope(_without_blind_edges(weight, own), panels)
+    envelopes = [
+        shared if scale is None else _Envelope(_without_blind_edges(weight + scale, blur), panels)
+        for scale, blur in zip(sample.scales, others, strict=True)
+    ]
     values = np.empty((source.factors, *weight.shape))
     for j, envelope in enumerate(envelopes):
         np.multiply(envelope.heights, sample.values[j], out=values[j])
@@ -104,7 +111,12 @@ def _survey(source: Source, panels: Panels) -> Survey:
     noise = np.array(sample.noise)
     shown = FEW_ROWS if noise.shape[1] < NODES else slice(None)
     spread = noise * np.array([envelope.heights[shown] for envelope in envelopes])
-    edge_noise = spread[:, :: spread.shape[1] - 1].copy()
+    edge_noise = spread[:, :: spread.shape[1] - 1]
+    # No noise excuses an edge that is all that can be seen of its panel.
+    alone = np.array(
+        [each.heights[NODES // 2] + each.heights[NEAR_EDGES] == 0 for each in envelopes]
+    )
+    edge_noise = np.where(alone, np.fmin(edge_noise, abs(values[:, EDGES]) / 2), edge_noise)
     sums[UNDEFINED], hints[MASS] = -np.inf, shared.top
     if not np.isfinite(values.sum()):
         for j, envelope in enumerate(envelopes):
@@ -131,6 +143,20 @@ def _survey(source: Source, panels: Panels) -> Survey:
     for index, switch in enumerate(sample.switches):
         _watch(hints, index, switch, steps)
     return found
+
+
+def _without_blind_edges(logs: Floats, blur: Any) -> Floats:
+    """With no value at an edge where terms have cancelled to rounding.
+
+    Such a value could set the panel's scale so high that all its other nodes were 0.
+    """
+    if blur is None or not np.any(blur > 1):
+        return logs
+    blur = blur[[0, -1]] if np.ndim(blur) == 2 else blur
+    is_blind = (blur > 1) & (abs(logs[EDGES] - logs[NEAR_EDGES]) < blur)
+    logs = logs.copy()
+    logs[EDGES] = np.where(is_blind, np.nan, logs[EDGES])
+    return logs
 
 
 def _blur(sample: Sample, steps: Floats) -> Floats:

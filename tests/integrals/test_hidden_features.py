@@ -384,3 +384,13 @@ def test_a_narrow_prior_far_out_in_a_normal_likelihood_is_found():
     # Too narrow for the product to be log-concave. Its mass is a Voigt profile.
     found = estimate("mass(p)", "prior p(t in Real) = exp(-t^2 / 2) / (1e-12 + (t - 5)^2)")
     assert_covers(found, pi * 1e6 * (2 * pi) ** 0.5 * voigt_profile(5, 1, 1e-6), digits=8)
+
+
+@pytest.mark.parametrize("level", [-1000, 0, 1000])
+def test_rounding_at_an_edge_does_not_set_the_scale_of_its_panel(level):
+    x = var("x")
+    shape = 1 / x**2
+    # The logarithm of Gamma(s + 2) / (s^2 Gamma(s)), which is 1 + x^2.
+    logs = apply("lgamma", shape + 2) - apply("lgamma", shape) - 2 * apply("log", shape)
+    found = Integral.over(x, interval(0, 2), apply("exp", logs + level)).run()
+    assert found.values[0, 0] * exp(found.log_scale[0] - level) == pytest.approx(14 / 3, rel=1e-9)

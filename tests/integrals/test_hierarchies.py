@@ -262,3 +262,35 @@ def test_a_divergence_that_is_measured_only_at_remote_outer_nodes_is_not_believe
     found.status[:], found.measured[:] = Status.PLUS_INFINITY, True
     _doubt_remote_divergences(found, np.array([0, 1, 1]), np.array([1e-79, 1e-79, 0.5]), known)
     assert found.status[0].tolist() == [Status.UNKNOWN, *[Status.PLUS_INFINITY] * 2]
+
+
+@pytest.mark.parametrize(
+    ("level", "law", "likelihood"),
+    [
+        (
+            "th ~ iid(Beta(0.4 * (1 - r) / r, 0.6 * (1 - r) / r), 3)",
+            "Binomial([14, 15, 12], th)",
+            lambda r: stats.betabinom([14, 15, 12], 0.4 * (1 - r) / r, 0.6 * (1 - r) / r),
+        ),
+        (
+            "th ~ iid(Gamma(1 / r^2, rate = 1 / (1.2 * r^2)), 3)",
+            "Poisson([2.5, 4, 6.1] * th)",
+            lambda r: stats.nbinom(r**-2, 1 / (1 + 1.2 * r**2 * np.array([2.5, 4, 6.1]))),
+        ),
+    ],
+)
+def test_an_end_at_which_a_likelihood_cancels_to_rounding_loses_no_mass(level, law, likelihood):
+    axis = "(0, 1)" if "Beta" in level else "(0, inf)"
+    program = f"""
+        model m(th in {axis}^3) {{ y ~ {law} }}
+        prior g {{ r ~ Beta(1, 3); {level} }}
+        let p = posterior(g, y = [0, 4, 12])
+    """
+    below, above = (
+        integrate.fixed_quad(
+            np.vectorize(lambda r: (1 - r) ** 2 * likelihood(r).pmf([0, 4, 12]).prod()), *ends, n=40
+        )[0]
+        for ends in ((0, 0.25), (0.25, 1))
+    )
+    assert value("p.P[r < 0.25]", program) == approx(below / (below + above), rel=1e-8)
+    assert value("p.E[r] + p.E[1 - r]", program) == approx(1, rel=1e-10)
