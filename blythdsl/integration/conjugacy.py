@@ -12,20 +12,15 @@ from typing import NamedTuple
 from blythdsl.analysis import Algebra, Box, TooLarge, coefficients
 from blythdsl.analysis.intervals import enclose
 from blythdsl.analysis.proofs import LINE
-from blythdsl.analysis.rising import LogRising
 from blythdsl.formula import (
     ONE,
     ZERO,
     Formula,
-    Scalar,
     add,
     apply,
     compare,
     const,
-    lgamma,
     log,
-    multiply,
-    opaque,
     substitute,
     transform,
     var,
@@ -300,55 +295,3 @@ def reduced_kernel(
             if smaller := _without(kernel, t, domain, whole, gate if t in gated else ONE):
                 return smaller, ONE if t in gated else gate
     return kernel, gate
-
-
-def with_rising_factorials(part: Component) -> Component:
-    """With the terms lgamma(z + k) - lgamma(z) of its log-density joined, for each z."""
-    names = frozenset(t.value for t, _ in part.domains)
-    box = Product(part.domains).inner_box()
-
-    def joined(node: Formula) -> Formula | None:
-        if node.op != "exp":
-            return None
-        rest: list[Formula] = []
-        groups: dict[Formula, dict[Scalar, Scalar]] = {}
-        for term in summands(node.args[0], names):
-            weight, gamma = term.split_coefficient()
-            if gamma.op != "lgamma" or names.isdisjoint(gamma.variables):
-                rest.append(term)
-                continue
-            (z,) = gamma.args
-            shift = z.args[-1].value if z.op == "add" and z.args[-1].is_constant else Fraction(0)
-            group = groups.setdefault(_factored(z - shift), {})
-            group[shift] = group.get(shift, 0) + weight
-        parts = [_joined_gammas(z, group, box) for z, group in groups.items()]
-        if not any(each.op == "opaque" for each in walk(*parts)):
-            return None
-        return Formula("exp", (add(*rest, *parts),))
-
-    factors = part.density.args if part.density.op == "mul" else (part.density,)
-    return replace(part, density=multiply(*(joined(factor) or factor for factor in factors)))
-
-
-def _joined_gammas(z: Formula, weights: dict[Scalar, Scalar], box: Box) -> Formula:
-    """The sum of w lgamma(z + k), with the terms that cancel the first one taken against it."""
-    first = min(weights)
-    base, sign = z + first, -1 if weights[first] > 0 else 1
-    paired = {k: w for k, w in weights.items() if k >= first + 1 and w * sign > 0}
-    terms = tuple(sorted((k - first, sign * w) for k, w in paired.items() if k > first + 1))
-    if not (terms and enclose(base, box).is_positive):
-        return add(*(w * lgamma(z + k) for k, w in weights.items()))
-    total = sum(paired.values())
-    left = (w * lgamma(z + k) for k, w in weights.items() if k not in paired)
-    rising = opaque(LogRising(terms), base)
-    return add(*left, total * lgamma(base), total * log(base), sign * rising)
-
-
-def _factored(z: Formula) -> Formula:
-    """k - k m as k (1 - m), which keeps its digits and its sign."""
-    terms = [list(term.args) if term.op == "mul" else [term] for term in z.args]
-    if z.op != "add" or not (shared := [f for f in terms[0] if all(f in t for t in terms)]):
-        return z
-    for term in terms:
-        term.remove(shared[0])
-    return shared[0] * _factored(add(*(multiply(*term) for term in terms)))

@@ -9,17 +9,17 @@ from blythdsl.errors import Unverified
 from blythdsl.formula import Formula, exp, opaque, substitute, var, walk
 from blythdsl.formula.program import Program
 from blythdsl.integration.atoms import OverPoints
-from blythdsl.integration.conjugacy import with_rising_factorials
 from blythdsl.integration.contrasts import by_contrast
 from blythdsl.integration.hubs import through_a_hub, without_conjugates
 from blythdsl.integration.integrand import COMPUTED, Batch
+from blythdsl.integration.marginals import with_rising_factorials
 from blythdsl.integration.nested import nested
 from blythdsl.integration.periods import by_remainders
 from blythdsl.integration.plan import Nodes, Plan, Sum
 from blythdsl.integration.products import separated
 from blythdsl.integration.shears import by_shares, sheared
 from blythdsl.integration.single import no_coordinate, one_coordinate
-from blythdsl.objects.domains import Finite
+from blythdsl.objects.domains import Finite, Integers
 from blythdsl.objects.integrals import Integrals
 from blythdsl.objects.measures import Component
 
@@ -66,7 +66,9 @@ def plan_for(
     if periodic := by_remainders(component, factors, cuts, plan_for):
         return periodic
     if len(names) == 1:
-        return one_coordinate(component, factors, cuts)
+        is_counted = isinstance(component.domains[0][1], Integers)
+        line = component if is_counted else with_rising_factorials(component)
+        return one_coordinate(line, factors, cuts)
     if is_large and (shallow := through_a_hub(component, factors, plan_for, _DEEPEST)):
         return shallow
     if is_large and (smaller := sheared(component, factors, plan_for)):

@@ -294,3 +294,18 @@ def test_an_end_at_which_a_likelihood_cancels_to_rounding_loses_no_mass(level, l
     )
     assert value("p.P[r < 0.25]", program) == approx(below / (below + above), rel=1e-8)
     assert value("p.E[r] + p.E[1 - r]", program) == approx(1, rel=1e-10)
+
+
+def test_a_gamma_law_whose_shape_may_be_as_large_as_a_heavy_tail_allows():
+    exposures, events = np.array([2.5, 4, 6.1]), [0, 3, 12]
+    program = f"""
+        model m(th in (0, inf)^3) {{ y ~ Poisson(th * {exposures.tolist()}) }}
+        prior g {{ k ~ Pareto(1, scale = 1); th ~ iid(Gamma(k, rate = k), 3) }}
+        let p = posterior(g, y = {events})
+    """
+    nodes, weights = np.polynomial.legendre.leggauss(60)
+    k = 2 / (nodes[:, None] + 1)
+    mass = weights * stats.nbinom.pmf(events, k, k / (k + exposures)).prod(axis=1)
+    found = estimate("p.E[th[1]]", program)
+    assert found.value == approx(mass @ (k / (k + 2.5)).ravel() / mass.sum(), rel=1e-10)
+    assert found.error < 1e-11

@@ -1,0 +1,111 @@
+"""A hierarchy's marginal likelihood, written so that its terms do not cancel.
+
+As the groups' law narrows, its log-gammas and logarithms grow without bound, while their sum tends
+to the likelihood of a common value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+from dataclasses import replace
+from fractions import Fraction
+
+from blythdsl.analysis.algebra import Algebra, TooLarge
+from blythdsl.analysis.intervals import enclose
+from blythdsl.analysis.proofs import Box
+from blythdsl.analysis.rising import LogRising
+from blythdsl.formula import ZERO, Formula, add, lgamma, log, log1p, multiply, opaque, walk
+from blythdsl.formula.scalars import Scalar
+from blythdsl.integration.splitting import summands
+from blythdsl.objects.boxes import Product
+from blythdsl.objects.measures import Component
+
+
+def with_rising_factorials(part: Component) -> Component:
+    """With the terms lgamma(z + k) - lgamma(z) of its log-density joined, for each z."""
+    names = frozenset(t.value for t, _ in part.domains)
+    if all(node.op != "lgamma" or names.isdisjoint(node.variables) for node in walk(part.density)):
+        return part
+    box = Product(part.domains).inner_box()
+
+    def joined(node: Formula) -> Formula | None:
+        if node.op != "exp":
+            return None
+        rest: list[Formula] = []
+        groups: dict[Formula, dict[Scalar, Scalar]] = {}
+        for term in summands(node.args[0], names):
+            weight, gamma = term.split_coefficient()
+            if gamma.op != "lgamma" or names.isdisjoint(gamma.variables):
+                rest.append(term)
+                continue
+            z, shift = _less_constant(gamma.args[0])
+            group = groups.setdefault(_factored(z), {})
+            group[shift] = group.get(shift, 0) + weight
+        parts = [_joined_gammas(z, group, box) for z, group in groups.items()]
+        if not any(each.op == "opaque" for each in walk(*parts)):
+            return None
+        return Formula("exp", (add(*_joined_logs(rest, names, box), *parts),))
+
+    factors = part.density.args if part.density.op == "mul" else (part.density,)
+    return replace(part, density=multiply(*(joined(factor) or factor for factor in factors)))
+
+
+def _less_constant(z: Formula) -> tuple[Formula, Scalar]:
+    shift = z.args[-1].value if z.op == "add" and z.args[-1].is_constant else Fraction(0)
+    return z - shift, shift
+
+
+def _joined_logs(terms: Sequence[Formula], names: Set[str], box: Box) -> list[Formula]:
+    """With s log(z) - s log(z + k), where a shape s grows with z, as -s log1p(k / z)."""
+    algebra, found = Algebra(box), []
+    groups: dict[Formula, list[Formula]] = {}
+    try:
+        for term in terms:
+            logs = [f for f in term.args if f.op == "log"] if term.op == "mul" else []
+            if len(logs) == 1 and names & logs[0].variables & _beside(term).variables:
+                z = algebra.simplified(_less_constant(logs[0].args[0])[0])
+                groups.setdefault(z, []).append(term)
+            else:
+                found.append(term)
+        for z, group in groups.items():
+            shapes = [_less_constant(add(*summands(_beside(term), names))) for term in group]
+            logs = [next(f for f in term.args if f.op == "log") for term in group]
+            shifts = [_less_constant(each.args[0])[1] for each in logs]
+            cancel = algebra.is_zero(add(ZERO, *(shape for shape, _ in shapes)))
+            if not (cancel and min(shifts) >= 0 and enclose(z, box).is_positive):
+                found += group
+                continue
+            for (shape, count), each, shift in zip(shapes, logs, shifts, strict=True):
+                found += [shape * log1p(shift / z), count * each]
+    except TooLarge:
+        return list(terms)
+    return found
+
+
+def _beside(term: Formula) -> Formula:
+    """A product without its logarithm."""
+    return multiply(*(factor for factor in term.args if factor.op != "log"))
+
+
+def _joined_gammas(z: Formula, weights: dict[Scalar, Scalar], box: Box) -> Formula:
+    """The sum of w lgamma(z + k), with the terms that cancel the first one taken against it."""
+    first = min(weights)
+    base, sign = z + first, -1 if weights[first] > 0 else 1
+    paired = {k: w for k, w in weights.items() if k >= first + 1 and w * sign > 0}
+    terms = tuple(sorted((k - first, sign * w) for k, w in paired.items() if k > first + 1))
+    if not (terms and enclose(base, box).is_positive):
+        return add(*(w * lgamma(z + k) for k, w in weights.items()))
+    total = sum(paired.values())
+    left = (w * lgamma(z + k) for k, w in weights.items() if k not in paired)
+    rising = opaque(LogRising(terms), base)
+    return add(*left, total * lgamma(base), total * log(base), sign * rising)
+
+
+def _factored(z: Formula) -> Formula:
+    """k - k m as k (1 - m), which keeps its digits and its sign."""
+    terms = [list(term.args) if term.op == "mul" else [term] for term in z.args]
+    if z.op != "add" or not (shared := [f for f in terms[0] if all(f in t for t in terms)]):
+        return z
+    for term in terms:
+        term.remove(shared[0])
+    return shared[0] * _factored(add(*(multiply(*term) for term in terms)))
