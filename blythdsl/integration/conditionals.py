@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from blythdsl.analysis import Algebra, Box, coefficients, derivative
+from blythdsl.analysis.calculus import Polygamma
 from blythdsl.analysis.intervals import enclose
 from blythdsl.formula import (
     ONE,
@@ -20,6 +21,7 @@ from blythdsl.formula import (
     lgamma,
     log,
     multiply,
+    opaque,
     substitute,
     transform,
     var,
@@ -50,6 +52,8 @@ class Conditional:
     tails: Callable[[Formula, int], Tails] | None = None
     """At a point, of the law whose density is this one's times a power of the parameter."""
     shapes: tuple[Formula, ...] = ()
+    log_means: tuple[Formula, ...] = ()
+    """The mean of each base's logarithm, where a shape moves. If small, it defeats quadrature."""
 
     def partial_mean(self, formula: Formula, unknown: Set[str], box: Box) -> Formula | None:
         """Of an event, of a line in the parameter times an event, or of a line's positive part."""
@@ -104,6 +108,11 @@ def _rising(start: Formula, steps: Fraction) -> Formula:
     if steps < 0:
         return 1 / _rising(start + steps, -steps)
     return multiply(*(start + j for j in range(int(steps))))
+
+
+def _digamma(shape: Formula) -> Formula:
+    """With its pole written out, for the series at a shape of 0."""
+    return opaque(Polygamma(0), shape + 1) - 1 / shape
 
 
 def normal_moment(k: Fraction, mean: Formula, variance: Formula) -> Formula | None:
@@ -174,7 +183,7 @@ def _unlike_squares(
     return list(zip(weights, found, strict=True))
 
 
-def _gamma(t: Formula, own: Formula, algebra: Algebra) -> Conditional | None:
+def _gamma(t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]) -> Conditional | None:
     terms = algebra.terms(own, t.variables)
     offset, lean = terms.pop(ONE, ZERO), terms.pop(log(t), ZERO)
     powers = algebra.powers(add(*(f * c for f, c in terms.items())), t)
@@ -190,7 +199,8 @@ def _gamma(t: Formula, own: Formula, algebra: Algebra) -> Conditional | None:
         return gamma_tails(rate * apply("max", at, 0) ** k, shape + power / k)
 
     log_mass = offset + lgamma(shape) - shape * log(rate) - log(abs(k))
-    law = Conditional(log_mass, (shape, rate), (t,), moment)
+    logs = ((_digamma(shape) - log(rate)) / k,) if shape.variables & unknown else ()
+    law = Conditional(log_mass, (shape, rate), (t,), moment, log_means=logs)
     return replace(law, tails=tails, shapes=(shape,)) if k > 0 else law
 
 
@@ -210,7 +220,9 @@ def _lognormal(t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]) ->
     return Conditional(law.log_mass, law.positive, (t,), moment, tails=tails)
 
 
-def _beta(t: Formula, own: Formula, algebra: Algebra, end: Formula) -> Conditional | None:
+def _beta(
+    t: Formula, own: Formula, algebra: Algebra, end: Formula, unknown: Set[str]
+) -> Conditional | None:
     """On (0, end). Where the end is what earlier shares leave, it is a step of a Dirichlet law."""
     rest, other = algebra.simplified(log(end - t)), end - t
     terms = algebra.terms(own, t.variables)
@@ -227,7 +239,8 @@ def _beta(t: Formula, own: Formula, algebra: Algebra, end: Formula) -> Condition
 
     log_mass = terms.get(ONE, ZERO) + lgamma(a) + lgamma(b) - lgamma(a + b)
     law = Conditional(log_mass + (a + b - 1) * log(end), (a, b), (t, other), moment)
-    return replace(law, tails=tails, shapes=(a, b)) if end is ONE else law
+    logs = tuple(_digamma(s) - _digamma(a + b) for s in (a, b) if (a * b).variables & unknown)
+    return replace(law, tails=tails, shapes=(a, b), log_means=logs) if end is ONE else law
 
 
 def conditional(
@@ -237,9 +250,9 @@ def conditional(
     if (low, high) == (-math.inf, math.inf):
         return normal_conditional(t, own, algebra, unknown) if own.variables else None
     if (low, high) == (0, math.inf):
-        return _gamma(t, own, algebra) or _lognormal(t, own, algebra, unknown)
+        return _gamma(t, own, algebra, unknown) or _lognormal(t, own, algebra, unknown)
     is_share = high == 1 or (domain.high.op == "add" and ONE in domain.high.args)
     if domain.high.is_constant and own.variables & unknown:
         # Multiplied out, a shape such as k (1 - m) could not be shown positive.
         algebra = Algebra(over=t.variables)
-    return _beta(t, own, algebra, domain.high) if low == 0 and is_share else None
+    return _beta(t, own, algebra, domain.high, unknown) if low == 0 and is_share else None

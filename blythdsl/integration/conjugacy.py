@@ -137,6 +137,11 @@ def _averaged(formula: Formula, t: Formula, law: Conditional, algebra: Algebra) 
     needs: list[Formula] = []
     spreads: list[Formula] = []
     for monomial, coefficient in algebra.collect(formula, t.variables).items():
+        alone = [algebra.atoms[atom] for atom, k in monomial if k == len(monomial) == 1]
+        pairs = zip(law.bases, law.log_means, strict=False)
+        if logs := alone and [m for base, m in pairs if algebra.is_zero(alone[0] - log(base))]:
+            terms.append(algebra.formula(coefficient) * logs[0])
+            continue
         exponents = [Fraction(0)] * len(law.bases)
         for atom, exponent in monomial:
             matches = [algebra.ratio(algebra.atoms[atom], base) == 1 for base in law.bases]

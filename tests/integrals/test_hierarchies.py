@@ -309,3 +309,36 @@ def test_a_gamma_law_whose_shape_may_be_as_large_as_a_heavy_tail_allows():
     found = estimate("p.E[th[1]]", program)
     assert found.value == approx(mass @ (k / (k + 2.5)).ravel() / mass.sum(), rel=1e-10)
     assert found.error < 1e-11
+
+
+@pytest.mark.parametrize("query", ["log(th[1])", "log(1 - th[3])", "2 * log(th[2]) - th[2]"])
+def test_the_mean_logarithm_of_a_rate_with_no_events_or_no_failures(query):
+    trials, events = np.array([14, 15, 12]), np.array([0, 4, 12])
+    program = f"""
+        model m(th in (0, 1)^3) {{ y ~ Binomial({trials.tolist()}, th) }}
+        prior g {{ k ~ Exponential(rate = 0.1); th ~ iid(Beta(0.4 * k, 0.6 * k), 3) }}
+        let p = posterior(g, y = {events.tolist()})
+    """
+    k = np.exp(np.arange(-30, 6.5, 0.1))[:, None]
+    mass = (
+        k * np.exp(-k / 10) * stats.betabinom.pmf(events, trials, 0.4 * k, 0.6 * k).prod(1)[:, None]
+    )
+    a, b = 0.4 * k + events, 0.6 * k + (trials - events)
+    logs, others = (special.digamma(shape) - special.digamma(a + b) for shape in (a, b))
+    means = {"log(th[1])": logs[:, 0], "log(1 - th[3])": others[:, 2]}
+    given = means.get(query, (2 * logs - a / (a + b))[:, 1])
+    assert value(f"p.E[{query}]", program) == approx(given @ mass[:, 0] / mass.sum(), rel=1e-9)
+
+
+def test_the_mean_logarithm_of_a_poisson_rate_with_no_events():
+    exposures, events = np.array([2.5, 4, 6.1]), [0, 3, 12]
+    program = f"""
+        model m(th in (0, inf)^3) {{ y ~ Poisson(th * {exposures.tolist()}) }}
+        prior g {{ k ~ Exponential(rate = 1); th ~ iid(Gamma(k, rate = k), 3) }}
+        let p = posterior(g, y = {events})
+    """
+    k = np.exp(np.arange(-30, 4.5, 0.1))
+    chances = stats.nbinom.pmf(events, k[:, None], 1 / (1 + exposures / k[:, None]))
+    mass = k * np.exp(-k) * chances.prod(axis=1)
+    exact = mass @ (special.digamma(k) - np.log(k + 2.5)) / mass.sum()
+    assert value("p.E[log(th[1])]", program) == approx(exact, rel=1e-9)
