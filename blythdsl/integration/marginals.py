@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 from dataclasses import replace
 from fractions import Fraction
+from typing import NamedTuple
 
 from blythdsl.analysis.algebra import Algebra, TooLarge
 from blythdsl.analysis.intervals import enclose
 from blythdsl.analysis.proofs import Box
 from blythdsl.analysis.rising import LogRising
-from blythdsl.formula import ZERO, Formula, add, lgamma, log, log1p, multiply, opaque, walk
+from blythdsl.formula import Formula, add, lgamma, log, log1p, multiply, opaque, walk
 from blythdsl.formula.scalars import Scalar
 from blythdsl.integration.splitting import summands
 from blythdsl.objects.boxes import Product
@@ -55,36 +56,50 @@ def _less_constant(z: Formula) -> tuple[Formula, Scalar]:
     return z - shift, shift
 
 
+class _LogTerm(NamedTuple):
+    """`written` is (shape + events) times `log`, which is that of z + shift."""
+
+    written: Formula
+    log: Formula
+    z: Formula
+    shift: Scalar
+    shape: Formula
+    events: Scalar
+
+
+def _log_term(term: Formula, names: Set[str]) -> _LogTerm | None:
+    """None unless the logarithm and what multiplies it move with one coordinate."""
+    logs = [f for f in term.args if f.op == "log"] if term.op == "mul" else []
+    if len(logs) != 1:
+        return None
+    factor = multiply(*(f for f in term.args if f is not logs[0]))
+    if not names & logs[0].variables & factor.variables:
+        return None
+    shape, events = _less_constant(add(*summands(factor, names)))
+    return _LogTerm(term, logs[0], *_less_constant(logs[0].args[0]), shape, events)
+
+
 def _joined_logs(terms: Sequence[Formula], names: Set[str], box: Box) -> list[Formula]:
     """With s log(z) - s log(z + k), where a shape s grows with z, as -s log1p(k / z)."""
     algebra, found = Algebra(box), []
-    groups: dict[Formula, list[Formula]] = {}
+    groups: dict[Formula, list[_LogTerm]] = {}
     try:
         for term in terms:
-            logs = [f for f in term.args if f.op == "log"] if term.op == "mul" else []
-            if len(logs) == 1 and names & logs[0].variables & _beside(term).variables:
-                z = algebra.simplified(_less_constant(logs[0].args[0])[0])
-                groups.setdefault(z, []).append(term)
+            if each := _log_term(term, names):
+                groups.setdefault(algebra.simplified(each.z), []).append(each)
             else:
                 found.append(term)
         for z, group in groups.items():
-            shapes = [_less_constant(add(*summands(_beside(term), names))) for term in group]
-            logs = [next(f for f in term.args if f.op == "log") for term in group]
-            shifts = [_less_constant(each.args[0])[1] for each in logs]
-            cancel = algebra.is_zero(add(ZERO, *(shape for shape, _ in shapes)))
-            if not (cancel and min(shifts) >= 0 and enclose(z, box).is_positive):
-                found += group
-                continue
-            for (shape, count), each, shift in zip(shapes, logs, shifts, strict=True):
-                found += [shape * log1p(shift / z), count * each]
+            cancel = algebra.is_zero(add(*(each.shape for each in group)))
+            if cancel and all(each.shift >= 0 for each in group) and enclose(z, box).is_positive:
+                found += (
+                    f for t in group for f in (t.shape * log1p(t.shift / z), t.events * t.log)
+                )
+            else:
+                found += (each.written for each in group)
     except TooLarge:
         return list(terms)
     return found
-
-
-def _beside(term: Formula) -> Formula:
-    """A product without its logarithm."""
-    return multiply(*(factor for factor in term.args if factor.op != "log"))
 
 
 def _joined_gammas(z: Formula, weights: dict[Scalar, Scalar], box: Box) -> Formula:

@@ -144,16 +144,20 @@ class _Nested(Plan):
         return replace(found, method="nested quadrature")
 
 
+def _diverges(status: Any) -> Any:
+    return (status != Status.FINITE) & (status != Status.UNKNOWN)
+
+
 def _doubt_remote_divergences(found: Integrals, items: Indices, places: Floats, known: Any) -> None:
     """At a remote outer node, an inner integrand may turn only past where it can be measured.
 
     So a divergence that is measured there stands only beside one at an ordinary node.
     """
-    is_infinite = (found.status != Status.FINITE) & (found.status != Status.UNKNOWN)
+    is_infinite = _diverges(found.status)
     is_remote = (abs(places) > _REMOTE) | ((abs(places) < 1 / _REMOTE) & (places != 0))
     doubtful = is_infinite & found.measured & is_remote
     if doubtful.any():
-        is_seen = (known != Status.FINITE) & (known != Status.UNKNOWN)
+        is_seen = _diverges(known)
         factor, node = np.nonzero(is_infinite & ~doubtful)
         is_seen[factor, items[node]] = True
         doubtful &= ~is_seen[:, items]

@@ -80,14 +80,15 @@ def expectations(
         some = formulas[start : start + _MOST_AT_ONCE]
         parts += _together(context, measure, some, given)
     for formula, part in zip(formulas, parts, strict=True):
-        if math.isinf(part.value) and _is_bounded(measure, formula):
+        if math.isinf(part.value) and all(map(math.isfinite, interval_bounds(measure, formula))):
             raise Unverified(f"`{formula}` is bounded, but its integral was not seen to converge")
     return Estimate.listed(parts)
 
 
-def _is_bounded(measure: Measure, formula: Formula) -> bool:
-    boxes = (Product(part.domains).box() for part in measure.components)
-    return all(math.isfinite(end) for box in boxes for end in enclose(formula, box).ends)
+def interval_bounds(measure: Measure, formula: Formula) -> tuple[float, float]:
+    """Values that the formula is proved not to pass, below and above. They may be infinite."""
+    ranges = [enclose(formula, Product(part.domains).box()).ends for part in measure.components]
+    return min(low for low, _ in ranges), max(high for _, high in ranges)
 
 
 def _together(

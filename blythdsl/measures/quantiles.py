@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis.intervals import enclose
 from blythdsl.errors import Unverified
 from blythdsl.formula import ONE, Formula, as_numbers, compare, const, evaluate_formula, walk
 from blythdsl.formula.elementary import STAIRCASES
@@ -21,13 +20,13 @@ from blythdsl.formula.ties import THRESHOLD
 from blythdsl.measures.expectations import (
     ONE_SCALE,
     integrals,
+    interval_bounds,
     require_finite,
     require_proper,
     total_integral,
 )
 from blythdsl.numerics.roots import find_roots
 from blythdsl.numerics.subdivision import simplest_between
-from blythdsl.objects.boxes import Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.integrals import Integrals
@@ -239,11 +238,7 @@ def _score(chance: float) -> float:
 
 
 def _interval_bound(tail: _Tail) -> float:
-    """A value that the formula is proved not to pass, on the tail's side. It may be infinite."""
-    ranges = [
-        enclose(tail.formula, Product(part.domains).box()).ends for part in tail.measure.components
-    ]
-    return (max if tail.upper else min)(ends[tail.upper] for ends in ranges)
+    return interval_bounds(tail.measure, tail.formula)[tail.upper]
 
 
 def _attained_bound(tail: _Tail) -> Estimate | None:

@@ -41,9 +41,9 @@ class Sample:
     switches: Sequence[Floats] = ()
     switch_noise: Sequence[Floats] = ()
     is_computed: bool = False
+    """Whether that noise is a computed function's error, and so more than rounding."""
     blurs: Sequence[Any] = ()
     """The error of the weight, and then that of the weight plus each scale."""
-    """Whether that noise is a computed function's error, and so more than rounding."""
 
 
 class Source(Protocol):

@@ -18,6 +18,8 @@ from blythdsl.objects.numbers import EPSILON, Estimate, Floats
 
 # Each nested coordinate multiplies the work by some hundreds: a fourth would take hours.
 MOST_NESTED = 3
+# Of a risk that is a single integral.
+TOLERANCE = 1e-11
 # Six digits are the least that is shown as an answer.
 LOOSEST = 1e-6
 # A number with a smaller error is 0 for every purpose, and needs no digits of its own.

@@ -22,9 +22,8 @@ from blythdsl.objects.context import Context
 from blythdsl.objects.families import Family, Law
 from blythdsl.objects.measures import Component
 from blythdsl.objects.numbers import Estimate, Floats
-from blythdsl_risks.expectations.estimates import distinct_rows
+from blythdsl_risks.expectations.estimates import TOLERANCE, distinct_rows
 
-_TOLERANCE = 1e-11
 OBSERVATION = var("an observation")
 
 
@@ -81,7 +80,7 @@ class LikeMeans:
         for batch, integral in zip(self.batches, self._integrals, strict=True):
             values = Points({name: cells.ravel() for name, cells in batch.values(at).items()})
             rows, back = distinct_rows([*values.values()], len(batch.members) * at.count)
-            parts.append(integral.run(values.rows(rows), _TOLERANCE).estimate()[back])
+            parts.append(integral.run(values.rows(rows), TOLERANCE).estimate()[back])
         order = np.argsort(np.concatenate([each.members for each in self.batches]))
         every = Estimate.joined(parts)
         value, error = (

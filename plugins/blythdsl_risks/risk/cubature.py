@@ -98,6 +98,8 @@ class _Cubature:
             raise Unsupported("an observation has no mean")
         centres = {c.value: row for c, row in zip(self._centres.values(), means.value, strict=True)}
         variances = self._variances.run(Points(at | centres))
+        inputs = {var(name): cells for name, cells in at.items()}
+        errors = {x: EPSILON * abs(v) for x, v in inputs.items() if v.dtype == float}
         value, error = np.zeros((2, 1))
         with np.errstate(all="ignore"):
             steps = np.sqrt(count * variances.value)
@@ -107,11 +109,8 @@ class _Cubature:
                 sides = (np.arange(count)[:, None] == points // 2) * (1 - 2 * (points % 2))
                 places = means.value + sides * steps
                 doubts = means.error + abs(sides) * (slack + 2 * EPSILON * steps)
-                inputs = {var(name): cells for name, cells in at.items()}
                 inputs |= zip(self._observations, places, strict=True)
-                errors = {x: EPSILON * abs(v) for x, v in inputs.items() if v.dtype == float}
-                for x, doubt in zip(self._observations, doubts, strict=True):
-                    errors[x] = errors[x] + doubt
+                errors |= zip(self._observations, EPSILON * abs(places) + doubts, strict=True)
                 trace = self._loss.run(inputs)
                 (losses,), (bounds,) = self._loss.values(trace), self._loss.errors(trace, errors)
                 bounds = bounds + EPSILON * (blocks + math.log2(count)) * abs(losses)

@@ -35,13 +35,13 @@ from blythdsl_risks.bayes.quadrature_nodes import QuadratureNodes
 from blythdsl_risks.bayes.scalar_rule import ScalarRule, scalar_rule
 from blythdsl_risks.bayes.windows import Windows, sampling_nodes
 from blythdsl_risks.chebyshev import TABULATED
-from blythdsl_risks.expectations.estimates import LOOSEST
+from blythdsl_risks.expectations.estimates import LOOSEST, TOLERANCE
 from blythdsl_risks.interpolated_rule.columns import choices_along
 from blythdsl_risks.interpolated_rule.rule_tail import RuleTail
 from blythdsl_risks.interpolated_rule.sampler import RuleSampler, sampler_of
 from blythdsl_risks.problems import BayesFormulas
 from blythdsl_risks.reductions.nuisance import one_parameter_problem
-from blythdsl_risks.risk.quadrature import TOLERANCE, in_blocks, negligible, verified_risks
+from blythdsl_risks.risk.quadrature import in_blocks, negligible, verified_risks
 from blythdsl_risks.rules import BayesRule
 from blythdsl_risks.unsupported import Unsupported, require_one_observation
 

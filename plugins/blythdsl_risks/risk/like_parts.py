@@ -7,6 +7,7 @@ with variables for the numbers in which its parts differ.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from blythdsl.decisions import Model, Prior, Risks, Setting
@@ -39,13 +40,11 @@ def risks(context: Context, problem: Risks) -> Estimate:
     """Odd cases are left to each part's own problem, which has the care and the words for them."""
     if not (like := like_terms(context, problem)):
         raise Unsupported("the problem does not separate into many like parts")
-    try:
-        total = sum_of_rows(like[0].run(like[1]))
-    except Unverified:
-        total = None
-    if total is None or not is_sharp(total):
-        raise Unsupported("the parts together do not give the risk's digits")
-    return after(["separation"], total)
+    means, at = like
+    with suppress(Unverified):
+        if is_sharp(total := sum_of_rows(means.run(at))):
+            return after(["separation"], total)
+    raise Unsupported("the parts together do not give the risk's digits")
 
 
 def like_terms(context: Context, problem: Risks) -> tuple[LikeMeans, Points] | None:

@@ -16,11 +16,10 @@ from blythdsl.objects.domains import Finite, Integers
 from blythdsl.objects.integrals import Integrals, Status
 from blythdsl.objects.numbers import EPSILON, Estimate, Floats
 from blythdsl_risks.analysis.values import numbers
-from blythdsl_risks.expectations.estimates import LOOSEST, accurate_integrals
+from blythdsl_risks.expectations.estimates import LOOSEST, TOLERANCE, accurate_integrals
 from blythdsl_risks.rules import choices_of
 from blythdsl_risks.unsupported import Unsupported, require_one_observation
 
-TOLERANCE = 1e-11
 # An error this small is rounding beside a loss of ordinary size, whatever the risk's own digits.
 _NEGLIGIBLE = 1e-14
 _OF_A_CURVE = 1e-11
