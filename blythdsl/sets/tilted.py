@@ -12,13 +12,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from blythdsl.numerics.arrays import keep_freed_memory
 from blythdsl.numerics.threads import on_each, product
 from blythdsl.objects.numbers import Floats
 from blythdsl.sets.constraints import Linear, Margin, Piece
 from blythdsl.sets.duality import Multipliers, Tilt
 from blythdsl.tables.codes import blocks
 
-_CACHED_NUMBERS = 800_000
+_CACHED_NUMBERS = 400_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class Tilted:
     @staticmethod
     def of(piece: Piece, multipliers: Multipliers) -> Tilted:
         """For means alone, or margins alone. The multipliers of margins must give a total of 1."""
+        keep_freed_memory()
         own = {index: each.copy() for index, each in multipliers.items()}
         tilt, probs = Tilt.of(piece, own), np.empty(len(piece.base))
         if tilt.margins:

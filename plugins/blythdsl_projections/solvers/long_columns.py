@@ -29,8 +29,9 @@ _HESSIAN_STRIDE = 4
 _ROUGH_GOAL = 1e-4
 # Up to this change in a score, two terms of its exponential are all of it.
 _TINY_CHANGE = 1e-3
-# A step gains about two digits, so one this short ends within the tolerance.
-_LAST_STEP = 5e-9
+# The columns are read again once the steps so far promise a miss within the tolerance.
+_LAST_MISS = 9e-11
+_USUAL_GAIN = 1e-2
 
 
 class _Unusual(Exception):
@@ -132,15 +133,21 @@ class _ExactDual(Dual):
         self._rough, self._piece, self._whole, self._kept = rough, piece, whole, kept
         self._widths = np.abs(design.extents).max(axis=0)
         self._exact: tuple[Point, Tilted] | None = None
-        self._last = np.zeros(design.size)
+        self._last, self._miss, self._next_miss = np.zeros(design.size), 0.0, 0.0
 
     @property
     def probs(self) -> Floats:
         return self.tilted(self._last).probs
 
     def at(self, slopes: Floats) -> Point:
-        step, self._last = np.abs(slopes - self._last).max(), slopes
-        if self._exact and step > _LAST_STEP:
+        point, self._last = self._point(slopes), slopes
+        miss = float(np.abs(point.means - self.design.ends(slopes))[slopes != 0].max(initial=0))
+        gain = miss / self._miss if self._miss else _USUAL_GAIN
+        self._miss, self._next_miss = miss, miss * gain
+        return point
+
+    def _point(self, slopes: Floats) -> Point:
+        if self._exact and self._next_miss > _LAST_MISS:
             point, tilted = self._exact
             if np.abs(slopes - point.slopes) @ self._widths < _TINY_CHANGE:
                 return self._nudged(point, tilted.probs, slopes)
