@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -60,6 +60,8 @@ class Signal:
     complete: bool = True
     levels: tuple[float, ...] = ()
     """Where the gap is 0 among the rows, or a count's likely values. The query jumps at each."""
+    is_seamless: bool = False
+    """Whether the branches meet at the atoms. They may do so at just one value, such as 0."""
 
     def skipped(self, other: Signal) -> Floats:
         shares = self.crossings(other)
@@ -74,41 +76,47 @@ class Signal:
         alike = self.gaps.shape == other.gaps.shape
         if not (alike and np.array_equal(self.atoms, other.atoms)):  # type: ignore[arg-type]
             return np.empty(0)
+        if self.is_seamless and other.is_seamless:
+            return np.empty(0)
         with np.errstate(all="ignore"):
             shares = self.gaps / (self.gaps - other.gaps)
         crosses = (shares >= 0) & (shares <= 1)
         row = crosses.sum(axis=1).argmax() if shares.ndim > 1 else ...
-        shares = np.sort(shares[row][crosses[row]])
-        return np.asarray(shares[np.diff(shares, prepend=-1) > 1e-9 * shares])
+        return _distinct(shares[row][crosses[row]])
 
     @staticmethod
     def of_law(
         components: Sequence[Component], formulas: Sequence[Formula], values: Mapping[str, Any]
     ) -> Iterator[Signal]:
-        """`values` has one value for each variable that the components do not bind; or if nothing
-        jumps at an atom, a column of them."""
+        """`values` has one value for each variable that the components do not bind, or a column
+        of them: one for each of several like laws."""
         numbers = {name for name, value in values.items() if np.asarray(value).dtype == float}
-        gaps = _gaps(tuple(formulas), frozenset(numbers))
         for component in components[:_MOST_COMPONENTS]:
             nodes, atoms = _nodes(component, values)
             known = numbers | {
                 name for name, row in nodes.items() if name not in values and len(row)
             }
+            gaps = _gaps(tuple(formulas), frozenset(numbers), frozenset(atoms))
+            domains = dict(component.domains)
             unmoved: list[float] = []
+            has_jumped = False
             for gap, jumps in (pair for pair in gaps if pair[0].variables <= known):
                 row = np.atleast_1d(evaluate_formula(gap, nodes)).astype(float)
                 if gap.variables <= numbers:
                     unmoved += row.ravel().tolist()
                     continue
                 yield Signal(row, 2 if len(component.domains) == 1 else 4)
-                if jumps and len(gap.variables - numbers) == 1:
-                    (name,) = gap.variables - numbers
-                    if name in atoms and not _is_seamless(formulas, gap, name, nodes):
-                        listed = atoms[name][:: 1 + len(atoms[name]) // MOST_STEPS]
-                        row = evaluate_formula(gap, {**values, name: listed}).astype(float)
-                        is_count = isinstance(dict(component.domains)[var(name)], Integers)
-                        levels = _levels(gap, name, values, listed, row) if is_count else ()
-                        yield Signal(row, 1, listed, len(listed) == len(atoms[name]), levels)
+                name, *others = gap.variables - numbers
+                if jumps and name in atoms and not others:
+                    # The search follows only a few levels, so many counts share one.
+                    has_level = (
+                        isinstance(domains[var(name)], Integers) and len(atoms) <= _MOST_GAPS
+                    )
+                    signal = _at_atoms(gap, name, values, *atoms[name], has_level=has_level)
+                    # To take a seam for a jump costs only time, as testing each of many would.
+                    has_jumped &= len(atoms) > _MOST_GAPS
+                    has_jumped = has_jumped or not _is_seamless(formulas, gap, name, nodes)
+                    yield signal if has_jumped else replace(signal, levels=(), is_seamless=True)
             if unmoved:
                 yield Signal(np.array(unmoved), 1)
 
@@ -120,11 +128,40 @@ class Signals(RiskProblem[Sequence[Signal]]):
     problem: RiskProblem[Any]
 
 
+def _distinct(shares: Floats) -> Floats:
+    shares = np.sort(shares)
+    return np.asarray(shares[np.diff(shares, prepend=-1) > 1e-9 * shares])
+
+
+def _at_atoms(
+    gap: Formula,
+    name: str,
+    values: Mapping[str, Any],
+    atoms: Floats,
+    complete: bool,
+    *,
+    has_level: bool,
+) -> Signal:
+    """Several laws share one row, since the query jumps at the atoms of each."""
+    gaps = evaluate_formula(gap, {**values, name: atoms}).astype(float)
+    gaps, atoms = np.broadcast_arrays(gaps, atoms)
+    if gaps.ndim == 1:
+        levels = _levels(gap, name, values, atoms, gaps) if has_level else ()
+        return Signal(gaps, 1, atoms, complete, levels)
+    is_new = np.diff(atoms, prepend=np.nan) != 0
+    return Signal(gaps[is_new], 1, atoms[is_new], complete)
+
+
+@lru_cache(maxsize=64)
+def _zeros(gap: Formula, name: str) -> list[Formula] | None:
+    return solutions(gap, var(name))
+
+
 def _levels(
     gap: Formula, name: str, values: Mapping[str, Any], atoms: Floats, gaps: Floats
 ) -> tuple[float, ...]:
     """Where the gap falls through 0 along a count, and where it rises."""
-    if (places := solutions(gap, var(name))) and len(places) == 1:
+    if (places := _zeros(gap, name)) and len(places) == 1:
         level = float(np.ravel(evaluate_formula(places[0], values))[0])
         return (level if atoms[0] - 1 <= level <= atoms[-1] + 1 else np.nan,)
     # The chord between two counts passes through one of them just where the gap itself does.
@@ -146,10 +183,13 @@ def phases(formulas: Sequence[Formula], rows: Table | Sequence[Component]) -> It
 
 
 @lru_cache(maxsize=16)
-def _gaps(formulas: tuple[Formula, ...], numbers: frozenset[str]) -> list[tuple[Formula, bool]]:
+def _gaps(
+    formulas: tuple[Formula, ...], numbers: frozenset[str], discrete: frozenset[str] = frozenset()
+) -> list[tuple[Formula, bool]]:
     """Those that move steadily, each with whether the formulas jump there.
 
     A jump in the `numbers` alone is one of the query's, which no law smooths, so each is kept.
+    So is each in those and one `discrete` coordinate.
     """
     centred = (
         node.args[0].split_coefficient()[1] for node in walk(*formulas) if node.op in CENTRED
@@ -167,7 +207,8 @@ def _gaps(formulas: tuple[Formula, ...], numbers: frozenset[str]) -> list[tuple[
     # A square of a wave has no one centre; its phases are followed instead.
     unsteady |= {gap for gap, jumps in gaps.items() if not jumps and gap in wavy}
     steady = [gap for gap in gaps if gap not in unsteady]
-    plain = {gap: True for gap in steady if gaps[gap] and gap.variables <= numbers}
+    free = {gap: gap.variables - numbers for gap in steady if gaps[gap]}
+    plain = {gap: True for gap, names in free.items() if len(names) <= 1 and names <= discrete}
     kinds = ([g for g in steady if gaps[g] == jumps and g not in plain] for jumps in (True, False))
     few = (gap for alike in kinds for gap in alike[:: 1 + len(alike) // _MOST_GAPS])
     return [(gap, gaps[gap]) for gap in (*plain, *few)]
@@ -177,21 +218,28 @@ def _is_seamless(
     formulas: Sequence[Formula], gap: Formula, name: str, rows: Table | dict[str, Any]
 ) -> bool:
     """Whether the two branches meet where a gap is 0, on every row, as those of Huber's loss do."""
-    turning = [n for n in walk(*formulas) if any(s.gap is gap for s in Switch.of(n))]
-    places = solutions(gap, var(name))
-    if not places or not all(n.op in ("lt", "le", "sign", "abs") for n in turning):
+    if not (places := _zeros(gap, name)) or not (branches := _branches(tuple(formulas), gap)):
         return False
-    below = {n: -1 if n.op == "sign" else 1 for n in turning if n.op != "abs"}
-    above = {n: 1 if n.op == "sign" else 0 for n in below}
     if isinstance(rows, Table):
         rows = {node.value: rows.cells(node) for node in walk(*formulas) if node.op == "var"}
-    for formula, place in itertools.product(formulas, places):
+    for (formula, *sides), place in itertools.product(branches, places):
         seam = rows | {name: evaluate_formula(place, rows)}
-        first, second = (evaluate_formula(substitute(formula, s), seam) for s in (below, above))
+        first, second = (evaluate_formula(side, seam) for side in sides)
         size = abs(as_numbers(evaluate_formula(formula, rows))).mean()
         if not np.all(abs(as_numbers(first) - second) <= _SEAM * (size + abs(second))):
             return False
     return True
+
+
+@lru_cache(maxsize=64)
+def _branches(formulas: tuple[Formula, ...], gap: Formula) -> list[tuple[Formula, ...]]:
+    """Each formula, and what it is to either side of the gap's zero; none if it has a third."""
+    turning = [n for n in walk(*formulas) if any(s.gap is gap for s in Switch.of(n))]
+    if not all(n.op in ("lt", "le", "sign", "abs") for n in turning):
+        return []
+    below = {n: -1 if n.op == "sign" else 1 for n in turning if n.op != "abs"}
+    above = {n: 1 if n.op == "sign" else 0 for n in below}
+    return [(each, substitute(each, below), substitute(each, above)) for each in formulas]
 
 
 def _in_bumps(formulas: Sequence[Formula]) -> set[Formula]:
@@ -227,8 +275,11 @@ def table_signals(table: Table, formulas: Sequence[Formula]) -> Iterator[Signal]
 
 def _nodes(
     component: Component, values: Mapping[str, Any]
-) -> tuple[dict[str, Any], dict[str, Floats]]:
-    """Points across the component, and the likely atoms of each discrete coordinate."""
+) -> tuple[dict[str, Any], dict[str, tuple[Floats, bool]]]:
+    """Points across the component; each discrete coordinate's likely atoms, and if that is all.
+
+    A column of `values` gives a row for each. A short row of atoms repeats its last.
+    """
     count = len(component.domains)
     levels = np.tile(_LEVELS / np.sqrt(count), (count, 1))
     if count > 1:
@@ -247,9 +298,11 @@ def _nodes(
     for (x, domain), row in zip(component.domains, levels, strict=True):
         shares = np.clip(row / np.ptp(_LEVELS) + 0.5, 0, 1)
         if isinstance(domain, Finite):
-            points = np.array([np.ravel(of(point))[0] for point in domain.points])
-            nodes[x.value] = points[np.round(shares * (len(points) - 1)).astype(int)]
-            atoms[x.value] = points
+            columns = (np.atleast_1d(of(point))[..., :1] for point in domain.points)
+            points = np.concatenate(np.broadcast_arrays(*columns), axis=-1)
+            last = len(domain.points) - 1
+            nodes[x.value] = points[..., np.round(shares * last).astype(int)]
+            atoms[x.value] = points[..., :: 1 + (last + 1) // MOST_STEPS], last + 1 < MOST_STEPS
             if np.isnan(points).any():
                 nodes[x.value] = np.empty(0)
             continue
@@ -262,11 +315,30 @@ def _nodes(
         else:
             places = np.clip(0.0, low, high) + np.sinh(2 * row)
         nodes[x.value] = places = np.clip(places, low, high)
-        if isinstance(domain, Integers) and 0 <= np.ptp(places) < 1000 * MOST_STEPS:
-            middle, reach = np.median(places), np.sqrt(count) * np.ptp(places) / 2 + 8
-            first, last = np.clip([middle - reach, middle + reach], np.min(low), np.max(high))
-            atoms[x.value] = np.arange(np.floor(first), np.ceil(last) + 1)
+        width = np.ptp(places, axis=-1, keepdims=True)
+        if isinstance(domain, Integers) and (width < 1000 * MOST_STEPS).all():
+            middle, reach = np.median(places, -1, keepdims=True), np.sqrt(count) * width / 2 + 8
+            atoms[x.value] = _counts(middle - reach, middle + reach, low, high)
     return nodes, atoms
+
+
+def _counts(first: Floats, last: Floats, low: Any, high: Any) -> tuple[Floats, bool]:
+    """The whole numbers from first to last that the ends allow, thinned if they are too many."""
+    low, high = np.atleast_1d(low, high)
+    ends = low.min(-1, keepdims=True), high.max(-1, keepdims=True)
+    first, last = np.floor(np.clip(first, *ends)), np.ceil(np.clip(last, *ends))
+    most = int((last - first).max()) + 1
+    return np.minimum(first + np.arange(0, most, 1 + most // MOST_STEPS), last), most < MOST_STEPS
+
+
+def _paired(first: Sequence[Signal], second: Sequence[Signal]) -> list[tuple[Signal, Signal]]:
+    return [*zip(first, second, strict=True)] if len(first) == len(second) else []
+
+
+def atoms_crossed(first: Sequence[Signal], second: Sequence[Signal]) -> Floats:
+    """The distinct jumps at the atoms of all the laws, as shares of the way between two places."""
+    jumps = (a.crossings(b) for a, b in _paired(first, second) if a.atoms is not None)
+    return _distinct(np.concatenate([np.empty(0), *jumps]))
 
 
 def stepped_over(
@@ -274,13 +346,25 @@ def stepped_over(
 ) -> float | None:
     """A place between two others, in the middle of what their signals show was stepped over."""
     low, high = places
-    if len(first) != len(second) or high - low <= 1e-12 * max(abs(low), abs(high)):
+    if high - low <= 1e-12 * max(abs(low), abs(high)):
         return None
-    shares = max(map(Signal.skipped, first, second), key=len, default=np.empty(0))
+    # A stretch of its own lies between any two jumps, whichever laws they come from.
+    pooled = atoms_crossed(first, second)
+    others = (a.skipped(b) for a, b in _paired(first, second) if a.atoms is None)
+    shares = max([pooled if len(pooled) > 1 else pooled[:0], *others], key=len)
     if not len(shares):
         return None
     half = len(shares) // 2
     return low + (high - low) * float(shares[half - 1] + shares[half]) / 2
+
+
+def jump_without_level(first: Sequence[Signal], second: Sequence[Signal]) -> tuple[int, int] | None:
+    """A signal and an atom whose gap is 0 from one place up to, but not at, the next."""
+    for k, (a, b) in enumerate(_paired(first, second)):
+        if a.atoms is not None and not (a.levels or b.levels) and len(a.crossings(b)):
+            for atom in np.flatnonzero((a.gaps * b.gaps <= 0) & (b.gaps != 0)):
+                return k, int(atom)
+    return None
 
 
 def jumps_between(
@@ -288,6 +372,6 @@ def jumps_between(
 ) -> list[float]:
     """Where the query jumps between two places; exactly so if the gaps are linear."""
     low, high = places
-    pairs = zip(first, second, strict=True) if len(first) == len(second) else ()
+    pairs = _paired(first, second)
     shares = [share for a, b in pairs if a.stride == 1 for share in a.crossings(b).tolist()]
     return [low + (high - low) * share for share in shares]

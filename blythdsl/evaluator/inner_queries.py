@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import math
 from collections import Counter
@@ -17,6 +18,8 @@ from blythdsl.decisions.signals import (
     MOST_STEPS,
     Signal,
     Signals,
+    atoms_crossed,
+    jump_without_level,
     jumps_between,
     phases,
     stepped_over,
@@ -35,6 +38,7 @@ from blythdsl.tables.table import Table
 
 T = TypeVar("T")
 _MOST_ROUNDS = 60
+_MOST_ADDED = 4 * MOST_STEPS
 _ROUNDINGS = ("floor", "ceil")
 # From one place in the program, which a loop may pass many times.
 _MOST_LEVELS = 4
@@ -107,9 +111,8 @@ class Watch:
                     key = Level(site.span, True, False, is_short)
                     steps += [(key, level, 0.0) for level in each.levels]
             # A search inside, as for a worst risk, shows only the first risks that it asked for.
-            is_shown = any(each.atoms is not None for each in own) and not (
-                isinstance(question, Risks) and question.at.count > _MOST_LEVELS
-            )
+            is_shown = any(each.atoms is not None and each.levels for each in own)
+            is_shown &= not (isinstance(question, Risks) and question.at.count > _MOST_LEVELS)
             self.hides_teeth |= _has_counts(question) and not is_shown
         seen: Counter[Any] = Counter()
         for key, value, error in steps:
@@ -122,6 +125,9 @@ class Watch:
     def look_closer(self, evaluate: Callable[[float], Any]) -> bool:
         """Evaluate wherever a step between two values passed over too much; say if any did."""
         before = len(self.added)
+        in_order = [self.signals[place] for place in sorted(self.signals)]
+        # Each takes a value of its own, and each value keeps the gaps of all.
+        self.complete &= sum(map(len, map(atoms_crossed, in_order, in_order[1:]))) <= _MOST_ADDED
         for turn in range(_MOST_ROUNDS):
             wanted = list(self._wanted(turn))
             if not self.complete:
@@ -129,7 +135,7 @@ class Watch:
             if not wanted:
                 self.edges = self.added + self.jumps() if len(self.added) > before else self.edges
                 return len(self.added) > before
-            if len(self.added) + len(wanted) > 4 * MOST_STEPS:
+            if len(self.added) + len(wanted) > _MOST_ADDED:
                 break
             self.added += wanted
             for place in wanted:
@@ -157,6 +163,29 @@ class Watch:
         return [
             at for a, b in pairs for at in jumps_between((a, b), self.signals[a], self.signals[b])
         ]
+
+    def shared_level(self) -> Callable[[float], float] | None:
+        """One level for the jumps of many laws. It is whole at each that has been stepped over."""
+        pairs = itertools.pairwise(sorted(self.signals))
+        steps = [
+            (a, b, *found)
+            for a, b in pairs
+            if (found := jump_without_level(self.signals[a], self.signals[b]))
+        ]
+        starts = [step[0] for step in steps]
+
+        def level(place: float) -> float:
+            count = bisect.bisect(starts, place) - 1
+            if count < 0 or place > steps[count][1]:
+                return count + 0.5
+            low, high, k, atom = steps[count]
+            here, first = self.signals.get(place, ()), self.signals[low]
+            if len(here) != len(first) or here[k].gaps.shape != first[k].gaps.shape:
+                return math.nan
+            change = self.signals[high][k].gaps[atom] - first[k].gaps[atom]
+            return float(count + here[k].gaps[atom] / change / 2)
+
+        return level if steps else None
 
     def _wanted(self, turn: int) -> Iterator[float]:
         for low, high in itertools.pairwise(sorted(self.signals)):

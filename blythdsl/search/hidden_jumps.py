@@ -65,6 +65,10 @@ class HiddenJumps:
             pairs = np.array([known.get(at, (np.nan, 0)) for at in places.tolist()])
             return pairs.reshape(-1, 2)[:, 0], pairs.reshape(-1, 2)[:, 1]
 
+        def of_all(level: Callable[[float], float], places: Floats) -> tuple[Floats, Floats]:
+            whole(places)
+            return np.array([*map(level, places.tolist())]), np.zeros(len(places))
+
         change = Change.STAIRS if is_stairs else Change.JUMP
         curve: Curve
         found: dict[Any, WatchedStairs] = {
@@ -77,6 +81,8 @@ class HiddenJumps:
                 if key.is_stairs == is_stairs:
                     curve = partial(shown, known)
                     found[query, key] = WatchedStairs(curve, key.is_computed, key.is_short)
+            if is_stairs and (shared := query.watch.shared_level()):
+                found[query] = WatchedStairs(partial(of_all, shared), is_computed=False)
         for call in calls_in(*self.parts, along=self.x) if is_stairs else ():
             if (level := call.value.unrounded) and call.variables == self.x.variables:
                 curve = self.curve_of(opaque(PlainFunction(level), *call.args))

@@ -17,10 +17,13 @@ from blythdsl.errors import BlythError
 from blythdsl.formula import Formula, const, var, walk
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
+from blythdsl.objects.domains import Interval
+from blythdsl_risks.analysis.observations import observations_in
 from blythdsl_risks.binding import Bound
 from blythdsl_risks.rules import ExplicitRule, choices_of
 
 MANY_PARAMETERS = 30
+_FEW_COUNTS = 2
 # A product of a few numbers past this size would leave the floats as it is folded.
 _ORDINARY = 1e30
 _WIDE = 1e9
@@ -50,7 +53,7 @@ def _ranges_around(value: float) -> list[tuple[float, float]]:
 
 
 def tuned_rule(context: Context, setting: Setting, rule: Rule) -> TunedRule | None:
-    if len(setting.parameters) <= MANY_PARAMETERS or not isinstance(rule, WrittenRule):
+    if not (isinstance(rule, WrittenRule) and _is_worth_tracing(setting)):
         return None
     bound = rule.body
     if not isinstance(bound, Bound) or not bound.whole.domains.keys().isdisjoint(bound.values):
@@ -73,6 +76,15 @@ def tuned_rule(context: Context, setting: Setting, rule: Rule) -> TunedRule | No
     general = context.cached((TunedRule, setting, bound.whole, *unknowns), traced)
     constants = {unknowns[name]: const(value) for name, value in bound.values.items()}
     return TunedRule(general, constants) if general else None
+
+
+def _is_worth_tracing(setting: Setting) -> bool:
+    """A search visits every jump of every count, so a few counts cost as much as many others."""
+    count = len(setting.parameters)
+    if not _FEW_COUNTS < count <= MANY_PARAMETERS:
+        return count > MANY_PARAMETERS
+    laws = observations_in(setting).single_laws.values()
+    return len(laws) == count and not any(isinstance(law.support, Interval) for law in laws)
 
 
 def in_general(context: Context, problem: Risks) -> tuple[Rule, Points]:

@@ -51,9 +51,11 @@ def like_terms(context: Context, problem: Risks) -> tuple[LikeMeans, Points] | N
     """The terms of the loss incurred, and the values of their variables."""
     setting = problem.setting
     laws = observations_in(setting).single_laws
-    if not MANY_PARAMETERS < len(setting.parameters) == len(laws):
+    if len(setting.parameters) != len(laws):
         return None
     rule, at = in_general(context, problem)
+    if len(laws) <= MANY_PARAMETERS and rule is problem.rule:
+        return None
 
     def batches(parts: Sequence[Setting], losses: Sequence[Formula]) -> list[Batch]:
         observations = (part.observations[0] for part in parts)

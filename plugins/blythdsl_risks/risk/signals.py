@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from blythdsl.analysis import Change, Switch
 from blythdsl.decisions import Choice, IntegratedRisks, Risks, Rule, Setting, Signal, Signals
 from blythdsl.formula import Formula, substitute
 from blythdsl.objects import Points
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import Interval
 from blythdsl.objects.measures import Component
 from blythdsl_risks.expectations.estimates import MOST_NESTED
 from blythdsl_risks.reductions.reduced_loss import reduced_loss
@@ -60,16 +58,11 @@ def signals(context: Context, asked: Signals) -> Sequence[Signal]:
 
 
 def _of_like_terms(context: Context, problem: Risks) -> list[Signal] | None:
-    """A row for each parameter; unless a term may jump at atoms, which are listed for each."""
     if problem.at.count > 1 or not (like := like_terms(context, problem)):
         return None
-    found: list[Signal] = []
-    for batch in like[0].batches:
-        jumps = any(each.change is not Change.KINK for each in Switch.all_in(batch.formula))
-        if jumps and not isinstance(batch.law.support, Interval):
-            return None
-        found += Signal.of_law(batch.components, [batch.formula], batch.values(like[1]))
-    return found
+    means, at = like
+    each = (Signal.of_law(b.components, [b.formula], b.values(at)) for b in means.batches)
+    return [signal for signals in each for signal in signals]
 
 
 def _loss(
