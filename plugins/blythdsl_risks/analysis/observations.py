@@ -17,6 +17,7 @@ from blythdsl.objects.domains import Domain, Space, coordinates
 from blythdsl.objects.families import Law, VectorLaw
 from blythdsl.objects.measures import Component, Independent, Measure
 from blythdsl_risks.analysis.factors import Factor, supports_of
+from blythdsl_risks.analysis.gamma_statistics import reduction_of
 from blythdsl_risks.analysis.recodings import Recoding, coded, whitened
 from blythdsl_risks.analysis.sufficiency import Sufficient
 from blythdsl_risks.analysis.unlike_laws import pooled_reduction
@@ -83,9 +84,9 @@ class Block:
 
     @cached_property
     def sufficient(self) -> Sufficient | None:
-        """The statistics that the family of an iid sample declares."""
+        """The statistics that the family of an iid sample declares, or that its density shows."""
         law = self.sample_of
-        reduction = law and law.reduction(self.coordinates)
+        reduction = law and reduction_of(law, self.coordinates)
         if not (law and reduction):
             return None
         return Sufficient(self.name, dict.fromkeys(self.coordinates, law), reduction)

@@ -1,6 +1,6 @@
 """One sufficient statistic for independent observations whose laws differ.
 
-Each observation is first replaced by the statistic that its family declares for a sample of one.
+Each observation is first replaced by its sufficient statistic as a sample of one.
 Two cases then pool, and both are read from the laws, never from a family's name.
 
 Normal laws with known variances v_i, and means c_i m + b_i. The log-likelihood is
@@ -27,6 +27,7 @@ from blythdsl.measures import as_normal, normal_law
 from blythdsl.objects.domains import POSITIVE, Integers, Interval
 from blythdsl.objects.families import Family, Law, Reduction, Statistic
 from blythdsl_risks.analysis.factors import variance_of
+from blythdsl_risks.analysis.gamma_statistics import reduction_of
 
 _X, _Y = var("#x"), var("#y")
 
@@ -66,7 +67,7 @@ def _alone(law: Law) -> Reduction | None:
     normal = as_normal(law)
     if normal and normal.parameters["sd"].is_constant:
         return Reduction((Statistic("value", _X, normal),), lambda value: (value,))
-    found = law.reduction([_X])
+    found = reduction_of(law, [_X])
     return found if found and len(found.statistics) == 1 else None
 
 
@@ -135,7 +136,7 @@ def _size_of(family: Family) -> str | None:
 
 def _is_summed(law: Law) -> bool:
     """Whether the sum of an iid sample is sufficient."""
-    pair = law.reduction([_X, _Y])
+    pair = reduction_of(law, [_X, _Y])
     statistic, *others = pair.statistics if pair else (None,)
     return bool(statistic and not others and Algebra().ratio(statistic.formula, _X + _Y))
 

@@ -179,7 +179,8 @@ def scored_risk(context: Context, setting: Setting, rule: Rule) -> ScoredRisk | 
         return ScoredRisk(found.posterior, loss, means, _has_no_window(setting))
     if found.posterior.dimension + len(factors) > MOST_NESTED:
         raise Unverified(
-            "this risk needs too many posteriors: each is an integral, and a rule with few "
-            "points needs continuous observations, and no kink in the loss or the likelihood"
+            "this risk needs too many posteriors: each is an integral, and a rule with few points "
+            "needs continuous laws with quantile functions, and no kink in the loss or likelihood",
+            hint="if you know the law of a sufficient statistic, make that the model's observation",
         )
     return None

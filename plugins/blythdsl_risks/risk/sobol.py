@@ -245,8 +245,18 @@ def by_sampling(context: Context, problem: Risks) -> Estimate:
         with suppress(Unsupported):
             return _sampled_risks(*_in_laws(*losses), problem.at)
     whole = setting.incurred(rule_choices(context, setting, problem.rule) or ())
-    factors = observations_in(setting).factors
-    return _sampled_risks(plain_powers(whole, defined=True), factors, problem.at)
+    observations = observations_in(setting)
+    try:
+        return _sampled_risks(plain_powers(whole, defined=True), observations.factors, problem.at)
+    except Unsupported as reason:
+        # This is the last method, and most of the others' reasons are beside the point.
+        for block in (b for b in observations.blocks if b.sample_of and not b.sufficient):
+            raise Unverified(
+                f"no sufficient statistic with a known law was found for the sample "
+                f"`{block.name}`, and {reason.diagnostic.message}",
+                hint="if you know the law of a statistic, make that the model's observation",
+            ) from None
+        raise
 
 
 def _has_product_rule(loss: ReducedLoss) -> bool:
