@@ -23,6 +23,7 @@ from blythdsl.numerics.outward import widened
 class Polygamma(Opaque):
     order: int
     name: str = "polygamma"
+    is_cheap = True
 
     def __call__(self, values: Any) -> Any:
         import scipy.special

@@ -25,6 +25,7 @@ from blythdsl.analysis.series import (
 )
 from blythdsl.analysis.series_terms import (
     Coefficient,
+    NoSeries,
     Signs,
     Undecided,
     applied,
@@ -40,8 +41,6 @@ from blythdsl.formula.program import Program
 from blythdsl.formula.special import STANDARD, other_tail
 from blythdsl.numerics.log_tails import LOG_TAILS
 
-NO_TAIL_SERIES = "a tail's point and shape move together"
-"""The one reason for doubt that more terms cannot remove."""
 _STEP = var("a step")
 _BOUNDED = Series((), UNIT)
 # Stands for "smaller, by no known rate".
@@ -311,6 +310,17 @@ class Expansion(SeriesArithmetic):
         rest = Series((), self.power(z, -2 * len(_STIRLING) - 1).size)
         return self.add(main, scaled(z, -1), single(math.log(2 * math.pi) / 2), *corrections, rest)
 
+    def _of_digamma(self, arg: Formula) -> Series:
+        z = self._operand(arg)
+        if self._is_large(z):
+            slopes = (
+                scaled(self.power(z, -2 * n - 2), -(2 * n + 1) * c) for n, c in enumerate(_STIRLING)
+            )
+            rest = Series((), self.power(z, -2 * len(_STIRLING) - 2).size)
+            return self.add(self.log(z), scaled(self.power(z, -1), Fraction(-1, 2)), *slopes, rest)
+        _, at, small = self.parts(z)
+        return self.taylor(_over_factorial(lambda n: applied(Polygamma(n), at)), small)
+
     def _of_rising(self, function: LogRising, arg: Formula) -> Series:
         z = self._operand(arg)
         if self._is_large(z):
@@ -350,7 +360,7 @@ class Expansion(SeriesArithmetic):
         low, high = LOG_TAILS[node.op].low, LOG_TAILS[node.op].high
         room = [*shapes, *[point] * (low == 0), *[minus(1, point)] * (high == 1)]
         if any(growing) or not all(self.signs.of(each) > 0 for each in room):
-            raise Undecided(NO_TAIL_SERIES)
+            raise NoSeries("a tail's point and shape move together")
         limit = apply(node.op, *limits)
         level = self._constant(limit)
         if any(small.size for small in smalls[1:]):
@@ -370,6 +380,8 @@ class Expansion(SeriesArithmetic):
             return self.of(equal)
         if isinstance(node.value, LogRising) and not node.value.order:
             return self._of_rising(node.value, *args)
+        if node.value == Polygamma(0) and self._stays_positive(*args):
+            return self._of_digamma(*args)
         tail = None
         if node.value.has_tail:
             growing, limit, small = self.parts(self._operand(args[0]))
@@ -379,11 +391,15 @@ class Expansion(SeriesArithmetic):
             else:
                 tail = node.value.tail(self._pinned(limit), self.sign(small), *args)
         if tail is None:
-            raise Undecided("a part of it has no formula")
+            raise NoSeries("a part of it has no formula")
         series = self._operand(tail)
         if series.size is None:
             return series
         return Series(series.terms[:1], self.joined(series.lead[0], _BARELY_SMALLER))
+
+    def _stays_positive(self, arg: Formula) -> bool:
+        z = self._operand(arg)
+        return bool(z.terms) and self.sign(z) > 0 and self.compare(z.lead[0], UNIT) >= 0
 
     def _pinned(self, limit: Coefficient) -> float:
         """A limit as a number, with the conclusion restricted to parameters that give it."""

@@ -46,6 +46,7 @@ class LogRising(Opaque):
     level: bool = False
     """Whether it is less its growth, a multiple of log(z). Orders 0 and 1 stay monotone."""
     name: str = "log_rising"
+    is_cheap = True
 
     @cached_property
     def _arrays(self) -> tuple[Any, Any, bool]:

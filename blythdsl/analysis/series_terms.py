@@ -36,6 +36,10 @@ class Undecided(Exception):
     """The series cannot tell. More terms may help."""
 
 
+class NoSeries(Undecided):
+    """A part has no series here, so more terms would not help."""
+
+
 def number(value: Fraction | float) -> Coefficient:
     """The quickest type that holds the value exactly, or a float if its digits run away."""
     if isinstance(value, Fraction):

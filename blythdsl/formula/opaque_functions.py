@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Opaque:
     """For messages."""
     selects: bool = False
     """Whether its value is always that of one argument, whose ties it then keeps."""
+    is_cheap: ClassVar[bool] = False
+    """Whether it costs about what lgamma does, and so is worth evaluating at every node."""
     watch: Any = None
     """Of an expression with queries in it: the record of what they have compared so far."""
 

@@ -17,11 +17,20 @@ from functools import cached_property
 
 import numpy as np
 
-from blythdsl.analysis.expansion import NO_TAIL_SERIES, Expansion, Vanishes
+from blythdsl.analysis.beta_binomial import LogBetaBinomialTail
+from blythdsl.analysis.expansion import Expansion, Vanishes
 from blythdsl.analysis.features import may_vanish
 from blythdsl.analysis.limits import DEPTHS
 from blythdsl.analysis.series import LOG, Monomial, Series, Term, power_of_t, single
-from blythdsl.analysis.series_terms import NOT_FINITE, Coefficient, Signs, Undecided, plus, signs
+from blythdsl.analysis.series_terms import (
+    NOT_FINITE,
+    Coefficient,
+    NoSeries,
+    Signs,
+    Undecided,
+    plus,
+    signs,
+)
 from blythdsl.analysis.solving import coefficients
 from blythdsl.analysis.steepness import is_rough
 from blythdsl.formula import ONE, Formula, add, const, exp, multiply, walk
@@ -57,8 +66,8 @@ class Behaviour:
     """The integrand per unit of t is exp(level) times the terms, and smaller things.
 
     One that `collapses` is a single exponential that falls, times no more than a power.
-    A divergence has a `sign`; `reason` says what more terms might mend. An undecided one
-    `converges` if a larger integrand is proved to.
+    A divergence has a `sign`; `reason` says what more terms might mend, unless it `is_final`. An
+    undecided one `converges` if a larger integrand is proved to.
     """
 
     kind: Kind
@@ -68,6 +77,7 @@ class Behaviour:
     collapses: bool = False
     reason: str = ""
     converges: bool = False
+    is_final: bool = False
 
     @cached_property
     def _numbers(self) -> Program:
@@ -167,7 +177,7 @@ class Place:
         for depth in DEPTHS[-1:] if deep else DEPTHS:
             expansion = Expansion(self.x, self.point, self.side, depth, asked)
             for j, factor in enumerate(self.factors):
-                if j not in found or (found[j].reason and found[j].reason != NO_TAIL_SERIES):
+                if j not in found or (found[j].reason and not found[j].is_final):
                     found[j] = self._attempt(expansion, factor)
         answers = tuple((sign, guard in asked.signed) for guard, sign in asked.answers.items())
         return _Case(tuple(found.values()), Program(list(asked.answers)), answers)
@@ -183,11 +193,14 @@ class Place:
             return self._classify(expansion, log_weight, multiply(*self.rest, factor))
         except Undecided as reason:
             converges = self._converges_without_chances(expansion, factor)
-            return Behaviour(Kind.UNDECIDED, reason=str(reason), converges=converges)
+            is_final = isinstance(reason, NoSeries)
+            return Behaviour(
+                Kind.UNDECIDED, reason=str(reason), converges=converges, is_final=is_final
+            )
 
     def _converges_without_chances(self, expansion: Expansion, factor: Formula) -> bool:
         """A tail whose shape goes to 0 or grows has no series, but it is at most 1."""
-        if not any(node.op in STANDARD for node in walk(self.log_weight, *self.rest, factor)):
+        if not any(map(_is_log_chance, walk(self.log_weight, *self.rest, factor))):
             return False
         try:
             log_weight = expansion.of(_without_log_chances(self.log_weight))
@@ -250,15 +263,19 @@ def _by_growth(weight: Formula, x: Formula) -> tuple[Formula, list[Formula]]:
     return add(*logs), rest
 
 
+def _is_log_chance(node: Formula) -> bool:
+    return node.op in STANDARD or isinstance(node.value, LogBetaBinomialTail)
+
+
 def _without_log_chances(total: Formula) -> Formula:
     terms = total.args if total.op == "add" else (total,)
     parts = ((term, *term.split_coefficient()) for term in terms)
-    return add(*(term for term, size, rest in parts if not (size > 0 and rest.op in STANDARD)))
+    return add(*(term for term, size, rest in parts if not (size > 0 and _is_log_chance(rest))))
 
 
 def _majorant(node: Formula) -> Formula:
     """No smaller in size, and with 1 for each chance that is a factor of a term."""
-    if not any(each.op in STANDARD for each in walk(node)):
+    if not any(map(_is_log_chance, walk(node))):
         return abs(node)
     if node.op in ("add", "mul", "abs"):
         return (add if node.op == "add" else multiply)(*map(_majorant, node.args))
@@ -298,7 +315,7 @@ def _is_tame(node: Formula, x: Formula, side: int = 0) -> bool:
 
     Towards the infinite end on a `side`, a computed function stands for its tail, if that moves.
     """
-    is_chance = node.op == "exp" and node.args[0].op in STANDARD
+    is_chance = node.op == "exp" and _is_log_chance(node.args[0])
     if not node.depends_on(x) or node.op in _BOUNDED_OPS or is_chance:
         return True
     if node.op == "opaque" and side and node.args == (x,):

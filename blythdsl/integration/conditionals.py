@@ -6,10 +6,13 @@ import math
 from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import TypeAlias
 
 from blythdsl.analysis import Algebra, Box, coefficients, derivative
+from blythdsl.analysis.beta_binomial import MOST_TRIALS, LogBetaBinomialTail
 from blythdsl.analysis.calculus import Polygamma
 from blythdsl.analysis.intervals import enclose
+from blythdsl.analysis.rising import LogRising
 from blythdsl.formula import (
     ONE,
     ZERO,
@@ -20,6 +23,7 @@ from blythdsl.formula import (
     exp,
     lgamma,
     log,
+    log1p,
     multiply,
     opaque,
     substitute,
@@ -35,8 +39,11 @@ from blythdsl.formula.special import (
 from blythdsl.integration.splitting import summands
 from blythdsl.objects.domains import Interval
 
-_HIGHEST_MOMENT = 8
+HIGHEST_MOMENT = 8
 _LOG, _MEAN = var("a logarithm"), var("a mean")
+
+Moment: TypeAlias = tuple[Formula, tuple[Formula, ...]]
+"""A mean, and what must be positive for it to exist."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class Conditional:
     log_mass: Formula
     positive: tuple[Formula, ...]
     bases: tuple[Formula, ...]
-    moment: Callable[..., tuple[Formula, tuple[Formula, ...]] | None]
+    moment: Callable[..., Moment | None]
     sd: Formula | None = None
     mean: Formula = ZERO
     tails: Callable[[Formula, int], Tails] | None = None
@@ -54,6 +61,8 @@ class Conditional:
     shapes: tuple[Formula, ...] = ()
     log_means: tuple[Formula, ...] = ()
     """The mean of each base's logarithm, where a shape moves. If small, it defeats quadrature."""
+    tilted: Callable[[Formula], Moment | None] | None = None
+    """The mean of the exponential of a formula, if that has the form of the law's log-density."""
 
     def partial_mean(self, formula: Formula, unknown: Set[str], box: Box) -> Formula | None:
         """Of an event, of a line in the parameter times an event, or of a line's positive part."""
@@ -103,11 +112,23 @@ def _is_positive(formula: Formula, box: Box) -> bool:
 
 def _rising(start: Formula, steps: Fraction) -> Formula:
     """Gamma(start + steps) / Gamma(start)."""
-    if steps.denominator > 1 or abs(steps) > _HIGHEST_MOMENT:
-        return exp(lgamma(start + steps) - lgamma(start))
+    if steps.denominator > 1 or abs(steps) > HIGHEST_MOMENT:
+        return exp(_log_rising(start, steps))
     if steps < 0:
         return 1 / _rising(start + steps, -steps)
     return multiply(*(start + j for j in range(int(steps))))
+
+
+def _log_rising(start: Formula, steps: Fraction) -> Formula:
+    if steps < 1 or start.is_constant:
+        return lgamma(start + steps) - lgamma(start)
+    return log(start) + (opaque(LogRising(((steps, 1),)), start) if steps > 1 else 0)
+
+
+def _exponents(terms: dict[Formula, Formula], *logs: Formula) -> list[Fraction] | None:
+    """Takes out the coefficient of each logarithm. None unless they are numbers."""
+    found = [terms.pop(each, ZERO).exact_number for each in logs]
+    return None if None in found else [Fraction(each or 0) for each in found]
 
 
 def _digamma(shape: Formula) -> Formula:
@@ -117,7 +138,7 @@ def _digamma(shape: Formula) -> Formula:
 
 def normal_moment(k: Fraction, mean: Formula, variance: Formula) -> Formula | None:
     """The mean of the k-th power of a normal variable, for a small whole k."""
-    if k.denominator > 1 or not 0 <= k <= _HIGHEST_MOMENT:
+    if k.denominator > 1 or not 0 <= k <= HIGHEST_MOMENT:
         return None
     return add(
         *(
@@ -149,12 +170,19 @@ def normal_conditional(
         mean = algebra.simplified(powers.get(Fraction(1), ZERO) / precision)
         peak = substitute(own, {t: mean})
 
-    def moment(k: Fraction) -> tuple[Formula, tuple[Formula, ...]] | None:
+    def moment(k: Fraction) -> Moment | None:
         value = normal_moment(k, mean, 1 / precision)
         return (value, ()) if value else None
 
+    def tilted(exponent: Formula) -> Moment | None:
+        line = coefficients(exponent, t, 1)
+        if not line or len(line) < 2:
+            return None
+        return exp(line[0] + line[1] * mean + line[1] ** 2 / (2 * precision)), ()
+
     log_mass = peak + (math.log(2 * math.pi) - log(precision)) / 2
-    return Conditional(log_mass, (precision,), (t,), moment, precision ** Fraction(-1, 2), mean)
+    sd = precision ** Fraction(-1, 2)
+    return Conditional(log_mass, (precision,), (t,), moment, sd, mean, tilted=tilted)
 
 
 def _unlike_squares(
@@ -192,16 +220,38 @@ def _gamma(t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]) -> Con
     ((k, coefficient),) = powers.items()
     shape, rate = (lean + 1) / k, algebra.simplified(-coefficient)
 
-    def moment(j: Fraction) -> tuple[Formula, tuple[Formula, ...]]:
+    def moment(j: Fraction) -> Moment:
         return _rising(shape, j / k) / rate ** (j / k), (shape + j / k,)
 
     def tails(at: Formula, power: int) -> Tails:
         return gamma_tails(rate * apply("max", at, 0) ** k, shape + power / k)
 
+    def tilted(exponent: Formula) -> Moment | None:
+        if exponent.op in ("log_gammainc", "log_gammaincc") and k == 1:
+            return _negative_binomial_tail(exponent, t, shape, rate, algebra)
+        parts = algebra.terms(exponent, t.variables)
+        level, steps, more = parts.pop(ONE, ZERO), _exponents(parts, log(t)), -parts.pop(t**k, ZERO)
+        if parts or not steps:
+            return None
+        j = steps[0] / k
+        logs = _log_rising(shape, j) - j * log(rate + more) - shape * log1p(more / rate)
+        return exp(level + logs), (shape + j, rate + more)
+
     log_mass = offset + lgamma(shape) - shape * log(rate) - log(abs(k))
     logs = ((_digamma(shape) - log(rate)) / k,) if shape.variables & unknown else ()
-    law = Conditional(log_mass, (shape, rate), (t,), moment, log_means=logs)
+    law = Conditional(log_mass, (shape, rate), (t,), moment, log_means=logs, tilted=tilted)
     return replace(law, tails=tails, shapes=(shape,)) if k > 0 else law
+
+
+def _negative_binomial_tail(
+    tail: Formula, t: Formula, shape: Formula, rate: Formula, algebra: Algebra
+) -> Moment | None:
+    """The mean of a gamma tail at c t compares two gamma draws, whose shares have a beta law."""
+    point, arrivals = tail.args
+    exposure = algebra.ratio(point, t)
+    if not (exposure and exposure > 0 and arrivals.is_constant):
+        return None
+    return beta_tails(exposure / (rate + exposure), arrivals, shape)[tail.op == "log_gammaincc"], ()
 
 
 def _lognormal(t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]) -> Conditional | None:
@@ -211,7 +261,7 @@ def _lognormal(t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]) ->
         return None
     mean, sd = law.mean, law.sd
 
-    def moment(j: Fraction) -> tuple[Formula, tuple[Formula, ...]]:
+    def moment(j: Fraction) -> Moment:
         return exp(j * mean + (j * sd) ** 2 / 2), ()
 
     def tails(at: Formula, power: int) -> Tails:
@@ -230,17 +280,38 @@ def _beta(
         return None
     a, b = terms.get(log(t), ZERO) + 1, terms.get(rest, ZERO) + 1
 
-    def moment(i: Fraction, j: Fraction) -> tuple[Formula, tuple[Formula, ...]]:
+    def moment(i: Fraction, j: Fraction) -> Moment:
         share = _rising(a, i) * _rising(b, j) / _rising(a + b, i + j)
         return share * end ** (i + j), (a + i, b + j)
 
     def tails(at: Formula, power: int) -> Tails:
         return beta_tails(apply("min", apply("max", at, 0), 1), a + power, b)
 
+    def tilted(exponent: Formula) -> Moment | None:
+        if exponent.op in ("log_betainc", "log_betaincc") and end is ONE:
+            return _beta_binomial_tail(exponent, t, a, b)
+        parts = algebra.terms(exponent, t.variables)
+        level, steps = parts.pop(ONE, ZERO), _exponents(parts, log(t), rest)
+        if parts or not steps:
+            return None
+        i, j = steps
+        logs = _log_rising(a, i) + _log_rising(b, j) - _log_rising(a + b, i + j)
+        return exp(level + logs + (i + j) * log(end)), (a + i, b + j)
+
     log_mass = terms.get(ONE, ZERO) + lgamma(a) + lgamma(b) - lgamma(a + b)
-    law = Conditional(log_mass + (a + b - 1) * log(end), (a, b), (t, other), moment)
+    law = Conditional(log_mass + (a + b - 1) * log(end), (a, b), (t, other), moment, tilted=tilted)
     logs = tuple(_digamma(s) - _digamma(a + b) for s in (a, b) if (a * b).variables & unknown)
     return replace(law, tails=tails, shapes=(a, b), log_means=logs) if end is ONE else law
+
+
+def _beta_binomial_tail(tail: Formula, t: Formula, a: Formula, b: Formula) -> Moment | None:
+    """Below t, a beta law with whole shapes i and j has the chance of fewer than j failures."""
+    point, *shapes = tail.args
+    i, j = (each.exact_number or 0 for each in shapes)
+    if point is not t or i % 1 or j % 1 or min(i, j) < 1 or i + j - 1 > MOST_TRIALS:
+        return None
+    count, args = (j, (b, a)) if tail.op == "log_betainc" else (i, (a, b))
+    return exp(opaque(LogBetaBinomialTail(int(i + j - 1), int(count - 1)), *args)), ()
 
 
 def conditional(

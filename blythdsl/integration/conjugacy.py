@@ -21,6 +21,7 @@ from blythdsl.formula import (
     compare,
     const,
     log,
+    multiply,
     substitute,
     transform,
     var,
@@ -31,7 +32,7 @@ from blythdsl.formula.special import (
     log_beta,
     student_tails,
 )
-from blythdsl.integration.conditionals import Conditional, conditional
+from blythdsl.integration.conditionals import HIGHEST_MOMENT, Conditional, Moment, conditional
 from blythdsl.integration.splitting import pieces_of, summands
 from blythdsl.objects.boxes import Product
 from blythdsl.objects.domains import REAL, Domain, Finite, Interval
@@ -130,12 +131,46 @@ class _Average(NamedTuple):
     spreads: Sequence[Formula] = ()
 
 
+def _is_a_tilt(node: Formula, t: Formula) -> bool:
+    """An exponential; or a power so high that, multiplied out, its terms would cancel."""
+    is_high = node.op == "pow" and (node.args[1].exact_number or 0) > HIGHEST_MOMENT
+    return (node.op == "exp" or is_high) and node.depends_on(t)
+
+
+def _tilted(term: Formula, t: Formula, law: Conditional, algebra: Algebra) -> Moment | None:
+    """The mean of a product that is like a likelihood of further data."""
+    factors = term.args if term.op == "mul" else (term,)
+    own = [each for each in factors if each.depends_on(t)]
+    if not (law.tilted and any(_is_a_tilt(each, t) for each in own)):
+        return None
+    logs = []
+    for each in own:
+        base, power = each.args if each.op == "pow" else (each, ONE)
+        if each.op == "exp":
+            logs.append(each.args[0])
+        elif not law.sd and any(algebra.ratio(base, b) == 1 for b in law.bases):
+            logs.append(power * log(base))
+        else:
+            return None
+    found = law.tilted(add(*logs))
+    return found and (multiply(found[0], *(f for f in factors if f not in own)), found[1])
+
+
 def _averaged(formula: Formula, t: Formula, law: Conditional, algebra: Algebra) -> _Average | None:
     if t.value not in formula.variables:
         return _Average(formula)
     terms: list[Formula] = []
     needs: list[Formula] = []
     spreads: list[Formula] = []
+    if any(_is_a_tilt(node, t) for node in walk(formula)):
+        plain = []
+        for term in summands(formula, t.variables):
+            if tilted := _tilted(term, t, law, algebra):
+                terms.append(tilted[0])
+                needs.extend(tilted[1])
+            else:
+                plain.append(term)
+        formula = add(*plain)
     for monomial, coefficient in algebra.collect(formula, t.variables).items():
         alone = [algebra.atoms[atom] for atom, k in monomial if k == len(monomial) == 1]
         pairs = zip(law.bases, law.log_means, strict=False)

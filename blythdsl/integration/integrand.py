@@ -200,7 +200,7 @@ class Integrand:
         self.counted = counted
         self.scaled = [scale is not ZERO for _, scale in splits]
         self.costly_weight = bool(calls_in(weight, along=x))
-        self.costly_factors = bool(calls_in(*factors, along=x))
+        self.costly_factors = not all(call.value.is_cheap for call in calls_in(*factors, along=x))
         marks = [anchored(scaling.plain(switch)) for switch in switches]
         compiled = partial(Program, is_input=_is_fixed, ties=counted, sliding=(ANCHOR, OFFSET))
         self.weight = compiled([anchored(logarithm(weight, scaling))])

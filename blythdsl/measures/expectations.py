@@ -54,6 +54,8 @@ def total_mass(context: Context, measure: Measure) -> Estimate:
 
 def require_proper(measure: Measure, mass: Integrals, given: Formula | None = None) -> None:
     """Refuse a measure that cannot be scaled to a distribution."""
+    if mass.status[0, 0] != Status.FINITE and measure.is_probability:
+        raise Unverified(f"the integral over this {measure.kind} was not seen to converge")
     if mass.status[0, 0] != Status.FINITE:
         raise NoAnswer(
             f"this {measure.kind} is improper, so it has no probabilities or expectations: "
@@ -100,7 +102,10 @@ def _together(
         return [_alone(context, measure, formula, given) for formula in formulas]
     except Unverified:
         require_finite(context, measure)
-        raise
+        if len(formulas) == 1:
+            raise
+        # The factors share their panels and closed forms, and those of one may not suit another.
+        return [part for each in formulas for part in _together(context, measure, [each], given)]
     mass, *sizes = found.sizes[:, 0]
     if mass < ONE_SCALE * max((size for size in sizes if size < math.inf), default=0):
         return [_alone(context, measure, formula, given) for formula in formulas]

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any
 
+from blythdsl.analysis import enclose
 from blythdsl.decisions import Model, variable_of
 from blythdsl.errors import NoAnswer, ProgramError, Unverified
-from blythdsl.formula import Formula
+from blythdsl.formula import Formula, compare, var
 from blythdsl.integration import Integral, Kernel
-from blythdsl.objects import Hierarchy
+from blythdsl.objects import Hierarchy, Product
 from blythdsl.objects.context import Context
-from blythdsl.objects.domains import Finite, Interval, Variable
+from blythdsl.objects.domains import Finite, Integers, Interval, Variable
+from blythdsl.objects.families import Law
 from blythdsl.objects.measures import Component, Measure
+from blythdsl.objects.numbers import Estimate
+from blythdsl_measures.integrals.future_counts import least_reaching, mean_over
 from blythdsl_measures.integrals.normalised import Normalised
 from blythdsl_measures.integrals.posteriors import posterior
 
@@ -44,8 +51,21 @@ def _predicted(model: Model, after: Normalised) -> Measure:
     return (
         _Law(future.shape, tuple(closed), error)
         if len(closed) == len(parts)
-        else _Margin(joint, variables)
+        else _Margin(joint, variables, after, _counts(model, after))
     )
+
+
+def _counts(model: Model, after: Normalised) -> dict[Formula, Law]:
+    """The future counts with a fixed range, whose laws are sound at every parameter."""
+    boxes = [Product(part.domains).inner_box() for part in after.components]
+    return {
+        var(name): law
+        for name, law in model.future.items()
+        if isinstance(law, Law)
+        and isinstance(law.support, Integers)
+        and not law.support.variables
+        and all(law.unknowns <= box.keys() and enclose(law.valid, box).is_positive for box in boxes)
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +97,8 @@ class _Margin(Measure):
 
     joint: _Law
     variables: tuple[Variable, ...]
+    after: Normalised
+    counts: Mapping[Formula, Law]
 
     @property
     def kind(self) -> str:
@@ -87,12 +109,49 @@ class _Margin(Measure):
         return {each.name: each.size for each in self.variables}
 
     def expect(self, context: Context, formulas: Sequence[Formula], given: Formula | None) -> Any:
+        with suppress(Unverified):
+            if given is None and (means := self._in_parameters(formulas)):
+                return self.after.expect(context, means, None)
         return self.joint.expect(context, formulas, given)
+
+    def _in_parameters(self, formulas: Sequence[Formula]) -> list[Formula] | None:
+        """Each formula's mean given the parameters, if it is in one count and has a closed form."""
+        means = []
+        for formula in formulas:
+            y = next((y for y in self.counts if y.variables == formula.variables), None)
+            if not (mean := y and mean_over(formula, y, self.counts[y])):
+                return None
+            means.append(mean)
+        return means
 
     def quantile(
         self, context: Context, formula: Formula, level: Any, given: Formula | None
     ) -> Any:
+        with suppress(Unverified):
+            is_plain = given is None and formula in self.counts and 0 < level < 1
+            if is_plain and (found := self._count_quantile(context, formula, level)) is not None:
+                return found
         return self.joint.quantile(context, formula, level, given)
+
+    def _count_quantile(self, context: Context, y: Formula, level: Any) -> Estimate | None:
+        if not (self.counts[y].family.tails and (powers := self._in_parameters([y, y**2]))):
+            return None
+        is_upper = level > 0.5
+        tails: list[Estimate] = []
+
+        def excess(counts: list[int]) -> Estimate:
+            events = [compare("gt" if is_upper else "le", y, k) for k in counts]
+            tails.append(self.expect(context, events, None))
+            return float(1 - level) - tails[-1] if is_upper else tails[-1] - float(level)
+
+        mean, square = self.after.expect(context, powers, None).value
+        sd = max(square - mean**2, 0) ** 0.5
+        centre = mean + sd * NormalDist().inv_cdf(float(level)) if sd < math.inf else 0
+        spread = max(sd / 2, 2.5) if sd < math.inf else 10
+        found = least_reaching(excess, centre, spread, self.counts[y])
+        if found is None or not tails:
+            return None
+        return Estimate(float(found), 0.0, tails[-1].method, evidence=tails[-1].evidence)
 
     @cached_property
     def _density(self) -> Formula:
