@@ -65,7 +65,7 @@ class Algebra:
 
     def __init__(self, box: Box | None = None, over: Set[str] | None = None) -> None:
         self.atoms: list[Formula] = []
-        self._box = box or {}
+        self.box = box or {}
         self._over = over
         self._numbers: dict[Hashable, int] = {}
         self._expanded: dict[Formula, Polynomial] = {}
@@ -201,7 +201,7 @@ class Algebra:
         return self._abs(argument) if node.op == "abs" else None
 
     def _is_nonnegative(self, node: Formula) -> bool:
-        return enclose(node, self._box).ends[0] >= 0
+        return enclose(node, self.box).ends[0] >= 0
 
     def _power(self, base: Formula, exponent: Fraction) -> Polynomial | None:
         whole = exponent.denominator == 1

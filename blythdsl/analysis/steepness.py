@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from blythdsl.analysis.intervals import has_bounds
 from blythdsl.analysis.solving import coefficients, separated, solutions
@@ -61,14 +62,18 @@ def steep_logs(formula: Formula, x: Formula) -> tuple[Formula, ...]:
     return tuple(part for part in parts if part.depends_on(x) and has_bounds(part, x))
 
 
-def _uncancelled(node: Formula, x: Formula) -> Formula:
+def _uncancelled(formula: Formula, x: Formula) -> Formula:
     """With |a| + |b| for a + b, since bounds on a difference are never tight."""
-    if is_steep(node, x) and node.op in ("add", "mul", "abs"):
-        sizes = (_uncancelled(arg, x) for arg in node.args)
-        return add(*sizes) if node.op == "add" else multiply(*sizes)
-    if is_steep(node, x) and _is_tame_power(node):
-        return _uncancelled(node.args[0], x) ** node.args[1]
-    return node if is_nonnegative(node) else abs(node)
+
+    @cache
+    def size(node: Formula) -> Formula:
+        if node.op in ("add", "mul", "abs") and is_steep(node, x):
+            return (add if node.op == "add" else multiply)(*map(size, node.args))
+        if _is_tame_power(node) and is_steep(node, x):
+            return size(node.args[0]) ** node.args[1]
+        return node if is_nonnegative(node) else abs(node)
+
+    return size(formula)
 
 
 def without_cancelled_squares(formulas: Sequence[Formula], x: Formula) -> list[Formula]:

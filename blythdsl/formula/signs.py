@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Set
 from fractions import Fraction
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from blythdsl.formula.build import transform
 from blythdsl.formula.nodes import CONDITIONS, Formula, walk
+
+# A graph shares its parts, and a plain recursion would visit each once for every path to it.
+_NONNEGATIVE: WeakKeyDictionary[Formula, bool] = WeakKeyDictionary()
 
 
 def is_nonnegative(node: Formula) -> bool:
@@ -19,7 +23,9 @@ def is_nonnegative(node: Formula) -> bool:
         exponent = args[1]
         return (exponent.is_constant and exponent.value % 2 != 1) or is_nonnegative(args[0])
     if op in ("add", "mul", "min", "if"):
-        return all(map(is_nonnegative, args[1:] if op == "if" else args))
+        if (known := _NONNEGATIVE.get(node)) is None:
+            known = _NONNEGATIVE[node] = all(map(is_nonnegative, args[op == "if" :]))
+        return known
     if op == "max":
         return any(map(is_nonnegative, args))
     return op in CONDITIONS or op in ("abs", "exp")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import pairwise
 from typing import TypeAlias
 
 from blythdsl.analysis import Algebra, Box, coefficients, derivative
@@ -29,6 +30,7 @@ from blythdsl.formula import (
     substitute,
     transform,
     var,
+    walk,
 )
 from blythdsl.formula.special import (
     Tails,
@@ -40,10 +42,14 @@ from blythdsl.integration.splitting import summands
 from blythdsl.objects.domains import Interval
 
 HIGHEST_MOMENT = 8
+# Unlike groups leave their spread a logarithm each. Those never cancel, and are slow to expand.
+_MOST_SUMS = 4
 _LOG, _MEAN = var("a logarithm"), var("a mean")
 
 Moment: TypeAlias = tuple[Formula, tuple[Formula, ...]]
 """A mean, and what must be positive for it to exist."""
+_SquaredLine: TypeAlias = tuple[Formula, Formula, Formula]
+"""The w, level and slope of a term -w (level + slope t)^2 / 2."""
 
 
 @dataclass(frozen=True)
@@ -154,14 +160,26 @@ def normal_moment(k: Fraction, mean: Formula, variance: Formula) -> Formula | No
 def normal_conditional(
     t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]
 ) -> Conditional | None:
-    if squares := _unlike_squares(t, own, algebra, unknown):
-        precision = add(*(w for w, _ in squares))
-        mean = add(*(w / precision * centre for w, centre in squares))
-        if len(squares) == 2:
-            (w1, first), (w2, second) = squares
-            peak = -((first - second) ** 2) / (2 * (1 / w1 + 1 / w2))
-        else:
-            peak = -add(*(w * (centre - mean) ** 2 for w, centre in squares)) / 2
+    lines = _squared_lines(t, own) or []
+    is_positive = False
+    if any(_may_vanish(slope, unknown, algebra.box) for _, _, slope in lines):
+        # What an earlier coefficient of a regression leaves. Any one slope may be 0.
+        precision = add(*(w * slope**2 for w, _, slope in lines))
+        mean = -add(*(w * level * slope for w, level, slope in lines)) / precision
+        peak = -add(*(w * (level + slope * mean) ** 2 for w, level, slope in lines)) / 2
+        is_positive = _some_slope_counts(lines, algebra.box)
+    elif len(lines) == 1 and lines[0][0].variables & unknown:
+        ((w, level, slope),) = lines
+        precision, mean, peak = w * slope**2, -level / slope, ZERO
+    elif squares := _unlike_squares(lines, algebra, unknown):
+        moving = [each for each in squares if each[1].variables & unknown]
+        peak = ZERO
+        if len(moving) == 1 and len(squares) > 2:
+            # A new group's value then has one square of its own, and so a short formula.
+            w, centre, peak = _pooled([each for each in squares if each not in moving])
+            squares = [(w, centre), *moving]
+        precision, mean, rest = _pooled(squares)
+        peak += rest
     else:
         powers = algebra.powers(own, t)
         if powers is None or not {2} <= powers.keys() <= {0, 1, 2}:
@@ -182,17 +200,22 @@ def normal_conditional(
 
     log_mass = peak + (math.log(2 * math.pi) - log(precision)) / 2
     sd = precision ** Fraction(-1, 2)
-    return Conditional(log_mass, (precision,), (t,), moment, sd, mean, tilted=tilted)
+    needs = () if is_positive else (precision,)
+    return Conditional(log_mass, needs, (t,), moment, sd, mean, tilted=tilted)
 
 
-def _unlike_squares(
-    t: Formula, own: Formula, algebra: Algebra, unknown: Set[str]
-) -> list[tuple[Formula, Formula]] | None:
-    """Each w and c of a sum of -w (t - c)^2 / 2, if the ratios of the w move with the unknowns.
+def _pooled(squares: Sequence[tuple[Formula, Formula]]) -> tuple[Formula, Formula, Formula]:
+    """A sum of -w (t - c)^2 / 2 as one such term and a remainder: its w, its c, and that."""
+    precision = add(*(w for w, _ in squares))
+    mean = add(*(w / precision * centre for w, centre in squares))
+    if len(squares) == 2:
+        (w1, first), (w2, second) = squares
+        return precision, mean, -((first - second) ** 2) / (2 * (1 / w1 + 1 / w2))
+    return precision, mean, -add(*(w * (centre - mean) ** 2 for w, centre in squares)) / 2
 
-    Multiplied out, such a sum loses its digits where one w is huge, as when a group's spread is 0.
-    """
-    found: dict[Formula, list[Formula]] = {}
+
+def _squared_lines(t: Formula, own: Formula) -> list[_SquaredLine] | None:
+    found = []
     for term in summands(own, t.variables):
         factors = term.args if term.op == "mul" else (term,)
         square, *others = [each for each in factors if t.value in each.variables]
@@ -200,11 +223,35 @@ def _unlike_squares(
         line = coefficients(square.args[0], t, 1) if is_square else None
         if not line or len(line) < 2:
             return None
-        weight = algebra.simplified(
-            -2 * multiply(*(f for f in factors if f is not square)) * line[1] ** 2
-        )
-        centre = algebra.simplified(-line[0] / line[1])
-        found.setdefault(centre, []).append(weight)
+        found.append((-2 * multiply(*(f for f in factors if f is not square)), line[0], line[1]))
+    return found
+
+
+def _may_vanish(slope: Formula, unknown: Set[str], box: Box) -> bool:
+    factors = slope.args if slope.op == "mul" else (slope,)
+    sums = (each for each in factors if each.op == "add" and each.variables & unknown)
+    return not all(_is_positive(each, box) for each in sums)
+
+
+def _some_slope_counts(lines: Sequence[_SquaredLine], box: Box) -> bool:
+    """Two slopes that differ by a number other than 0 are not both 0."""
+    differ = any((a[2] - b[2]).exact_number for a, b in pairwise(lines))
+    return differ and all(_is_positive(w, box) for w, _, _ in lines)
+
+
+def _unlike_squares(
+    lines: Sequence[_SquaredLine], algebra: Algebra, unknown: Set[str]
+) -> list[tuple[Formula, Formula]] | None:
+    """Each w and c of a sum of -w (t - c)^2 / 2, if the ratios of the w move with the unknowns.
+
+    Multiplied out, such a sum loses its digits where one w is huge, as when a group's spread is 0.
+    """
+    if not lines:
+        return None
+    found: dict[Formula, list[Formula]] = {}
+    for w, level, slope in lines:
+        centre = algebra.simplified(-level / slope)
+        found.setdefault(centre, []).append(algebra.simplified(w * slope**2))
     first, *others = weights = [add(*each) for each in found.values()]
     if not any(algebra.simplified(weight / first).variables & unknown for weight in others):
         return None
@@ -321,6 +368,9 @@ def conditional(
     if (low, high) == (-math.inf, math.inf):
         return normal_conditional(t, own, algebra, unknown) if own.variables else None
     if (low, high) == (0, math.inf):
+        sums = [n for n in walk(own) if n.op == "log" and n.args[0].op == "add" and n.depends_on(t)]
+        if len(sums) > _MOST_SUMS:
+            return None
         return _gamma(t, own, algebra, unknown) or _lognormal(t, own, algebra, unknown)
     is_share = high == 1 or (domain.high.op == "add" and ONE in domain.high.args)
     if domain.high.is_constant and own.variables & unknown:

@@ -103,17 +103,19 @@ def _joined_logs(terms: Sequence[Formula], names: Set[str], box: Box) -> list[Fo
 
 
 def _joined_gammas(z: Formula, weights: dict[Scalar, Scalar], box: Box) -> Formula:
-    """The sum of w lgamma(z + k), with the terms that cancel the first one taken against it."""
+    """The sum of w lgamma(z + k), each later term taken against the first if some cancel it."""
     first = min(weights)
-    base, sign = z + first, -1 if weights[first] > 0 else 1
-    paired = {k: w for k, w in weights.items() if k >= first + 1 and w * sign > 0}
-    terms = tuple(sorted((k - first, sign * w) for k, w in paired.items() if k > first + 1))
-    if not (terms and enclose(base, box).is_positive):
+    base = z + first
+    later = {k - first: w for k, w in weights.items() if k >= first + 1}
+    cancel = any(k > 1 and w * weights[first] < 0 for k, w in later.items())
+    if not (cancel and enclose(base, box).is_positive):
         return add(*(w * lgamma(z + k) for k, w in weights.items()))
-    total = sum(paired.values())
-    left = (w * lgamma(z + k) for k, w in weights.items() if k not in paired)
-    rising = opaque(LogRising(terms), base)
-    return add(*left, total * lgamma(base), total * log(base), sign * rising)
+    total = sum(later.values())
+    parts = [w * lgamma(z + k) for k, w in weights.items() if k < first + 1]
+    for sign in (1, -1):
+        terms = sorted((k, sign * w) for k, w in later.items() if k > 1 and sign * w > 0)
+        parts += [sign * opaque(LogRising(tuple(terms)), base)] if terms else []
+    return add(*parts, total * lgamma(base), total * log(base))
 
 
 def _factored(z: Formula) -> Formula:

@@ -11,6 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from blythdsl.analysis.calculus import derivative
+from blythdsl.analysis.intervals import enclose
+from blythdsl.analysis.solving import coefficients
 from blythdsl.errors import Unverified
 from blythdsl.formula import ONE, Formula, as_numbers, compare, const, evaluate_formula, walk
 from blythdsl.formula.elementary import STAIRCASES
@@ -27,6 +30,7 @@ from blythdsl.measures.expectations import (
 )
 from blythdsl.numerics.roots import find_roots
 from blythdsl.numerics.subdivision import simplest_between
+from blythdsl.objects.boxes import Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.evidence import Evidence
 from blythdsl.objects.integrals import Integrals
@@ -122,9 +126,32 @@ def quantile(
     It is the root of the smaller tail's probability less its level. The bracket grows from the mean
     by steps of the mean deviation, and is then narrowed until the integrals' errors hide the sign.
     """
+    if 0 < level < 1 and len(measure.coordinates) > 1 and (x := _rises_with(measure, formula)):
+        # A coordinate's own tail may have a closed form, which the formula's would lack.
+        with suppress(Unverified):
+            return _mapped(formula, x, quantile(context, measure, x, level, given))
     arguments = measure, formula, level, given
     # A tail mean starts from the quantile, which a program has often just asked for.
     return context.cached((quantile, *arguments), lambda: _searched(context, *arguments))
+
+
+def _rises_with(measure: Measure, formula: Formula) -> Formula | None:
+    """The one coordinate of a curved formula, if that is proved continuous and never to fall."""
+    (x, *others) = [each for each in measure.coordinates if formula.depends_on(each)] or [formula]
+    if others or coefficients(formula, x, 1) or not (slope := derivative(formula, x)):
+        return None
+    ends = [Product(part.domains).inner_box()[x.value] for part in measure.components]
+    box = {x.value: (min(low for low, _ in ends), max(high for _, high in ends))}
+    return x if enclose(formula, box).is_continuous and enclose(slope, box).ends[0] >= 0 else None
+
+
+def _mapped(formula: Formula, x: Formula, found: Estimate) -> Estimate:
+    at, error = float(found.value), float(found.error)
+    low, high = enclose(formula, {x.value: (at - error, at + error)}).ends
+    if not _NEAREST < max(abs(low), abs(high)) < _FARTHEST:
+        raise Unverified(f"this quantile of `{formula}` is past the range of floats")
+    value = float(evaluate_formula(formula, {x.value: at}))
+    return replace(found, value=value, error=max(value - low, high - value))
 
 
 def _searched(

@@ -33,6 +33,8 @@ _LEAST_TAIL, _UNDERFLOW = 1e-200, 1e-250
 # range, the integrand is cut short or too steep for the rule, and there is no value.
 _REACH, _LEAST_REACH, _MOST_REACH = 50, 36, 80
 _NODES = 32
+# The rule's nodes for so many points stay in the cache.
+_BLOCK = 400
 # Within so many standard deviations of a gamma law's mean, SciPy has Temme's uniform expansion.
 _BULK = 3.5
 # One less a tail keeps enough digits up to here; SciPy's upper tails are slow.
@@ -156,7 +158,9 @@ def _beta(x: Any, a: Any, b: Any, upper: bool, y: Any = None) -> Any:
     above = np.where(large, b * x > a * y, above)
     wanted = (above != turned) == upper
     if (far := large | (inside & (logs < math.log(_LEAST_TAIL)) & wanted)).any():
-        logs[far] = _beta_below(*np.where(above, (y, x, b, a), (x, y, a, b))[:, far])
+        args = np.where(above, (y, x, b, a), (x, y, a, b))[:, far]
+        parts = np.split(args, range(_BLOCK, args.shape[1], _BLOCK), axis=1)
+        logs[far] = np.concatenate([*starmap(_beta_below, parts)])
     return np.where(wanted, logs, _complement(logs))
 
 

@@ -55,8 +55,12 @@ def log_gamma_sum(terms: Sequence[tuple[int, Fraction | float]]) -> float:
 def deviance(k: Any, mean: Any, excess: Any) -> Any:
     """k log(k / mean) - excess, where excess = k - mean; by the series of artanh if it is small."""
     v = excess / (k + mean)
-    series = np.polynomial.polynomial.polyval(v * v, 1 / np.arange(3, 31, 2))
-    close = excess * v + 2 * k * v**3 * series
+    square = v * v
+    series = square / 29
+    for odd in range(27, 1, -2):
+        series += 1 / odd
+        series *= square
+    close = excess * v + 2 * k * v * series
     ratio = k / mean
     log_ratio = np.where(np.isinf(ratio), np.log(k) - np.log(mean), np.log(ratio))
     return np.where(np.abs(v) < _CLOSE, close, k * log_ratio - excess)

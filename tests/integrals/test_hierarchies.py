@@ -15,7 +15,7 @@ from hierarchies import (
 )
 from programs import estimate, failure, value
 from pytest import approx
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 
 from blythdsl.analysis.bounds import Bounds
 from blythdsl.analysis.rising import LogRising
@@ -311,3 +311,71 @@ def test_the_mean_logarithm_of_a_poisson_rate_with_no_events():
     mass = k * np.exp(-k) * chances.prod(axis=1)
     exact = mass @ (special.digamma(k) - np.log(k + 2.5)) / mass.sum()
     assert value("p.E[log(th[1])]", program) == approx(exact, rel=1e-9)
+
+
+EFFECTS = np.array([-0.889, -1.585, -0.218, -0.786, 0.012, -1.371])
+VARIANCES, LATITUDES = (
+    np.array([0.326, 0.195, 0.051, 0.007, 0.004, 0.073]),
+    [44, 55, 13, 44, 13, 42],
+)
+STUDIES = f"""let y = {EFFECTS.tolist()}; let v = {VARIANCES.tolist()}; let lat = {LATITUDES}"""
+
+
+def regression_given_spreads(columns, prior_precisions):
+    """On a grid of spreads: each one's weight, and the coefficients' mean and covariance."""
+    spreads, steps = grid(np.linspace(0, 2, 41))
+    logs, means, covariances = [], [], []
+    for tau in spreads:
+        weights = 1 / (VARIANCES + tau**2)
+        covariance = np.linalg.inv(columns * weights @ columns.T + np.diag(prior_precisions))
+        mean = covariance @ (pull := columns @ (weights * EFFECTS))
+        fit = np.log(weights).sum() + np.linalg.slogdet(covariance)[1]
+        logs.append((fit - weights @ EFFECTS**2 + mean @ pull) / 2)
+        means.append(mean)
+        covariances.append(covariance)
+    return spreads, special.softmax(logs + np.log(steps)), np.array(means), np.array(covariances)
+
+
+@pytest.mark.parametrize(
+    ("priors", "precisions"),
+    [
+        ("a ~ Normal(0, sd = 10); b ~ Normal(0, sd = 1)", [0.01, 1]),
+        ("a ~ Lebesgue(Real); b ~ Lebesgue(Real)", [0, 0]),
+    ],
+)
+def test_a_meta_regression(priors, precisions):
+    program = f"""{STUDIES}
+    model m(theta in Real^6) {{ x ~ Normal(theta, var = v) }}
+    prior g {{ {priors}; tau ~ Uniform(0, 2); theta ~ Normal(a + b * lat, sd = tau) }}"""
+    _, weights, means, covariances = regression_given_spreads(
+        np.array([np.ones(6), LATITUDES]), precisions
+    )
+    expected = weights @ special.ndtr(-means[:, 1] / covariances[:, 1, 1] ** 0.5)
+    assert covers(estimate("posterior(g, x = y).P[b < 0]", program), expected)
+
+
+def test_a_new_study_and_the_pooled_odds_ratio():
+    program = f"""{STUDIES}
+    model m(mu in Real, tau in (0, 2)) {{
+      x ~ Normal(mu, var = v + tau^2); future z ~ Normal(mu, sd = tau)
+    }}
+    prior g {{ mu ~ Normal(0, sd = 4); tau ~ Uniform(0, 2) }}"""
+    spreads, weights, means, covariances = regression_given_spreads(np.ones((1, 6)), [1 / 16])
+    mean, variance = means[:, 0], covariances[:, 0, 0]
+    expected = weights @ special.ndtr(mean / (variance + spreads**2) ** 0.5)
+    assert covers(estimate("predictive(g, x = y).P[z > 0]", program), expected)
+    limit = optimize.brentq(
+        lambda c: weights @ special.ndtr((c - mean) / variance**0.5) - 0.975, -3, 3, xtol=1e-14
+    )
+    assert covers(estimate("posterior(g, x = y).quantile[exp(mu), 0.975]", program), np.exp(limit))
+
+
+def test_groups_with_one_shape_fixed():
+    y, n = np.array([3, 0, 11]), np.array([2000, 1500, 5000])
+    prior = "prior g { b ~ Exponential(scale = 1000); t ~ iid(Beta(1, b), 3) }"
+    u, du = grid(np.r_[-20:2:2, 2:12:0.5])
+    b = np.exp(u)
+    falls = (np.log(b + n[i] - j) for i in range(3) for j in range(y[i] + 1))
+    weights = special.softmax(np.log(du) + 4 * u - b / 1000 - sum(falls))
+    found = estimate("post.E[t[2]]", binomials(prior, y.tolist(), n.tolist()))
+    assert covers(found, weights @ (1 / (b + 1501)))
