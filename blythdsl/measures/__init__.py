@@ -1,7 +1,7 @@
 """What is computed from a measure: mixtures, expectations, tails and posteriors."""
 
-from blythdsl.measures.chi_squared import SQUARED_NORM
 from blythdsl.measures.closed_forms import tails
+from blythdsl.measures.gamma import GAMMA_BY_RATE
 from blythdsl.measures.gaussian import GAUSSIAN, as_normal, normal_law
 from blythdsl.measures.likelihoods import likelihood, posterior_components
 from blythdsl.measures.mixtures import Renamed, shape_text
@@ -16,10 +16,10 @@ from blythdsl.measures.multinormal import (
 from blythdsl.measures.pictures import overlaid
 
 __all__ = [
+    "GAMMA_BY_RATE",
     "GAUSSIAN",
     "MULTINOMIAL",
     "MULTINORMAL",
-    "SQUARED_NORM",
     "Gaussian",
     "Renamed",
     "as_normal",

@@ -13,10 +13,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from blythdsl.analysis import Algebra, Box, Switch, TooLarge, derivative, enclose, solutions
 from blythdsl.errors import ProgramError
@@ -25,63 +24,22 @@ from blythdsl.formula import (
     Formula,
     add,
     evaluate_formula,
-    lgamma,
     log,
     substitute,
     transform,
     var,
     walk,
 )
-from blythdsl.formula.special import Tails, gamma_tails
-from blythdsl.numerics import log_poisson
+from blythdsl.measures import GAMMA_BY_RATE
 from blythdsl.objects import Product
-from blythdsl.objects.domains import POSITIVE, Interval, interval
-from blythdsl.objects.families import Family, Law, Parameter, Reduction, Stable, Statistic
-from blythdsl.objects.numbers import EPSILON, Floats
+from blythdsl.objects.domains import POSITIVE, Interval
+from blythdsl.objects.families import Family, Law, Reduction, Statistic
+from blythdsl.objects.numbers import EPSILON
 
 _X, _Y = var("#x"), var("#y")
 # A higher power of data in ordinary units, or its square, may leave the range of floats.
 _HIGHEST_POWER = 12
 _FOLDED = 16 * EPSILON
-
-
-def _log_density(x: Formula, shape: Formula, rate: Formula) -> Formula:
-    return shape * log(rate) + (shape - 1) * log(x) - rate * x - lgamma(shape)
-
-
-def _stable_log_density(x: Floats, shape: Floats, rate: Floats) -> Any:
-    return np.log(rate) + log_poisson(shape - 1, rate * x)
-
-
-def _location_scale(shape: Formula, rate: Formula) -> tuple[Formula, Formula]:
-    return shape / rate, shape ** Fraction(1, 2) / rate
-
-
-def _tails(t: Formula, shape: Formula, rate: Formula) -> Tails:
-    return gamma_tails(rate * t, shape)
-
-
-def _inverse_cdf(level: Floats, shape: Floats, rate: Floats) -> Any:
-    return scipy.special.gammaincinv(shape, level) / rate
-
-
-def _sum_law(count: int, shape: Formula, rate: Formula) -> Law:
-    return _GAMMA(shape=count * shape, rate=rate)
-
-
-_GAMMA = Family(
-    "Gamma",
-    (Parameter("shape", POSITIVE), Parameter("rate", POSITIVE, named=True)),
-    interval(0, math.inf, "[)"),
-    _log_density,
-    totals_one=True,
-    location_scale=_location_scale,
-    stable=Stable(_stable_log_density, grows_with=("shape",)),
-    tails=_tails,
-    inverse_cdf=_inverse_cdf,
-    sum_law=_sum_law,
-)
-"""The statistic's family, whichever ones are installed."""
 
 
 class _Change(NamedTuple):
@@ -103,7 +61,7 @@ def reduction_of(law: Law, sample: Sequence[Formula]) -> Reduction | None:
     rate = substitute(change.rate, {var(name): p for name, p in law.parameters.items()})
     total, n = add(*(substitute(change.forward, {_X: x}) for x in sample)), len(sample)
     name = "sum" if change.forward is _X else "transformed sum"
-    statistic = Statistic(name, total, _GAMMA(shape=n * change.shape, rate=rate))
+    statistic = Statistic(name, total, GAMMA_BY_RATE(shape=n * change.shape, rate=rate))
     return Reduction((statistic,), lambda t: (substitute(change.back, {_Y: t / n}),) * n)
 
 

@@ -26,7 +26,7 @@ from blythdsl.formula import (
     walk,
 )
 from blythdsl.integration import Integral
-from blythdsl.measures import SQUARED_NORM
+from blythdsl.measures import GAMMA_BY_RATE
 from blythdsl.objects import Evidence, Points, Product
 from blythdsl.objects.context import Context
 from blythdsl.objects.domains import Integers
@@ -273,7 +273,8 @@ def _in_laws(loss: ReducedLoss) -> tuple[Formula, list[Factor]]:
     for shell in (frame.shell for frame in loss.frames if frame.shell.distance is ZERO):
         square = var(f"{shell.radius}^2")
         integrand = substitute(integrand, {shell.radius: shell.sd * square ** Fraction(1, 2)})
-        factors = [*factors, Factor.of(SQUARED_NORM(df=shell.dimension), [square])]
+        law = GAMMA_BY_RATE(shape=Fraction(shell.dimension, 2), rate=Fraction(1, 2))
+        factors = [*factors, Factor.of(law, [square])]
     used = [f for f in factors if any(x.value in integrand.variables for x in f.coordinates)]
     if loss.derived or not all(factor.law for factor in used):
         raise Unsupported("the statistics have no quantile functions")
