@@ -141,13 +141,13 @@ def _tilted(term: Formula, t: Formula, law: Conditional, algebra: Algebra) -> Mo
     """The mean of a product that is like a likelihood of further data."""
     factors = term.args if term.op == "mul" else (term,)
     own = [each for each in factors if each.depends_on(t)]
-    if not (law.tilted and any(_is_a_tilt(each, t) for each in own)):
+    if not (law.tilted and any(_is_a_tilt(node, t) for node in walk(*own))):
         return None
     logs = []
     for each in own:
         base, power = each.args if each.op == "pow" else (each, ONE)
-        if each.op == "exp":
-            logs.append(each.args[0])
+        if base.op == "exp":
+            logs.append(power * base.args[0])
         elif not law.sd and any(algebra.ratio(base, b) == 1 for b in law.bases):
             logs.append(power * log(base))
         else:

@@ -178,8 +178,10 @@ class Follower:
         """The panels that reach far enough along the ladder; the rest goes into the ledger."""
         kinds = {behaviour.kind for behaviour in behaviours}
         brief = self.source.costly or all(each.collapses for each in behaviours)
-        # A geometric tail often just misses the first look, and remote counts are the dearest.
-        looks = [_FIRST_LOOK] * brief + [_SECOND_LOOK] * (self.source.costly and ladder.counted)
+        # A geometric tail often just misses the first look. Remote counts are the dearest, and
+        # remote inner integrals may be all rounding.
+        is_dear = ladder.counted or (ladder.outward and not ladder.place.derivable)
+        looks = [_FIRST_LOOK] * brief + [_SECOND_LOOK] * (self.source.costly and is_dear)
         attempts = [(length, False) for length in (*looks, _USUAL)]
         if Kind.UNDECIDED in kinds:
             attempts.append((_FARTHEST_MEASURED, False))
@@ -287,7 +289,9 @@ class Follower:
                 sure &= trend.converges
                 if length <= _SECOND_LOOK:
                     before, last_fall = reference - rungs.ceiling[-2:]
-                    sure &= ~(np.minimum(before, last_fall) < _COLLAPSED) | (last_fall > _GONE)
+                    # A lognormal tail collapses by the second look, and a factor may yet outgrow it.
+                    least = _COLLAPSED if ladder.counted or length < _SECOND_LOOK else _GONE
+                    sure &= ~(np.minimum(before, last_fall) < least) | (last_fall > _GONE)
             mine[:, self.ledger.verdicts.status[j, ladder.items] == Status.UNKNOWN] = -np.inf
             hopeless = (mine == np.inf).all(axis=0)
             sure &= ~hopeless

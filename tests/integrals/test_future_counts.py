@@ -26,15 +26,19 @@ let q = predictive(g, y = {SMALL[0]})
 let post = posterior(g, y = {SMALL[0]})"""
 
 
-def pump_chances():
+def gamma_hyperparameters(counts, exposures):
     u, du = grid(np.r_[-24:-4:2, -4:5:0.5])
     a, b = np.meshgrid(np.exp(u), np.exp(u))
     logs = np.log(np.outer(du, du) * a * b * b) - a - b
-    for x, t in zip(FAILURES, TIMES, strict=True):
+    for x, t in zip(counts, exposures, strict=True):
         logs += stats.nbinom.logpmf(x, a, b / (b + t))
-    weights, k = special.softmax(logs), np.arange(250)[:, None]
-    a, b, weights = (each[weights > 1e-22] for each in (a, b, weights))
-    return stats.nbinom.pmf(k, a + 3, (b + 5.24) / (b + 15.24)) @ weights
+    weights = special.softmax(logs)
+    return [each[weights > 1e-40] for each in (a, b, weights)]
+
+
+def pump_chances():
+    a, b, weights = gamma_hyperparameters(FAILURES, TIMES)
+    return stats.nbinom.pmf(np.arange(250)[:, None], a + 3, (b + 5.24) / (b + 15.24)) @ weights
 
 
 def trial_chances():
@@ -111,3 +115,16 @@ def test_the_beta_binomial_tail_is_within_its_error_and_its_bounds():
         assert abs(found - expected) <= error < 1e-8
         bounds = tail.enclose(Bounds(a / 2, a), Bounds(b, 2 * b))
         assert bounds.low <= expected <= bounds.high
+
+
+def test_growing_exponentials_and_those_of_two_groups():
+    program = """model m(rate in (0, inf)^3) { x ~ Poisson(rate * [2, 3, 1]) }
+    prior g {
+      a ~ Exponential(rate = 1); b ~ Gamma(2, rate = 1); rate ~ iid(Gamma(a, rate = b), 3)
+    }
+    let post = posterior(g, x = [5, 1, 3])"""
+    a, b, weights = gamma_hyperparameters([5, 1, 3], [2, 3, 1])
+    growing = ((b + 2) / (b + 1)) ** (a + 5)
+    assert covers(estimate("post.E[exp(rate[1])]", program), weights @ growing)
+    both = ((b + 2) / (b + 3)) ** (a + 5) - ((b + 3) / (b + 5)) ** (a + 1)
+    assert covers(estimate("post.E[exp(-rate[1]) - exp(-2 * rate[2])]", program), weights @ both)
