@@ -289,7 +289,7 @@ class Follower:
                 sure &= trend.converges
                 if length <= _SECOND_LOOK:
                     before, last_fall = reference - rungs.ceiling[-2:]
-                    # A lognormal tail collapses by the second look, and a factor may yet outgrow it.
+                    # By the second look even a lognormal tail collapses, and may yet be outgrown.
                     least = _COLLAPSED if ladder.counted or length < _SECOND_LOOK else _GONE
                     sure &= ~(np.minimum(before, last_fall) < least) | (last_fall > _GONE)
             mine[:, self.ledger.verdicts.status[j, ladder.items] == Status.UNKNOWN] = -np.inf

@@ -128,3 +128,14 @@ def test_growing_exponentials_and_those_of_two_groups():
     assert covers(estimate("post.E[exp(rate[1])]", program), weights @ growing)
     both = ((b + 2) / (b + 3)) ** (a + 5) - ((b + 3) / (b + 5)) ** (a + 1)
     assert covers(estimate("post.E[exp(-rate[1]) - exp(-2 * rate[2])]", program), weights @ both)
+
+
+def test_a_future_count_that_may_be_negative():
+    program = """family Steps(p in (0, 1)) on x in -3..3 =
+        720 / exp(lgamma(x + 4) + lgamma(4 - x)) * p^(x + 3) * (1 - p)^(3 - x)
+    model m(p in (0, 1)) { x ~ Binomial(5, p); future z ~ Steps(p) }
+    prior g(p in (0, 1)) = exp(p)"""
+    p, dp = grid(np.linspace(0, 1, 3))
+    weights = special.softmax(np.log(dp) + p + stats.binom.logpmf(2, 5, p))
+    found = estimate("predictive(g, x = 2).P[z > 0]", program)
+    assert covers(found, weights @ stats.binom.sf(3, 6, p))

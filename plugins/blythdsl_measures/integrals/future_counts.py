@@ -5,7 +5,9 @@ A predictive mean is the posterior mean of such a formula, which needs no sum ov
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from statistics import NormalDist
 
 import numpy as np
 
@@ -29,7 +31,7 @@ _LINEAR = ("var", "add", "mul")
 _HIGHEST_POWER = 4
 _MOST_TERMS = 12
 _LONGEST_RUN = 1_000_000
-_AT_ONCE = 4
+_AT_ONCE = 2
 
 
 def mean_over(formula: Formula, count: Formula, law: Law) -> Formula | None:
@@ -73,11 +75,12 @@ def _chance(event: Formula, count: Formula, law: Law) -> Formula | None:
     """If the event is a tail, or holds at few counts."""
     assert isinstance(law.support, Integers)
     low, high = law.support.bounds()
-    places = [_threshold(node, count) for node in walk(event) if node.is_comparison]
+    tests = [node for node in walk(event) if node.is_comparison]
+    places = [place for test in tests if (place := _threshold(test, count)) is not None]
     # Past the last threshold the event is the same at every count.
-    last = min(high, max([low, *filter(None, places)]) // 1 + 1)
+    last = min(high, max([low, *places]) // 1 + 1)
     is_plain = all(n.is_condition or not n.variables or n.op in _LINEAR for n in walk(event))
-    if None in places or not (is_plain and last - low < _LONGEST_RUN):
+    if not (is_plain and len(places) == len(tests) and last - low < _LONGEST_RUN):
         return None
     counts = np.arange(low, last + 1)
     holds = evaluate_formula(event, {count.value: counts}) != 0
@@ -96,16 +99,19 @@ def _threshold(test: Formula, count: Formula) -> float | None:
     return float(-line[0].value / line[1].value)
 
 
-def least_reaching(
-    excess: Callable[[list[int]], Estimate], centre: float, spread: float, law: Law
-) -> int | None:
-    """The least count at which a rising function is positive; None if its errors hide that.
+def rough_quantile(mean: float, square: float, level: float) -> float:
+    """That of a gamma law with the same two moments, by Wilson and Hilferty's cube root."""
+    if not 0 < mean**2 < square < math.inf:
+        return mean if math.isfinite(mean) else 0.0
+    spread = math.sqrt(square / mean**2 - 1) / 3
+    return mean * max(1 - spread**2 + spread * NormalDist().inv_cdf(level), 0) ** 3
 
-    The function takes a few counts as quickly as one.
-    """
+
+def least_reaching(excess: Callable[[list[int]], Estimate], centre: float, law: Law) -> int | None:
+    """The least count at which a rising function is positive; None if its errors hide that."""
     assert isinstance(law.support, Integers)
     least, most = law.support.bounds()
-    below, above = least - 1, most
+    below, above, spread = least - 1, most, max(1.5, centre / 20)
     while above - below > 1:
         centre = min(max(centre, below + 1), above - 1)
         if centre > _LONGEST_RUN:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any
 
 from blythdsl.analysis import enclose
@@ -21,7 +19,7 @@ from blythdsl.objects.domains import Finite, Integers, Interval, Variable
 from blythdsl.objects.families import Law
 from blythdsl.objects.measures import Component, Measure
 from blythdsl.objects.numbers import Estimate
-from blythdsl_measures.integrals.future_counts import least_reaching, mean_over
+from blythdsl_measures.integrals.future_counts import least_reaching, mean_over, rough_quantile
 from blythdsl_measures.integrals.normalised import Normalised
 from blythdsl_measures.integrals.posteriors import posterior
 
@@ -145,10 +143,7 @@ class _Margin(Measure):
             return float(1 - level) - tails[-1] if is_upper else tails[-1] - float(level)
 
         mean, square = self.after.expect(context, powers, None).value
-        sd = max(square - mean**2, 0) ** 0.5
-        centre = mean + sd * NormalDist().inv_cdf(float(level)) if sd < math.inf else 0
-        spread = max(sd / 2, 2.5) if sd < math.inf else 10
-        found = least_reaching(excess, centre, spread, self.counts[y])
+        found = least_reaching(excess, rough_quantile(mean, square, float(level)), self.counts[y])
         if found is None or not tails:
             return None
         return Estimate(float(found), 0.0, tails[-1].method, evidence=tails[-1].evidence)
