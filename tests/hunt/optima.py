@@ -1,6 +1,8 @@
 """Roots and minima, of formulas and of queries, and the errors that they hand on."""
 
 import mpmath as mp
+import numpy as np
+from scipy import stats
 
 from hunt.cases import Is, listed, maker, short
 
@@ -66,6 +68,26 @@ def _cut_off(dice):
         let errors(c) = {share} * size(c) + (1 - {share}) * risk(fix(above, c = c), mu = {at(gap)})
     """
     return program, at, gap, share, gap / 2 + mp.log(share / (1 - share)) / gap
+
+
+@maker("opaque")
+def best_flag_for_many_counts(dice):
+    """The risk is level between the jumps, so one cut-off from each stretch is all of them."""
+    sites = range(dice.randint(3, 14))
+    sizes = np.array([[dice.randint(3, 20)] for _ in sites])
+    rates = np.array([[dice.choice([0.1, 0.2, 0.25, 0.4, 0.5])] for _ in sites])
+    program = f"""
+        let e = {sizes.ravel().tolist()}
+        model m(rate in [0, 1]^{len(sizes)}) {{ x ~ Poisson(e * rate) }}
+        loss wrong(rate, a) = sum(a != (rate > 0.3))
+        rule flag(x, c) = x / e > c
+        let errors(c) = risk(fix(flag, c = c), rate = {rates.ravel().tolist()})
+    """
+    counts = np.arange(90)
+    scores, chances = counts / sizes, stats.poisson.pmf(counts, sizes * rates)
+    cuts = np.unique(scores[scores <= 0.7]) + 1e-9
+    least = min((chances * ((scores > c) != (rates > 0.3))).sum() for c in cuts)
+    return program, [Is("minimize(errors, 0, 0.7).value", least, 1e-11)]
 
 
 @maker("opaque")
