@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from blythdsl.analysis.calculus import derivative
+from blythdsl.analysis.convexity import Along
 from blythdsl.analysis.intervals import enclose
 from blythdsl.analysis.solving import coefficients
 from blythdsl.errors import Unverified
@@ -137,12 +137,13 @@ def quantile(
 
 def _rises_with(measure: Measure, formula: Formula) -> Formula | None:
     """The one coordinate of a curved formula, if that is proved continuous and never to fall."""
-    (x, *others) = [each for each in measure.coordinates if formula.depends_on(each)] or [formula]
-    if others or coefficients(formula, x, 1) or not (slope := derivative(formula, x)):
+    used = [each for each in measure.coordinates if formula.depends_on(each)]
+    if len(used) != 1 or coefficients(formula, x := used[0], 1):
         return None
     ends = [Product(part.domains).inner_box()[x.value] for part in measure.components]
     box = {x.value: (min(low for low, _ in ends), max(high for _, high in ends))}
-    return x if enclose(formula, box).is_continuous and enclose(slope, box).ends[0] >= 0 else None
+    rises = enclose(formula, box).is_continuous and Along(x, box).is_monotone(formula, 1)
+    return x if rises else None
 
 
 def _mapped(formula: Formula, x: Formula, found: Estimate) -> Estimate:

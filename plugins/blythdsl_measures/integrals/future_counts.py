@@ -11,7 +11,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from blythdsl.analysis import Algebra, TooLarge, coefficients, derivative
+from blythdsl.analysis import Algebra, TooLarge, coefficients, derivative, line_of
 from blythdsl.formula import (
     ONE,
     Formula,
@@ -93,10 +93,8 @@ def _chance(event: Formula, count: Formula, law: Law) -> Formula | None:
 
 
 def _threshold(test: Formula, count: Formula) -> float | None:
-    line = coefficients(test.args[0] - test.args[1], count, 1)
-    if not (line and len(line) == 2 and all(each.is_constant for each in line)):
-        return None
-    return float(-line[0].value / line[1].value)
+    line = line_of(test.args[0] - test.args[1], count)
+    return float(line[1].value) if line and line[1].is_constant else None
 
 
 def rough_quantile(mean: float, square: float, level: float) -> float:

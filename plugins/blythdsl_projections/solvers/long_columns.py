@@ -18,7 +18,7 @@ from blythdsl.objects.numbers import Floats
 from blythdsl.sets import Ball, Linear, Piece, Solution, Tilt, Tilted
 from blythdsl_projections.solvers.design import Design, gram
 from blythdsl_projections.solvers.dual import Dual, Infeasible, Point
-from blythdsl_projections.solvers.newton import LARGE, Newton, Start
+from blythdsl_projections.solvers.newton import GOAL_ON_MANY_ROWS, LARGE, Newton, Start
 from blythdsl_projections.solvers.starts import MOST_TURNS, on_a_sample
 
 _FEWEST_LINES = 4
@@ -29,8 +29,7 @@ _HESSIAN_STRIDE = 4
 _ROUGH_GOAL = 1e-4
 # Up to this change in a score, two terms of its exponential are all of it.
 _TINY_CHANGE = 1e-3
-# The columns are read again once the steps so far promise a miss within the tolerance.
-_LAST_MISS = 9e-11
+# A step leaves about this share of the miss, until two steps show their own.
 _USUAL_GAIN = 1e-2
 
 
@@ -147,7 +146,8 @@ class _ExactDual(Dual):
         return point
 
     def _point(self, slopes: Floats) -> Point:
-        if self._exact and self._next_miss > _LAST_MISS:
+        # The columns are read again once the steps so far promise to meet the goal.
+        if self._exact and self._next_miss > GOAL_ON_MANY_ROWS:
             point, tilted = self._exact
             if np.abs(slopes - point.slopes) @ self._widths < _TINY_CHANGE:
                 return self._nudged(point, tilted.probs, slopes)

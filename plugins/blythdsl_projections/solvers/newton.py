@@ -22,7 +22,7 @@ LARGE = 100_000
 # The share of its weight with which a clipped row enters the Hessian falls no lower than this.
 _LEAST_LEAK = 1e-10
 # Just inside the verifier's tolerance.
-_GOAL_ON_MANY_ROWS = 9e-11
+GOAL_ON_MANY_ROWS = 9e-11
 # A step this much longer than the miss may lie along redundant lines, where its parts cancel.
 _REDUNDANT = 1e4
 
@@ -52,7 +52,7 @@ class Newton:
         self.dual, self.design = dual, dual.design
         self._is_large = self.design.rows >= LARGE
         # On many rows, each further digit costs a pass over them.
-        self._goal = _GOAL_ON_MANY_ROWS if self._is_large and not precise else 4 * EPSILON
+        self._goal = GOAL_ON_MANY_ROWS if self._is_large and not precise else 4 * EPSILON
         self._leak = 0.03
         self._turns = 0
         self._best, self._stalls = math.inf, 0
